@@ -1,0 +1,90 @@
+"""Compiled kernels, and the thread pool that runs them tile by tile."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+Tile = TypeVar("Tile")
+Result = TypeVar("Result")
+
+# Values per array in a tile: a few such arrays fit a core's cache.
+TILE_VALUES = 2**16
+_QUIET_SECONDS = 3
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first call. Serial and without the GIL, since numba's own threads do not survive a fork."""
+    # These flags let loops vectorise, and leave NaN and infinity their meaning.
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp"}}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no writable folder for the cache
+        return numba.njit(**options)(function)
+
+
+def tiles(n_rows: int, row_values: int, *, min_rows: int = 1) -> list[slice]:
+    """Cut rows into tiles. The cuts never depend on the number of threads, so results do not either."""
+    step = max(min_rows, TILE_VALUES // max(row_values, 1))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def map_tiles(
+    work: Callable[[Tile], Result], items: Sequence[Tile], *, n_jobs: int | None, label: str
+) -> Iterator[Result]:
+    """Yield `work(item)` in order. Few items are in flight, which bounds memory and lets Ctrl-C through."""
+    n_threads = _thread_count(n_jobs)
+    pending: deque[Future[Result]] = deque()
+    with (
+        _serial_blas(),
+        ThreadPoolExecutor(n_threads) as pool,
+        tqdm(total=len(items), desc=label, unit="tile", delay=_QUIET_SECONDS, leave=False) as progress,
+    ):
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 4 * n_threads:
+                    yield pending.popleft().result()
+                    progress.update()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _thread_count(n_jobs: int | None) -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        return usable
+    return min(n_jobs, usable) if n_jobs > 0 else max(usable + 1 + n_jobs, 1)
+
+
+_blas = cache(ThreadpoolController)
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
+
+
+@contextmanager
+def _serial_blas() -> Iterator[None]:
+    """Keep BLAS from starting threads under ours. The limit is per process, so the last caller lifts it."""
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()
