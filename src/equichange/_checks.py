@@ -1,0 +1,53 @@
+"""Checks of the arguments that many functions share."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+MIN_RESAMPLES, MAX_RESAMPLES = 10, 100_000
+
+
+def check_anndata(adata: object) -> None:
+    """Refuse anything but an AnnData."""
+    if not isinstance(adata, AnnData):
+        raise TypeError(f"Expected an AnnData, got {type(adata).__name__}. `pp.combine` makes one from studies.")
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    """Refuse a value that is not one of the choices."""
+    if value not in choices:
+        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_between(name: str, value: Any, low: float, high: float, *, include_low: bool = False) -> None:
+    """Refuse anything but a number strictly between the bounds."""
+    if not isinstance(value, Real) or not (low < float(value) < high or (include_low and value == low)):
+        bounds = f"{'at least' if include_low else 'above'} {low}" + (f" and below {high}" * (high < np.inf))
+        raise ValueError(f"`{name}` must be a number {bounds}; got {value!r}.")
+
+
+def check_count(name: str, value: Any, low: int, high: int | None = None) -> None:
+    """Refuse anything but a whole number within the bounds."""
+    if not isinstance(value, Integral) or int(value) < low or (high is not None and int(value) > high):
+        bounds = f"of at least {low}" if high is None else f"from {low:,} to {high:,}"
+        raise ValueError(f"`{name}` must be a whole number {bounds}; got {value!r}.")
+
+
+def check_n_jobs(n_jobs: Any) -> None:
+    """Refuse a number of threads that means nothing."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"`n_jobs` must be a number of threads, or -1 or `None` for all cores; got {n_jobs!r}.")
+
+
+def resampling_seed(n_resamples: int, rng: int | np.random.Generator | None, n_jobs: int | None) -> int:
+    """Check the arguments of a method that draws random numbers, and return a seed that can be stored."""
+    check_count("n_resamples", n_resamples, MIN_RESAMPLES, MAX_RESAMPLES)
+    check_n_jobs(n_jobs)
+    if rng is None or isinstance(rng, np.random.Generator):
+        return int(np.random.default_rng(rng).integers(2**63))
+    if not isinstance(rng, Integral) or not 0 <= rng < 2**63:
+        raise ValueError(f"`rng` must be a NumPy Generator or a seed from 0 to 2**63 - 1; got {rng!r}.")
+    return int(rng)

@@ -1,0 +1,105 @@
+"""From counts to weighted log values: the expression filter, TMM and voom. Arrays are genes × samples."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from .linear import Design, fit_linear, project
+from .parallel import tiles
+
+_MIN_COUNT, _MIN_TOTAL, _LARGE_GROUP, _LARGE_GROUP_SHARE = 10, 15, 10, 0.7
+_RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
+
+
+def expressed_genes(counts: np.ndarray, smallest_group: int) -> np.ndarray:
+    """Keep genes with a worthwhile count in about as many samples as the smaller group has (Chen et al. 2016)."""
+    library_sizes = np.nansum(counts, axis=0)
+    needed = min(smallest_group, _LARGE_GROUP + (smallest_group - _LARGE_GROUP) * _LARGE_GROUP_SHARE)
+    worthwhile = counts / library_sizes >= _MIN_COUNT / np.median(library_sizes)
+    return (worthwhile.sum(axis=1) >= needed - 1e-9) & (np.nansum(counts, axis=1) >= _MIN_TOTAL)
+
+
+def tmm_library_sizes(counts: np.ndarray) -> np.ndarray:
+    """Scale library sizes by the trimmed mean of M-values (Robinson and Oshlack 2010)."""
+    counts = np.nan_to_num(counts)
+    totals = counts.sum(axis=0)
+    upper_quartiles = np.quantile(counts, 0.75, axis=0) / totals
+    if np.median(upper_quartiles) > 0:
+        reference = np.argmin(np.abs(upper_quartiles - upper_quartiles.mean()))
+    else:
+        reference = np.argmax(np.sqrt(counts).sum(axis=0))
+    log_factors = np.array([_trimmed_log_ratio(sample, counts[:, reference]) for sample in counts.T])
+    return totals * np.exp2(log_factors - log_factors.mean())
+
+
+def log_cpm(counts: np.ndarray, library_sizes: np.ndarray) -> np.ndarray:
+    """Return log2 counts per million, with voom's offsets."""
+    return np.log2((counts + 0.5) / (library_sizes + 1) * 1e6)
+
+
+def voom_trend(values: np.ndarray, library_sizes: np.ndarray, design: Design) -> np.ndarray:
+    """Smooth √sd against the mean log count (Law et al. 2014). Returns the curve's corners, as rows of (x, y)."""
+    from statsmodels.nonparametric.smoothers_lowess import lowess  # slow to import
+
+    root_sd = fit_linear(values, design).variance ** 0.25
+    log_count = np.nanmean(values, axis=1) + _log_millions(library_sizes).mean()
+    curve = lowess(root_sd, log_count, frac=0.5, delta=0.01 * np.ptp(log_count))
+    curve = curve[np.unique(curve[:, 0], return_index=True)[1]]
+    corner = np.ones(len(curve), bool)
+    corner[1:-1] = np.abs(np.diff(np.diff(curve[:, 1]) / np.diff(curve[:, 0]))) > 1e-7
+    return curve[corner]
+
+
+def voom_weights(
+    values: np.ndarray, library_sizes: np.ndarray, design: Design, trend: np.ndarray, *, null: bool = False
+) -> np.ndarray:
+    """Read each value's precision off the trend, at its fitted count.
+
+    With `null`, the count is fitted without the effect, so the weights know nothing of the labels.
+    """
+    weights = np.empty(values.shape)
+    for genes in tiles(*values.shape):
+        fit = project(values[genes], design)
+        fitted = values[genes] - (fit.null_residuals if null else fit.residuals)
+        weights[genes] = np.interp(fitted + _log_millions(library_sizes), trend[:, 0], trend[:, 1]) ** -4.0
+    return weights
+
+
+def clear_shift(log_fc: np.ndarray, se: np.ndarray) -> float:
+    """Find the precision-weighted mode of the fold changes, where unchanged genes sit; 0 unless it is clear."""
+    tested = np.isfinite(log_fc) & (se > 0)
+    log_fc, se = log_fc[tested], se[tested]
+    if len(log_fc) < 100:
+        return 0.0
+    candidates = np.quantile(log_fc, np.linspace(0.1, 0.9, 41))
+    mode = max(candidates, key=lambda at: np.sum(np.exp(-0.5 * ((log_fc - at) / se) ** 2) / se))
+    for _ in range(200):
+        z = (log_fc - mode) / se
+        pull = np.exp(-0.5 * z**2) / se**2
+        step = np.sum(pull * z * se) / pull.sum()
+        mode += step
+        if abs(step) < 1e-8:
+            break
+    # The mode solves Σ pull·z·se = 0, which gives it a sandwich standard error.
+    curvature = np.sum(pull * (1 - z**2))
+    significant = abs(mode) * curvature > 3 * np.sqrt(np.sum((pull * z * se) ** 2))
+    return float(mode) if significant and abs(mode) > 0.1 * np.median(se) else 0.0
+
+
+def _log_millions(library_sizes: np.ndarray) -> np.ndarray:
+    return np.log2((library_sizes + 1) / 1e6)
+
+
+def _trimmed_log_ratio(sample: np.ndarray, reference: np.ndarray) -> float:
+    both = (sample > 0) & (reference > 0)
+    share, reference_share = sample[both] / sample.sum(), reference[both] / reference.sum()
+    log_ratio = np.log2(share / reference_share)
+    abundance = (np.log2(share) + np.log2(reference_share)) / 2
+    kept = _untrimmed(log_ratio, _RATIO_TRIM) & _untrimmed(abundance, _ABUNDANCE_TRIM)
+    variance = ((1 - share) / sample[both] + (1 - reference_share) / reference[both])[kept]
+    return float(np.average(log_ratio[kept], weights=1 / variance)) if variance.any() else 0.0
+
+
+def _untrimmed(values: np.ndarray, trim: float) -> np.ndarray:
+    n_trimmed = np.floor(len(values) * trim)
+    ranks = rankdata(values)
+    return (ranks >= n_trimmed + 1) & (ranks <= len(values) - n_trimmed)

@@ -1,0 +1,186 @@
+"""The resampling engine: refit and moderate a tile of genes in every resample at once.
+
+The sufficient statistics of all resamples are matrix products with the centred data. Compiled kernels solve
+the small normal equations that they form. Arrays of a tile are genes × resamples.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from . import engine_kernels as kernels
+from .linear import Design, Projection, divide_or_zero, project
+from .moderation import Prior, log_variance_moments, prior_from_moments
+from .parallel import map_tiles, tiles
+from .resamples import Resamples
+
+# The largest array that describes the resampled designs, in values: 2 GB.
+MAX_DESIGN_VALUES = 2**28
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted study, as far as resampling needs it."""
+
+    values: np.ndarray
+    """Log2 values, genes × samples; NaN where missing."""
+    design: Design
+    weights: np.ndarray | None
+    prior: Prior
+
+    def project(self, genes: slice | np.ndarray) -> Projection:
+        """Fit some of the genes."""
+        return project(self.values[genes], self.design, None if self.weights is None else self.weights[genes])
+
+
+@dataclass(frozen=True)
+class Refits:
+    """Effects with their standard errors; NaN where a resample cannot estimate a gene's effect."""
+
+    effect: np.ndarray
+    se: np.ndarray
+    df: np.ndarray
+
+
+class Engine:
+    """The least-squares fits of one study in a set of resamples.
+
+    It resamples the residuals of the model without the effect. That leaves a bootstrap as it is, and makes a
+    permutation that of Freedman and Lane. Weights and missing values move with their sample.
+    """
+
+    def __init__(self, model: Model, resamples: Resamples) -> None:
+        self.model = model
+        self.n_resamples, n_samples = resamples.samples.shape
+        self._residuals = np.empty(model.values.shape)
+        for genes in tiles(*model.values.shape):
+            self._residuals[genes] = model.project(genes).null_residuals
+        self._weighted = np.isnan(model.values).any(axis=1) | (model.weights is not None)
+
+        columns = _columns(model.design)
+        self._n_columns = columns.shape[1]
+        self._pairs = _pairs(model.design) if model.design.paired else None
+        n_terms = self._n_columns * (self._n_columns + 1) // 2 if self._weighted.any() else self._n_columns
+        n_units = n_samples if self._pairs is None else max(n_samples, self._pairs.shape[1])
+        if n_terms * n_units * self.n_resamples > MAX_DESIGN_VALUES:
+            raise ValueError(
+                f"{self.n_resamples:,} resamples of {n_samples:,} samples with {self._n_columns} model columns "
+                "would need over 2 GB. Lower `n_resamples`, or run `tl.de` with fewer covariates."
+            )
+        self._counts = _gather(resamples.samples, resamples.counts, n_samples)
+        self._columns = np.hstack([_gather(resamples.samples, resamples.counts * c, n_samples) for c in columns.T])
+
+        unit_weights, unit_df = self._units(np.ones((1, n_samples)))
+        gram, gram_terms = [], []
+        for term in self._gram_terms(columns, resamples):
+            gram.append(unit_weights @ term)
+            if self._weighted.any():
+                gram_terms.append(term)
+        self._terms = np.hstack(gram_terms) if gram_terms else None
+        self._complete = self._factorise(np.hstack(gram), unit_df)
+
+    def tiles(self, n_genes: int | None = None) -> list[slice]:
+        """Cut the genes into tiles of a size that suits `refit`."""
+        n_genes = len(self._residuals) if n_genes is None else n_genes
+        min_rows = min(64, 1 + 2**22 // (self.n_resamples * self._n_columns**2))
+        return tiles(n_genes, self.n_resamples, min_rows=min_rows)
+
+    def least_squares(self, genes: slice | np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return the effect, its variance at a residual variance of 1, the residual variance and its df.
+
+        The second and the last have a single row where they are the same for all the genes.
+        """
+        weighted = residuals = self._residuals[genes]
+        factors, df = self._complete
+        if self._weighted[genes].any():
+            observed = ~np.isnan(self.model.values[genes])
+            weights = np.where(observed, 1.0 if self.model.weights is None else self.model.weights[genes], 0)
+            unit_weights, unit_df = self._units(weights)
+            factors, df = self._factorise(unit_weights @ self._terms, unit_df)
+            weighted = weights * residuals
+        moments = (weighted @ self._columns).reshape(len(residuals), self._n_columns, -1)
+        squares = (weighted * residuals) @ self._counts
+        effect = kernels.solve(factors, df, moments, squares)
+        return effect, np.ascontiguousarray(factors[:, -1]), squares, df
+
+    def _factorise(self, gram: np.ndarray, unit_df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        factors = gram.reshape(len(gram), -1, self.n_resamples)
+        df = np.rint(unit_df @ self._counts)
+        kernels.factorise(factors, df, self._n_columns)
+        return factors, df
+
+    def _units(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights of the Gram terms, and each sample's share of the degrees of freedom.
+
+        A paired design sheds its many intercepts by regressing on the differences within blocks.
+        """
+        observed = (weights > 0) * 1.0
+        if self._pairs is None:
+            return weights, observed
+        first, second = self._pairs
+        totals = self.model.design.block_totals
+        pair_weights = divide_or_zero(weights, totals(weights))[:, first] * weights[:, second]
+        return pair_weights, observed - divide_or_zero(observed, totals(observed))
+
+    def _gram_terms(self, columns: np.ndarray, resamples: Resamples) -> Iterator[np.ndarray]:
+        """Yield, for each entry in the lower triangle of the Gram matrix, its terms: units × resamples."""
+        units, counts, n_units = resamples.samples, resamples.counts, len(columns)
+        if self._pairs is not None:
+            first, second = self._pairs
+            low, high = np.sort([units[:, first], units[:, second]], axis=0)
+            units = np.searchsorted(first * n_units + second, low * n_units + high)
+            columns, counts, n_units = columns[first] - columns[second], counts[:, first], len(first)
+        for row, column in zip(*np.tril_indices(self._n_columns), strict=True):
+            yield _gather(units, counts * (columns[:, row] * columns[:, column]), n_units)
+
+
+class ModeratedEngine(Engine):
+    """An engine that estimates the prior anew in each resample. A variance trend keeps its shape."""
+
+    def __init__(self, model: Model, resamples: Resamples, *, n_jobs: int | None) -> None:
+        super().__init__(model, resamples)
+        largest_df = int(self._counts.sum(axis=0).max())
+        bias, sampling_variance = log_variance_moments(np.arange(largest_df + 1).clip(min=1))
+
+        def moments(genes: slice) -> np.ndarray:
+            _, _, variance, df = self.least_squares(genes)
+            variance /= model.prior.variance[genes, None]
+            with np.errstate(divide="ignore"):
+                return kernels.variance_moments(variance, np.log(variance), df, bias, sampling_variance)
+
+        totals: np.ndarray = sum(map_tiles(moments, self.tiles(), n_jobs=n_jobs, label="Moderating"), np.zeros(1))
+        n_genes, ratios, logs, squares, sampling, self._pooled_df = totals
+        n = np.maximum(n_genes, 2)
+        prior_df, log_offset = prior_from_moments((squares - logs**2 / n) / (n - 1) - sampling / n)
+        scale = np.where(np.isinf(prior_df), ratios / n, np.exp(logs / n + log_offset))
+        # A resample can repeat one sample per group and so have no variance: it keeps the study's prior.
+        self._prior_df = np.where(n_genes < 2, model.prior.df, prior_df)
+        self._prior_scale = np.where(n_genes < 2, 1, scale)
+
+    def refit(self, genes: slice | np.ndarray) -> Refits:
+        """Refit and moderate some of the genes."""
+        effect, unscaled_variance, variance, df = self.least_squares(genes)
+        prior = self.model.prior.variance[genes], self._prior_scale, self._prior_df, self._pooled_df
+        return Refits(effect, *kernels.moderate(unscaled_variance, variance, df, *prior))
+
+
+def _columns(design: Design) -> np.ndarray:
+    """Return the design matrix with the effect last, without the intercepts of a paired design."""
+    explicit = design.blocks is not None and not design.paired
+    intercepts = [np.eye(len(design.block_sizes))[design.blocks]] if explicit else []
+    return np.column_stack([*intercepts, design.covariates, design.effect])
+
+
+def _pairs(design: Design) -> np.ndarray:
+    """List the pairs of samples that share a block, in sorted order, as two rows."""
+    members = (np.flatnonzero(design.blocks == block) for block in range(len(design.block_sizes)))
+    return np.array(sorted(pair for block in members for pair in combinations(block, 2))).T
+
+
+def _gather(units: np.ndarray, amounts: np.ndarray, n_units: int) -> np.ndarray:
+    """Add up, per resample, the amounts of the rows that each unit fills. Returns units × resamples."""
+    n_resamples = len(units)
+    cells = units * n_resamples + np.arange(n_resamples)[:, None]
+    return np.bincount(cells.ravel(), amounts.ravel(), n_units * n_resamples).reshape(n_units, n_resamples)

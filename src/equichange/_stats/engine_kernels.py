@@ -1,0 +1,130 @@
+"""The engine's compiled loops. Resamples are the last axis and the innermost loop, which vectorises.
+
+An array that is the same for all genes may have a single row.
+"""
+
+import numpy as np
+
+from .linear import RANK_TOLERANCE
+from .parallel import kernel
+
+# Residual squares are a difference of two sums, so below this share of them they are rounding error.
+_CANCELLATION = 1e-12
+
+
+@kernel
+def factorise(gram: np.ndarray, df: np.ndarray, n_columns: int) -> None:
+    """Overwrite packed lower triangles with their LDLᵀ factors, holding 1/D on the diagonal.
+
+    A column that depends on earlier ones gets 0 there; every other one takes a degree of freedom.
+    """
+    n_genes, _, n_resamples = gram.shape
+    original = np.empty(n_resamples)
+    for gene in range(n_genes):
+        for row in range(n_columns):
+            start = row * (row + 1) // 2
+            pivot = gram[gene, start + row]
+            for r in range(n_resamples):
+                original[r] = pivot[r]
+            for column in range(row):
+                above = column * (column + 1) // 2
+                entry = gram[gene, start + column]
+                for earlier in range(column):
+                    left, right = gram[gene, start + earlier], gram[gene, above + earlier]
+                    for r in range(n_resamples):
+                        entry[r] -= left[r] * right[r]
+            for column in range(row):
+                entry, inverse = gram[gene, start + column], gram[gene, column * (column + 3) // 2]
+                for r in range(n_resamples):
+                    pivot[r] -= entry[r] * entry[r] * inverse[r]
+                    entry[r] *= inverse[r]
+            for r in range(n_resamples):
+                independent = pivot[r] > RANK_TOLERANCE * original[r]
+                pivot[r] = 1 / pivot[r] if independent else 0.0
+                df[gene, r] -= independent
+
+
+@kernel
+def solve(factors: np.ndarray, df: np.ndarray, moments: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Return the last column's coefficient, and overwrite `squares` with the residual variance."""
+    n_genes, n_columns, n_resamples = moments.shape
+    effect = np.empty((n_genes, n_resamples))
+    explained = np.empty(n_resamples)
+    for gene in range(n_genes):
+        own = min(gene, len(factors) - 1)
+        for r in range(n_resamples):
+            explained[r] = 0
+        for row in range(n_columns):
+            start = row * (row + 1) // 2
+            moment, inverse = moments[gene, row], factors[own, start + row]
+            for column in range(row):
+                factor, earlier = factors[own, start + column], moments[gene, column]
+                for r in range(n_resamples):
+                    moment[r] -= factor[r] * earlier[r]
+            for r in range(n_resamples):
+                explained[r] += moment[r] * moment[r] * inverse[r]
+        moment, inverse = moments[gene, n_columns - 1], factors[own, factors.shape[1] - 1]
+        for r in range(n_resamples):
+            effect[gene, r] = moment[r] * inverse[r] if inverse[r] > 0 else np.nan
+        for r in range(n_resamples):
+            rest = squares[gene, r] - explained[r]
+            real = (rest > _CANCELLATION * squares[gene, r]) & (df[own, r] > 0)
+            squares[gene, r] = rest / df[own, r] if real else 0.0
+    return effect
+
+
+@kernel
+def variance_moments(
+    variance: np.ndarray, logs: np.ndarray, df: np.ndarray, bias: np.ndarray, sampling_variance: np.ndarray
+) -> np.ndarray:
+    """Sum what moderation needs over the genes. `bias` and `sampling_variance` are indexed by df.
+
+    Rows: genes with variance, their variances, unbiased logs, squared logs, sampling variances; all df.
+    """
+    n_genes, n_resamples = variance.shape
+    sums = np.zeros((6, n_resamples))
+    own_bias, own_sampling = np.empty(n_resamples), np.empty(n_resamples)
+    for gene in range(n_genes):
+        own = min(gene, len(df) - 1)
+        if own == gene:
+            for r in range(n_resamples):
+                own_bias[r], own_sampling[r] = bias[int(df[own, r])], sampling_variance[int(df[own, r])]
+        for r in range(n_resamples):
+            sums[1, r] += variance[gene, r]
+            sums[5, r] += df[own, r]
+        for r in range(n_resamples):
+            usable = variance[gene, r] > 0
+            sums[0, r] += usable
+            sums[4, r] += usable * own_sampling[r]
+        for r in range(n_resamples):
+            unbiased = logs[gene, r] - own_bias[r] if variance[gene, r] > 0 else 0.0
+            sums[2, r] += unbiased
+            sums[3, r] += unbiased * unbiased
+    return sums
+
+
+@kernel
+def moderate(
+    unscaled_variance: np.ndarray,
+    variance: np.ndarray,
+    df: np.ndarray,
+    gene_prior: np.ndarray,
+    prior_scale: np.ndarray,
+    prior_df: np.ndarray,
+    pooled_df: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the moderated standard errors, written over `variance`, and their degrees of freedom."""
+    n_genes, n_resamples = variance.shape
+    total_df = np.empty(df.shape)
+    own_share = np.empty(n_resamples)
+    for gene in range(n_genes):
+        own = min(gene, len(df) - 1)
+        if own == gene:
+            for r in range(n_resamples):
+                own_share[r] = df[own, r] / (df[own, r] + prior_df[r])
+                total_df[own, r] = min(df[own, r] + prior_df[r], pooled_df[r])
+        prior = gene_prior[gene]
+        for r in range(n_resamples):
+            posterior = own_share[r] * variance[gene, r] + (1 - own_share[r]) * prior * prior_scale[r]
+            variance[gene, r] = np.sqrt(posterior * unscaled_variance[own, r])
+    return variance, total_df
