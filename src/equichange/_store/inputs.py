@@ -1,0 +1,79 @@
+"""What is known about where samples came from: the inputs of `pp.combine`, and the cells of a pseudobulk."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._labels import as_label
+from .slots import kind_of, write_entry
+
+STUDY_COLUMN = "study"
+# A second column, because users rename and reuse the first.
+INPUT_COLUMN = "combine_input"
+_MASK = "measured"
+
+
+def mark_combined(adata: AnnData, names: Sequence[str], bases: Sequence[float], measured: np.ndarray) -> None:
+    """Record each input's name and log base, and the genes × inputs mask of what it measured."""
+    adata.varm[_MASK] = measured
+    write_entry(adata, "combine", "combine", {}, {"inputs": pd.DataFrame({"name": names, "log_base": bases})})
+
+
+def mark_pseudobulk(cells: AnnData, result: AnnData, by: Sequence[str]) -> None:
+    """Record the columns that define a sample, and carry over what is known of the cells' inputs."""
+    if is_combined(cells):
+        names = list(cells.uns["combine"]["inputs"]["name"])
+        mark_combined(result, names, [2.0] * len(names), measured_mask(cells))
+    write_entry(result, "pseudobulk", "pseudobulk", {"by": list(by)}, {})
+
+
+def is_combined(adata: AnnData) -> bool:
+    """Whether `pp.combine` made this object."""
+    return kind_of(adata, "combine") == "combine"
+
+
+def pseudobulk_columns(adata: AnnData) -> list[str]:
+    """Return the columns that define a sample; none unless `pp.pseudobulk` made this object."""
+    made = kind_of(adata, "pseudobulk") == "pseudobulk"
+    return [str(column) for column in adata.uns["pseudobulk"]["params"]["by"]] if made else []
+
+
+def input_codes(adata: AnnData) -> np.ndarray:
+    """Return the position of each sample's input; all 0 unless the object was combined."""
+    if not is_combined(adata) or not adata.n_obs:
+        return np.zeros(adata.n_obs, int)
+    labels = np.asarray(adata.obs[INPUT_COLUMN]) if INPUT_COLUMN in adata.obs else [None]
+    codes = pd.Index(adata.uns["combine"]["inputs"]["name"]).get_indexer(labels)
+    if (codes < 0).any() or _MASK not in adata.varm:
+        raise ValueError(
+            f"`obs[{INPUT_COLUMN!r}]` and `varm[{_MASK!r}]` say which genes each sample measured, but one was "
+            "changed or removed. Run `pp.combine` again."
+        )
+    return codes
+
+
+def measured_mask(adata: AnnData) -> np.ndarray:
+    """Return genes × inputs: whether the input measured the gene."""
+    return np.asarray(adata.varm[_MASK]) if is_combined(adata) else np.ones((adata.n_vars, 1), bool)
+
+
+def log_bases(adata: AnnData) -> np.ndarray:
+    """Return the base of each sample's logs: that of `sc.pp.log1p`, else that of its input, else 2."""
+    if is_combined(adata) and "log1p" not in adata.uns:
+        return adata.uns["combine"]["inputs"]["log_base"].to_numpy(float)[input_codes(adata)]
+    return np.full(adata.n_obs, own_log_base(adata))
+
+
+def own_log_base(adata: AnnData) -> float:
+    """Return the base that `sc.pp.log1p` recorded, else 2."""
+    return float(adata.uns["log1p"].get("base") or np.e) if "log1p" in adata.uns else 2.0
+
+
+def label_colors(adata: AnnData, column: str) -> dict[str, str]:
+    """Return scanpy's colours for the labels of a column, if it has any."""
+    if column not in adata.obs:
+        return {}
+    labels = adata.obs[column].astype("category").cat.categories
+    return dict(zip(map(as_label, labels), adata.uns.get(f"{column}_colors", []), strict=False))

@@ -1,0 +1,69 @@
+"""Cross-study results: flat tables in `.uns`, with the arguments and the studies that they came from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+from .comparisons import Comparison
+from .slots import read_entry, write_entry
+from .studies import has_studies, read_studies
+
+
+@dataclass(frozen=True)
+class Result:
+    """A stored result. Its tables have a `group` column first if the studies have groups."""
+
+    params: Mapping[str, Any]
+    tables: Mapping[str, pd.DataFrame]
+
+
+def stack_groups(tables: Sequence[tuple[str | None, pd.DataFrame]]) -> pd.DataFrame:
+    """Put the tables of groups below each other, with a `group` column unless there are no groups."""
+    stacked = pd.concat([table for _, table in tables], ignore_index=True)
+    if any(group is not None for group, _ in tables):
+        labels = pd.Series([group for group, _ in tables]).repeat([len(table) for _, table in tables])
+        stacked.insert(0, "group", labels.reset_index(drop=True))
+    return stacked
+
+
+def write_result(
+    adata: AnnData,
+    key: str,
+    kind: str,
+    params: Mapping[str, Any],
+    outcomes: Sequence[tuple[Comparison, Mapping[str, pd.DataFrame]]],
+) -> None:
+    """Store each comparison's tables. `params` holds `de_key`; those that are `None` are left out."""
+    tables = {name: stack_groups([(c.group, own[name]) for c, own in outcomes]) for name in outcomes[0][1]}
+    used = [study for comparison, _ in outcomes for study in comparison.studies]
+    sources = pd.DataFrame({"study": [s.name for s in used], "fingerprint": [s.fingerprint for s in used]})
+    given = {name: value for name, value in params.items() if value is not None}
+    given["studies"] = list(dict.fromkeys(sources["study"]))
+    write_entry(adata, key, kind, given, {**tables, "sources": sources})
+
+
+def read_result(adata: AnnData, key: str, kind: str) -> Result:
+    """Return a result, unless its studies have been fitted again since."""
+    entry = read_entry(adata, key, kind, made_by=f"tl.{kind}")
+    params = entry["params"]
+    if has_studies(adata, params["de_key"]):
+        current = read_studies(adata, params["de_key"])
+        for source in entry["sources"].itertuples():
+            refitted = [study for study in current if study.name == source.study]
+            if refitted and all(study.fingerprint != source.fingerprint for study in refitted):
+                raise ValueError(
+                    f"`{refitted[0].made_by}` has replaced study {source.study!r} since `tl.{kind}` ran. "
+                    f"Run `tl.{kind}` again."
+                )
+    tables = {name: table for name, table in entry.items() if name not in ("params", "sources")}
+    return Result({**params, "studies": [str(name) for name in params["studies"]]}, tables)
+
+
+def remaining_genes(adata: AnnData, table: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """Subset a table that had a row for every gene, as `.uns` is not subset with the genes."""
+    if not adata.var_names.isin(table["gene"]).all():
+        raise ValueError(f"Genes were renamed or added since `tl.{kind}` ran. Run `tl.{kind}` again.")
+    return table[table["gene"].isin(adata.var_names)]

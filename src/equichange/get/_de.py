@@ -1,0 +1,111 @@
+"""The studies' own results."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._messages import listing
+from .._store.comparisons import select_studies
+from .._store.inputs import label_colors
+from .._store.results import stack_groups
+from .._store.studies import DE_COLUMNS, Study, read_log_values, read_studies
+from ._tables import most_significant_first
+
+
+def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
+    """Return the differential expression of every study.
+
+    Parameters
+    ----------
+    adata
+        With studies from :func:`equichange.tl.de` or imported tables.
+    key
+        Where the studies are stored.
+
+    Returns
+    -------
+    A row per study and gene, most significant first within each study: `group` (with `groupby`), `study`, `gene`,
+    `log_fc` (log2, case minus control), `se`, `stat`, `df`, `pval`, `padj` and `mean_expr` (log2). A gene that a
+    study could not test has NaN.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, block="subject")
+    >>> ec.get.de(adata).shape
+    (4147, 9)
+    """
+
+    def labelled(study: Study) -> pd.DataFrame:
+        table = study.table[DE_COLUMNS].reset_index(drop=True)
+        table.insert(0, "gene", adata.var_names)
+        table.insert(0, "study", study.name)
+        return table
+
+    table = stack_groups([(study.group, labelled(study)) for study in read_studies(adata, key)])
+    return most_significant_first(table, "stat")
+
+
+def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = None, key: str = "de") -> pd.DataFrame:
+    """Return one gene's values as each study fitted them: log2, and normalised if they were counts.
+
+    Parameters
+    ----------
+    adata
+        With studies from :func:`equichange.tl.de`.
+    gene
+        One of `var_names`.
+    studies
+        The studies to read. Default: all that have samples.
+    key
+        Where the studies are stored.
+
+    Returns
+    -------
+    A row per study and sample: `group` (with `groupby`), `study`, `sample`, `label`, `is_case`, `block` (a number
+    that paired samples share) and `value`.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, block="subject")
+    >>> len(ec.get.gene_values(adata, "GBP1"))
+    34
+    """
+    position = gene_positions(adata.var_names, [gene])
+    tables = []
+    for study in select_studies(adata, studies, key):
+        if (record := study.record) is not None:
+            is_case = record.samples["effect"] > 0
+            table = {
+                "study": study.name,
+                "sample": record.samples["sample"],
+                "label": np.where(is_case, record.case, record.control),
+                "is_case": is_case,
+                "block": record.samples["block"],
+                "value": read_log_values(adata, study, position)[0],
+            }
+            tables.append((study.group, pd.DataFrame(table)))
+    if not tables:
+        raise ValueError("The studies are imported tables, which have no samples. `pl.forest` shows their estimates.")
+    return stack_groups(tables)
+
+
+def gene_positions(known: pd.Index, genes: list[str]) -> np.ndarray:
+    """Look up genes by name, and suggest the right letter case."""
+    positions = known.get_indexer_for(genes)
+    if unknown := [str(gene) for gene in genes if gene not in known]:
+        similar = known[known.str.lower().isin([gene.lower() for gene in unknown])]
+        hint = f"Did you mean {listing(similar)}?" if len(similar) else f"Names look like {listing(known[:3])}."
+        raise ValueError(f"There is no gene {listing(unknown)}. {hint}")
+    return positions
+
+
+def condition_colors(adata: AnnData, key: str) -> dict[str, str]:
+    """Return the colours that the user has given to the studies' case and control labels."""
+    columns = {study.record.condition for study in read_studies(adata, key) if study.record is not None}
+    return {label: color for column in sorted(columns) for label, color in label_colors(adata, column).items()}

@@ -1,0 +1,5 @@
+"""Preprocessing: bring studies into one AnnData."""
+
+from ._combine import combine
+
+__all__ = ["combine"]

@@ -1,0 +1,149 @@
+"""Combine studies into one AnnData."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from .._checks import check_choice
+from .._labels import as_label
+from .._messages import listing, logger
+from .._store.inputs import is_combined, mark_combined, own_log_base
+from ._duplicates import GeneMap, map_genes
+from ._gene_names import check_overlap, matchable_names
+from ._stacking import merge_var, stack_matrices, stack_obs
+
+
+def combine(
+    studies: Mapping[str, AnnData],
+    *,
+    join: Literal["outer", "inner"] = "outer",
+    gene_symbols: str | None = None,
+    duplicates: Literal["sum", "max_mean", "drop"] | None = None,
+) -> AnnData:
+    """Put studies into one AnnData, matching their genes by name.
+
+    A gene that a study did not measure is missing there, never zero. The inputs are not changed.
+
+    Parameters
+    ----------
+    studies
+        Each study's name and its AnnData.
+    join
+        `"outer"` keeps every gene, so each study is fitted on all of its own. `"inner"` keeps those in all studies.
+    gene_symbols
+        The column of `var` to match on. An input without that column is matched on its `var_names`.
+    duplicates
+        What to do with features of the same name: `"sum"` them (counts), keep the one with the highest mean
+        (`"max_mean"`, for log values), or `"drop"` them all. By default they are an error.
+
+    Returns
+    -------
+    A new AnnData with unique sample names, the layers that all inputs have, and:
+
+    `.obs["study"]`, `.obs["combine_input"]`
+        Each sample's input. The first is yours to change. An input's own `study` column becomes `study_original`.
+    `.varm["measured"]`
+        Genes × inputs: whether the input has the gene. Dense data also holds NaN there.
+    `.uns["combine"]`
+        `inputs`, with each one's name and log base, and `params`.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> flu = ec.datasets.influenza()
+    >>> adata = ec.pp.combine({sex: flu[flu.obs["sex"] == sex] for sex in ("female", "male")})
+    >>> adata.obs["study"].value_counts().to_dict()
+    {'male': 27, 'female': 24}
+    """
+    check_choice("join", join, ("outer", "inner"))
+    check_choice("duplicates", duplicates, (None, "sum", "max_mean", "drop"))
+    inputs = _checked_inputs(studies)
+    if gene_symbols is not None and not any(gene_symbols in data.var for data in inputs.values()):
+        columns = listing(dict.fromkeys(column for data in inputs.values() for column in data.var))
+        raise ValueError(f"`gene_symbols`: no input has a column {gene_symbols!r}. Their columns are: {columns}.")
+
+    given = {name: data.var.get(gene_symbols, data.var_names.to_series()) for name, data in inputs.items()}
+    maps = {
+        name: map_genes(name, names, duplicates, _means(inputs[name]) if duplicates == "max_mean" else None)
+        for name, names in matchable_names(given, merge_par_y=duplicates == "sum").items()
+    }
+    genes, measured = _joined_genes({name: own.genes for name, own in maps.items()}, join)
+    adata = _stack(inputs, maps, genes)
+    mark_combined(adata, list(inputs), [own_log_base(data) for data in inputs.values()], measured)
+    return adata
+
+
+def _checked_inputs(studies: Mapping[str, Any]) -> dict[str, AnnData]:
+    if not isinstance(studies, Mapping) or not studies:
+        raise TypeError('`pp.combine` takes a dictionary of studies, such as `{"first": adata_1, "second": adata_2}`.')
+    inputs = {as_label(name): data for name, data in studies.items()}
+    if len(inputs) < len(studies):
+        raise ValueError(f"Two studies have the same name among {listing(studies)}. Rename one.")
+    for name, data in inputs.items():
+        if not isinstance(data, AnnData):
+            raise TypeError(f"Study {name!r} is a {type(data).__name__}. Pass an AnnData.")
+        if is_combined(data):
+            raise ValueError(f"{name!r} is itself combined. Pass all the original inputs to one `pp.combine` call.")
+        if not data.n_obs or not data.n_vars:
+            raise ValueError(f"{name!r} is empty: {data.n_obs} samples × {data.n_vars} genes. Leave it out.")
+    return inputs
+
+
+def _joined_genes(genes: Mapping[str, pd.Index], join: str) -> tuple[pd.Index, np.ndarray]:
+    """Return the genes of the result, and which inputs have each."""
+    check_overlap(genes)
+    joined = pd.Index(np.concatenate(list(genes.values()))).unique()
+    measured = np.column_stack([joined.isin(own) for own in genes.values()])
+    everywhere = measured.all(axis=1)
+    sizes = ", ".join(f"{name!r} {len(own):,}" for name, own in genes.items())
+    logger.info("Genes: %s; %s in all of them.", sizes, f"{everywhere.sum():,}")
+    if join == "outer":
+        return joined, measured
+    if not everywhere.any():
+        raise ValueError('No gene is in all the studies. Use `join="outer"`.')
+    return joined[everywhere], measured[everywhere]
+
+
+def _stack(inputs: Mapping[str, AnnData], maps: Mapping[str, GeneMap], genes: pd.Index) -> AnnData:
+    matrices = [_matrices(data) for data in inputs.values()]
+    every_layer = list(dict.fromkeys(layer for own in matrices for layer in own))
+    kept = [layer for layer in every_layer if all(layer in own for own in matrices)]
+    if not kept:
+        raise ValueError("The inputs have neither `X` nor a layer in common. Put each one's data in `X`.")
+    if dropped := [layer or "X" for layer in every_layer if layer not in kept]:
+        logger.warning("Leaving out the layers %s, which some inputs lack.", listing(dropped))
+    own_maps = [maps[name] for name in inputs]
+    positions = [genes.get_indexer(own.genes) for own in own_maps]
+    stacked = {
+        layer: stack_matrices(
+            [gene_map.apply(_in_memory(own[layer])) for own, gene_map in zip(matrices, own_maps, strict=True)],
+            positions,
+            len(genes),
+        )
+        for layer in kept
+    }
+    var = [data.var.iloc[maps[name].features].set_axis(maps[name].genes) for name, data in inputs.items()]
+    obs = stack_obs({name: data.obs for name, data in inputs.items()})
+    return AnnData(stacked.pop(None, None), obs=obs, var=merge_var(var, genes), layers=stacked)
+
+
+def _matrices(data: AnnData) -> dict[str | None, Any]:
+    """Return the layers, with `X` under `None`."""
+    return {name: matrix for name, matrix in {None: data.X, **data.layers}.items() if matrix is not None}
+
+
+def _in_memory(matrix: Any) -> Any:
+    matrix = matrix.compute() if hasattr(matrix, "compute") else matrix
+    matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
+    return matrix if sparse.issparse(matrix) else np.asarray(matrix)
+
+
+def _means(data: AnnData) -> np.ndarray:
+    matrix = _in_memory(next(iter(_matrices(data).values())))
+    return (
+        np.asarray(matrix.mean(axis=0)).ravel() if sparse.issparse(matrix) else pd.DataFrame(matrix).mean().to_numpy()
+    )

@@ -1,0 +1,165 @@
+"""The Equivalent Change Index."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._checks import check_anndata, check_between, check_choice, resampling_seed
+from .._stats import eci as stats
+from .._stats.eci_bootstrap import Bootstrap, bca, percentile_interval
+from .._stats.fdr import adjust_conjunction, benjamini_hochberg
+from .._stats.resamples import bootstrap_counts, jackknife_counts
+from .._store.comparisons import Comparison, comparisons
+from .._store.results import write_result
+from .._store.slots import check_key
+from ._dependence import are_independent
+from ._models import gene_table
+from ._pair import EFFECT_COLUMNS, Pair, signed_calls
+
+
+def eci(
+    adata: AnnData,
+    studies: Sequence[str] | None = None,
+    *,
+    method: Literal["calibrated", "bca"] = "calibrated",
+    min_ratio: float = 0,
+    alpha: float = 0.05,
+    independent: bool | None = None,
+    n_resamples: int = 1000,
+    rng: int | np.random.Generator | None = 0,
+    n_jobs: int | None = None,
+    de_key: str = "de",
+    key_added: str = "eci",
+    copy: bool = False,
+) -> AnnData | None:
+    """Find the genes that change in the same direction (`equivalent`) or in opposite ones (`inverse`).
+
+    The Equivalent Change Index is the smaller fold change over the larger, with its sign, times one minus the
+    larger p-value. It runs from −1 to 1.
+
+    Parameters
+    ----------
+    adata
+        With studies from :func:`equichange.tl.de` or imported tables.
+    studies
+        The names of two studies. Default: all, if there are two.
+    method
+        `"calibrated"` holds the false discovery rate. `"bca"` is the bootstrap test of Neums et al. (2022) as
+        published, which makes too many false calls with small groups.
+    min_ratio
+        Call a gene only if the smaller change is shown to exceed this share of the larger one. At 0, the changes
+        need only share a direction.
+    alpha
+        The false discovery rate of the calls. The intervals have level 1 − `alpha`.
+    independent
+        Whether the studies share no samples or individuals, which allows a more powerful FDR procedure.
+        Default: what their samples say; imported tables count as dependent.
+    n_resamples
+        The number of bootstrap resamples. The calibrated p-values do not depend on it.
+    rng
+        A seed or a Generator.
+    n_jobs
+        The number of threads. Default: all usable cores. It does not change the result.
+    de_key
+        Where the studies are stored.
+    key_added
+        Where to store the result.
+    copy
+        Whether to return a copy instead of writing to `adata`.
+
+    Returns
+    -------
+    `None`, or the copy. Read the result with :func:`equichange.get.eci`. It is stored in:
+
+    `.uns[key_added]`
+        `table`, with the columns of `get.eci`; `sources`, the studies that it read; and `params`.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> sick = adata.obs["outcome"] == "symptomatic"
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject", mask_obs=sick)
+    >>> ec.tl.eci(adata)
+    >>> ec.get.eci(adata).set_index("gene").loc["IFI44L", "call"]
+    'equivalent'
+    """
+    check_anndata(adata)
+    check_key(adata, key_added, "eci")
+    check_choice("method", method, ("calibrated", "bca"))
+    check_choice("independent", independent, (None, True, False))
+    check_between("min_ratio", min_ratio, 0, 1, include_low=True)
+    check_between("alpha", alpha, 0, 1)
+    seed = resampling_seed(n_resamples, rng, n_jobs)
+    if method == "bca" and min_ratio:
+        raise ValueError('The published test has no `min_ratio`. Leave it out, or use `method="calibrated"`.')
+
+    def compare(comparison: Comparison) -> pd.DataFrame:
+        pair = Pair(adata, comparison)
+        a, b = pair.a, pair.b
+        index, generator = stats.index(a, b), np.random.default_rng(seed)
+        if method == "bca":
+            bootstraps = _published_bootstraps(pair, n_resamples, generator)
+            low, high, pval = bca(index, bootstraps, alpha=alpha, n_resamples=n_resamples, n_jobs=n_jobs)
+            padj = benjamini_hochberg(pval)
+            eligible = stats.passes_published_filter(a) | stats.passes_published_filter(b)
+        else:
+            low, high = percentile_interval(
+                pair.effects,
+                _bootstraps(pair, n_resamples, generator),
+                alpha=alpha,
+                n_resamples=n_resamples,
+                rng=generator,
+                n_jobs=n_jobs,
+            )
+            components = stats.component_pvalues(a, b, pair.correlation, min_ratio)
+            pval, smaller = np.maximum(*components), np.minimum(*components)
+            padj = adjust_conjunction(pval, smaller, independent=are_independent(comparison, independent))
+            eligible = np.ones(len(pval), bool)
+        ratio = stats.ratio(a, b)
+        ratio_low, ratio_high = stats.ratio_interval(a, b, pair.correlation, alpha)
+        columns = {"log_fc_a": a.log_fc, "log_fc_b": b.log_fc, "eci": index, "ci_low": low, "ci_high": high}
+        columns |= {"ratio": ratio, "ratio_low": ratio_low, "ratio_high": ratio_high, "pval": pval, "padj": padj}
+        table = gene_table(adata, pair.genes, columns)
+        called = table.index.isin(pair.genes[eligible & (padj < alpha) & (ratio != 0)])
+        return table.assign(call=signed_calls(called, table["ratio"]))
+
+    compared = comparisons(adata, studies, de_key, method="tl.eci", columns=EFFECT_COLUMNS, exactly_two=True)
+    outcomes = [(comparison, {"table": compare(comparison)}) for comparison in compared]
+    params = {"method": method, "min_ratio": float(min_ratio), "alpha": float(alpha), "independent": independent}
+    params |= {"n_resamples": n_resamples, "seed": seed, "de_key": de_key}
+    adata = adata.copy() if copy else adata
+    write_result(adata, key_added, "eci", params, outcomes)
+    return adata if copy else None
+
+
+def _bootstraps(
+    pair: Pair, n_resamples: int, rng: np.random.Generator, *, jackknife: bool = False
+) -> list[Bootstrap | None]:
+    """Resample both studies in one draw, so that what they share is drawn once. A table gets `None`."""
+    if not pair.fitted:
+        return [None, None]
+    sharing = pair.sharing
+    counts = bootstrap_counts(sharing.unit, sharing.role, n_resamples, rng)
+    if jackknife:
+        counts = np.vstack([counts, jackknife_counts(sharing.unit)])
+    sides = (
+        Bootstrap(model, rows, counts[:, sharing.study == own])
+        for own, (model, rows) in enumerate(zip(pair.models, pair.rows, strict=True))
+    )
+    return [None if study.record is None else next(sides) for study in pair.studies]
+
+
+def _published_bootstraps(pair: Pair, n_resamples: int, rng: np.random.Generator) -> list[Bootstrap]:
+    if len(pair.fitted) < 2:
+        raise ValueError('`method="bca"` resamples samples, which imported tables lack. Use `method="calibrated"`.')
+    bootstraps = [side for side in _bootstraps(pair, n_resamples, rng, jackknife=True) if side is not None]
+    if any((side.counts[:n_resamples] == 1).all() for side in bootstraps):
+        raise ValueError(
+            "No two samples or blocks play the same part in these studies, so there is nothing to resample. "
+            'Check `block` and `donor`, or use `method="calibrated"`.'
+        )
+    return bootstraps

@@ -1,0 +1,73 @@
+"""Judge whether a study's values are counts or logs, and refuse what is neither."""
+
+import numpy as np
+from anndata import AnnData
+
+from .._messages import listing
+from .._stats.scale import LARGEST_LOG, are_counts, are_scaled_genes, single_cell_signs
+from .._store.inputs import input_codes, log_bases, pseudobulk_columns
+from .._store.matrix import read_values
+
+# What this package, scanpy and decoupler call the number of cells in a pseudobulk.
+_CELL_COUNT_COLUMNS = ("n_cells", "n_obs_aggregated", "psbulk_cells", "psbulk_n_cells")
+_PROBE_SAMPLES, _PROBE_GENES = 100, 500
+
+
+def read_finite(adata: AnnData, samples: np.ndarray, layer: str | None, label: str) -> np.ndarray:
+    """Read a study's values, genes × samples, and refuse infinite ones and empty samples."""
+    values = read_values(adata, samples, layer)
+    if (infinite := np.isinf(values).any(axis=1)).any():
+        raise ValueError(
+            f"There are infinite values in {label}, in the genes {listing(adata.var_names[infinite], 4)}. They often "
+            "come from the log of 0: add a pseudocount before taking logs, or set them to NaN to mark them as missing."
+        )
+    if (empty := np.isnan(values).all(axis=0)).any():
+        raise ValueError(
+            f"In {label}, every value is missing for {listing(adata.obs_names[samples[empty]], 4)}. "
+            "Remove those samples."
+        )
+    return values
+
+
+def refuse_cells(adata: AnnData, samples: np.ndarray, layer: str | None, label: str) -> None:
+    """Refuse single cells. It reads only a few samples, so it is quick also for an atlas."""
+    if pseudobulk_columns(adata) or any(column in adata.obs for column in _CELL_COUNT_COLUMNS):
+        return
+    probed = samples[:: 1 + len(samples) // _PROBE_SAMPLES]
+    values = read_finite(adata, probed, layer, label)
+    if not are_counts(values) and np.nanmax(values) <= LARGEST_LOG:
+        values = np.expm1(values * np.log(log_bases(adata)[probed]))
+    if signs := single_cell_signs(values):
+        raise ValueError(
+            f"The samples of {label} look like single cells: {signs[0]:.0%} of their values are 0, and their "
+            f"library size is about {signs[1]:,.0f}. Cells of one donor are not replicates, so sum their counts "
+            "per sample with `pp.pseudobulk`. If these are true samples, name the `method`."
+        )
+
+
+def holds_counts(adata: AnnData, samples: np.ndarray, layer: str | None, values: np.ndarray, label: str) -> bool:
+    """Return whether `values` are counts rather than logs."""
+    if are_counts(values):
+        return True
+    smallest, largest = np.nanmin(values), np.nanmax(values)
+    if max(largest, -smallest) > LARGEST_LOG:
+        raise ValueError(
+            f"The values of {label} run from {smallest:,.4g} to {largest:,.4g} and are not whole counts. If they are "
+            "intensities, TPM or normalised counts, take logs first (`sc.pp.log1p`). If they are estimated counts "
+            'from salmon or RSEM, pass `method="voom"`.'
+        )
+    if smallest < 0 and _were_scaled(adata, samples, layer):
+        raise ValueError(
+            f"The genes of {label} are scaled to mean 0 and variance 1, as by `sc.pp.scale`, which destroys their "
+            "fold changes. Use the counts or log values from before scaling, for example with `layer=`."
+        )
+    return False
+
+
+def _were_scaled(adata: AnnData, samples: np.ndarray, layer: str | None) -> bool:
+    """Look at the study, its input and all the data, since scaling may have run on any of them."""
+    inputs = input_codes(adata)
+    same_input = np.flatnonzero(np.isin(inputs, inputs[samples]))
+    candidates = {len(rows): rows for rows in (samples, same_input, np.arange(adata.n_obs))}
+    genes = slice(None, None, 1 + adata.n_vars // _PROBE_GENES)
+    return any(are_scaled_genes(read_values(adata, rows, layer, genes)) for rows in candidates.values())
