@@ -1,0 +1,51 @@
+"""What the benchmarks share: external data, timing, peak memory and Markdown tables."""
+
+import os
+import subprocess
+import time
+import tracemalloc
+from pathlib import Path
+
+import anndata as ad
+import pandas as pd
+
+# Public data that is too large for the repository; docs/contributing.md lists it.
+EXTERNAL = Path(os.environ.get("EQUICHANGE_DATA", Path(__file__).parents[2] / "shared"))
+
+
+def external_study(stem):
+    values = pd.read_csv(EXTERNAL / f"{stem}.expr.csv.gz", index_col=0, dtype={"gene": str}).rename_axis(None)
+    samples = pd.read_csv(EXTERNAL / f"{stem}.samples.csv", index_col=0).rename_axis(None)
+    return ad.AnnData(values.to_numpy().T.copy(), obs=samples, var=values[[]])
+
+
+def seconds(call, repeats=5):
+    """The median wall time, after one call that compiles."""
+    call()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return sorted(times)[repeats // 2]
+
+
+def peak_megabytes(call):
+    """The most memory that the call holds at once, beyond what was allocated before it."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def run_r(code, rscript="Rscript"):
+    """Run R code that prints one number."""
+    return float(subprocess.run([rscript, "-e", code], check=True, capture_output=True, text=True).stdout)
+
+
+def markdown(rows):
+    """Format a list of dictionaries as a table."""
+    cell = lambda value: f"{value:.3f}" if isinstance(value, float) else str(value)  # noqa: E731
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *([cell(value) for value in row.values()] for row in rows)]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines) + "\n"

@@ -1,0 +1,80 @@
+"""What all plots share: panels, colours, literal text, and showing or returning the Axes."""
+
+from collections.abc import Mapping, Sequence
+from math import ceil
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.axes import Axes
+
+from .._labels import as_label
+from .._messages import listing
+
+# From the colour-blind-safe palette of Okabe and Ito.
+CALL_COLORS = {"none": "#BBBBBB", "different": "#CC79A7", "equivalent": "#0072B2", "inverse": "#D55E00"}
+INK, FAINT = "#333333", "#999999"
+MAX_PANELS, MAX_GENES = 60, 200
+_PANELS_PER_ROW = 4
+
+Drawn = Axes | list[Axes] | None
+
+
+def literal(text: object) -> str:
+    """Keep matplotlib from reading a user's label as a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def select(table: pd.DataFrame, column: str, wanted: object | None) -> pd.DataFrame:
+    """Keep the rows of one study or group; all rows for `None`."""
+    if wanted is None:
+        return table
+    if column not in table:
+        raise ValueError(f"This result has no {column}s. Leave out `{column}`.")
+    if not (chosen := table[column] == as_label(wanted)).any():
+        raise ValueError(f"There is no {column} {wanted!r}. Choose from: {listing(table[column].unique(), 30)}.")
+    return table[chosen]
+
+
+def facets(table: pd.DataFrame, **wanted: object | None) -> dict[str, pd.DataFrame]:
+    """Split a table into panels by the given columns, such as `group=None` for all groups. Keys are titles."""
+    for column, value in wanted.items():
+        table = select(table, column, value)
+    columns = [column for column in wanted if column in table]
+    if not columns or table.empty:
+        return {"": table}
+    return {", ".join(labels): part for labels, part in table.groupby(columns, sort=False)}
+
+
+def panels(
+    titles: Sequence[str] | Mapping[str, object], ax: Axes | None, size: Sequence[float | None] = (None, None)
+) -> list[Axes]:
+    """Return an Axes per title: the user's, or new ones of `size` inches each, by default the figure size."""
+    if len(titles) > (MAX_PANELS if ax is None else 1):
+        room = f"at most {MAX_PANELS} fit a figure" if ax is None else "`ax` is one"
+        raise ValueError(f"This plot has {len(titles)} panels, but {room}. Choose one `group` or `study`.")
+    axes = [] if ax is None else [ax]
+    if ax is None:
+        width, height = (own or default for own, default in zip(size, plt.rcParams["figure.figsize"], strict=True))
+        if len(titles) > 1 and size[0] is None:
+            width = min(width, height)
+        n_rows = ceil(len(titles) / _PANELS_PER_ROW)
+        n_columns = ceil(len(titles) / n_rows)
+        figure = plt.figure(figsize=(width * n_columns, height * n_rows), layout="constrained")
+        axes = [figure.add_subplot(n_rows, n_columns, number + 1) for number in range(len(titles))]
+    for own, title in zip(axes, titles, strict=True):
+        own.set_axisbelow(True)
+        if title:
+            own.set_title(literal(title))
+    return axes
+
+
+def finish(axes: list[Axes], show: bool | None) -> Drawn:
+    """Show the figure, or return the Axes: a list if there are several panels, as in scanpy."""
+    if show is None:
+        import scanpy  # slow to import
+
+        show = scanpy.settings.autoshow
+    if show:
+        plt.show()
+        return None
+    return axes[0] if len(axes) == 1 else axes

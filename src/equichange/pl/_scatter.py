@@ -1,0 +1,162 @@
+"""Plots with a point per gene."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+
+from .. import get
+from .._checks import check_between
+from ..get._tables import result_params
+from ._canvas import CALL_COLORS, FAINT, Drawn, facets, finish, literal, panels
+from ._genes import chosen_genes, rows_of
+from ._point_labels import label_points
+
+_DIRECTION_COLORS = {"none": CALL_COLORS["none"], "up": "#009E73", "down": "#7B4FA3"}
+_RASTERIZE_FROM = 1000
+
+
+def volcano(
+    adata: AnnData,
+    study: str | None = None,
+    *,
+    group: str | None = None,
+    alpha: float = 0.05,
+    genes: Sequence[str] | None = None,
+    n_genes: int = 10,
+    key: str = "de",
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Drawn:
+    """Plot each gene's p-value against its fold change, in a panel per study.
+
+    Parameters
+    ----------
+    adata
+        With studies.
+    study, group
+        The study and the group to show. Default: all.
+    alpha
+        Genes with `padj` below this are coloured.
+    genes, n_genes
+        The genes to label. Default: the `n_genes` most significant of the coloured ones.
+    key
+        Where the studies are stored.
+    ax, show
+        The Axes to draw on, and whether to show the figure. Default: `sc.settings.autoshow`.
+
+    Returns
+    -------
+    The Axes, or a list for several panels, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="outcome", block="subject")
+    >>> ax = ec.pl.volcano(adata, "symptomatic", show=False)
+    """
+    check_between("alpha", alpha, 0, 1)
+    table = get.de(adata, key=key)
+    direction = np.where(table["log_fc"] > 0, "up", "down")
+    table = table.assign(
+        x=table["log_fc"],
+        y=-np.log10(table["pval"].clip(lower=np.finfo(float).tiny)),
+        call=np.where(table["padj"] < alpha, direction, "none"),
+    )
+    parts = facets(table, study=study, group=group)
+    if all(part["log_fc"].isna().all() for part in parts.values()):
+        raise ValueError("A volcano plot needs `log_fc`, which the imported table lacks. Export the table with it.")
+    labelled = [_labelled(adata, part, genes, n_genes) for part in parts.values()]
+    axes = panels(parts, ax)
+    for own, part in zip(axes, parts.values(), strict=True):
+        own.set(xlabel="log$_2$ fold change", ylabel="$-$log$_{10}$ p-value")
+        own.axvline(0, color=FAINT, linewidth=0.6, zorder=0)
+        draw_calls(part, own, _DIRECTION_COLORS, f"FDR {alpha:g}")
+    label_points(axes, labelled)
+    return finish(axes, show)
+
+
+def eci(
+    adata: AnnData,
+    *,
+    group: str | None = None,
+    genes: Sequence[str] | None = None,
+    n_genes: int = 10,
+    key: str = "eci",
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Drawn:
+    """Plot one study's fold changes against the other's, with the calls of :func:`equichange.tl.eci` in colour.
+
+    Parameters
+    ----------
+    adata
+        With the result.
+    group
+        The group to show. Default: a panel for each.
+    genes, n_genes
+        The genes to label. Default: the `n_genes` most significant calls.
+    key
+        Where the result is stored.
+    ax, show
+        The Axes to draw on, and whether to show the figure. Default: `sc.settings.autoshow`.
+
+    Returns
+    -------
+    The Axes, or a list for several panels, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject")
+    >>> ec.tl.eci(adata)
+    >>> ax = ec.pl.eci(adata, show=False)
+    """
+    table = get.eci(adata, key=key)
+    parts = facets(table.assign(x=table["log_fc_a"], y=table["log_fc_b"]), group=group)
+    labelled = [_labelled(adata, part, genes, n_genes) for part in parts.values()]
+    axes = panels(parts, ax)
+    for own, part in zip(axes, parts.values(), strict=True):
+        draw_fold_changes(part, own, result_params(adata, key, "eci")["studies"])
+    label_points(axes, labelled)
+    return finish(axes, show)
+
+
+def draw_fold_changes(table: pd.DataFrame, ax: Axes, studies: Sequence[str]) -> Axes:
+    """Draw `y` against `x` on equal scales, with the diagonals of equal and opposite change."""
+    reach = 1.1 * np.nanmax(np.abs(table[["x", "y"]].to_numpy()), initial=0) or 1
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+    ax.set_xlabel(f"{literal(studies[0])}: log$_2$ fold change")
+    ax.set_ylabel(f"{literal(studies[1])}: log$_2$ fold change")
+    for slope in (1, -1):
+        ax.axline((0, 0), slope=slope, color=FAINT, linewidth=0.6, linestyle="--", zorder=0)
+    ax.axhline(0, color=FAINT, linewidth=0.6, zorder=0)
+    ax.axvline(0, color=FAINT, linewidth=0.6, zorder=0)
+    return draw_calls(table, ax, {c: color for c, color in CALL_COLORS.items() if c in table["call"].cat.categories})
+
+
+def draw_calls(table: pd.DataFrame, ax: Axes, colors: Mapping[str, str], title: str | None = None) -> Axes:
+    """Draw `y` against `x`, coloured by `call`, with a legend that counts the calls."""
+    table = table.dropna(subset=["x", "y"])
+    for call, color in colors.items():
+        points = table[table["call"] == call]
+        ax.scatter(
+            points["x"],
+            points["y"],
+            s=5 if call == "none" else 9,
+            color=color,
+            linewidths=0,
+            rasterized=len(table) >= _RASTERIZE_FROM,
+            label=None if call == "none" else f"{call} ({len(points):,})",
+        )
+    style = {"fontsize": "small", "title_fontsize": "small", "handletextpad": 0.1, "borderpad": 0.3}
+    ax.legend(title=title, loc="best", markerscale=2, **style)
+    return ax
+
+
+def _labelled(adata: AnnData, table: pd.DataFrame, genes: Sequence[str] | None, n_genes: int) -> pd.DataFrame:
+    return rows_of(table, chosen_genes(adata, table[table["call"] != "none"], genes, n_genes))
