@@ -42,7 +42,7 @@ class _Deviations:
                 shifts = influence(bootstrap.model, bootstrap.rows[genes])
                 self.influence[genes, :-1] = shifts / effects.se[genes, None]
         # The normal draws only count for a gene that resampling does not move, or that has no samples.
-        self.influence[:, -1] = 1e-4
+        self.influence[:, -1] = np.copysign(1e-4, effects.log_fc)
 
         used, self.stretch_row = np.unique(df_level(effects.df), return_inverse=True)
         df = np.minimum(level_df(used), 1e6)[:, None]

@@ -11,6 +11,12 @@ def are_counts(values: np.ndarray) -> bool:
     return not np.any((values < 0) | (values > np.floor(values)))
 
 
+def are_linear(values: np.ndarray) -> bool:
+    """Whether values are too large to be logs. Beside negative values, a few large ones are outliers."""
+    n_large = np.count_nonzero(values > LARGEST_LOG)
+    return bool(n_large > (0.005 * values.size if n_large and np.nanmin(values) < 0 else 0))
+
+
 def are_scaled_genes(values: np.ndarray) -> bool:
     """Whether many genes have a mean of 0 and a variance of 1, far more exactly than chance gives."""
     values = values[~np.isnan(values).any(axis=1) & (values != values[:, :1]).any(axis=1)]

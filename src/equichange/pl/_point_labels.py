@@ -1,6 +1,6 @@
 """Label the points of a scatter plot so that the labels do not overlap."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from matplotlib.transforms import Bbox
 from ._canvas import FAINT, INK, literal
 
 _DISTANCES = (5, 14, 24, 36, 50, 66, 85, 110, 140)  # points
+_GRID = 128
 _ANGLES = np.radians(np.arange(0, 360, 15))
 
 
@@ -28,6 +29,8 @@ def _label_panel(ax: Axes, points: pd.DataFrame) -> None:
     taken = [Bbox([anchor, anchor]).padded(2 * pixels_per_point) for anchor in anchors]
     if legend := ax.get_legend():
         taken.append(legend.get_window_extent())
+    points_in = _point_counter(ax)
+    distances = np.repeat(_DISTANCES, len(_ANGLES))
     directions = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
     for point, anchor in zip(points.itertuples(), anchors, strict=True):
         style: dict[str, Any] = {
@@ -48,13 +51,30 @@ def _label_panel(ax: Axes, points: pd.DataFrame) -> None:
         overlaps = ((low[:, None] < others[:, 2:]) & (high[:, None] > others[:, :2])).all(axis=2).any(axis=1)
         inside = ((low > ax.bbox.min) & (high < ax.bbox.max)).all(axis=1)
         if (free := np.flatnonzero(inside & ~overlaps)).size:
-            taken.append(Bbox([low[free[0]], high[free[0]]]))
+            # Near is good, but an empty spot is worth a longer line.
+            best = free[np.argmin(distances[free] + 12 * np.sqrt(points_in(low[free], high[free])))]
+            taken.append(Bbox([low[best], high[best]]))
             ax.annotate(
                 literal(point.gene),
                 (point.x, point.y),
-                (centres[free[0]] - anchor) / pixels_per_point,
+                (centres[best] - anchor) / pixels_per_point,
                 textcoords="offset points",
                 arrowprops={"arrowstyle": "-", "color": FAINT, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1},
                 bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.6, "pad": 0.5},
                 **style,
             )
+
+
+def _point_counter(ax: Axes) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """Return a function that counts the scatter's points in boxes, given their corners in pixels."""
+    offsets = [np.asarray(collection.get_offsets()) for collection in ax.collections]
+    x, y = ax.transData.transform(np.vstack([np.empty((0, 2)), *offsets])).T
+    edges = np.linspace(ax.bbox.min, ax.bbox.max, _GRID + 1).T
+    totals = np.pad(np.histogram2d(x, y, edges)[0].cumsum(axis=0).cumsum(axis=1), (1, 0))
+
+    def count(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        left, bottom = (np.searchsorted(edges[k], low[:, k]) - 1 for k in (0, 1))
+        right, top = (np.searchsorted(edges[k], high[:, k]) for k in (0, 1))
+        return totals[right, top] - totals[left, top] - totals[right, bottom] + totals[left, bottom]
+
+    return count

@@ -129,8 +129,15 @@ def eci(
 
     compared = comparisons(adata, studies, de_key, method="tl.eci", columns=EFFECT_COLUMNS, exactly_two=True)
     outcomes = [(comparison, {"table": compare(comparison)}) for comparison in compared]
-    params = {"method": method, "min_ratio": float(min_ratio), "alpha": float(alpha), "independent": independent}
-    params |= {"n_resamples": n_resamples, "seed": seed, "de_key": de_key}
+    params = {
+        "method": method,
+        "min_ratio": float(min_ratio),
+        "alpha": float(alpha),
+        "independent": independent,
+        "n_resamples": n_resamples,
+        "seed": seed,
+        "de_key": de_key,
+    }
     adata = adata.copy() if copy else adata
     write_result(adata, key_added, "eci", params, outcomes)
     return adata if copy else None

@@ -4,7 +4,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._messages import listing
-from .._stats.scale import LARGEST_LOG, are_counts, are_scaled_genes, single_cell_signs
+from .._stats.scale import LARGEST_LOG, are_counts, are_linear, are_scaled_genes, single_cell_signs
 from .._store.inputs import input_codes, log_bases, pseudobulk_columns
 from .._store.matrix import read_values
 
@@ -50,7 +50,7 @@ def holds_counts(adata: AnnData, samples: np.ndarray, layer: str | None, values:
     if are_counts(values):
         return True
     smallest, largest = np.nanmin(values), np.nanmax(values)
-    if max(largest, -smallest) > LARGEST_LOG:
+    if are_linear(values):
         raise ValueError(
             f"The values of {label} run from {smallest:,.4g} to {largest:,.4g} and are not whole counts. If they are "
             "intensities, TPM or normalised counts, take logs first (`sc.pp.log1p`). If they are estimated counts "

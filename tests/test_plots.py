@@ -1,0 +1,81 @@
+from itertools import combinations
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import scanpy as sc
+from matplotlib.colors import to_hex
+from matplotlib.text import Text
+from support import by_gene, fit, make_study
+
+import equichange as ec
+
+AWKWARD = r"$\frac{a$"
+
+
+@pytest.fixture(scope="module")
+def adata():
+    studies = {AWKWARD: make_study(), "_b": make_study(seed=1)}
+    for study in studies.values():
+        study.var_names = [AWKWARD, *study.var_names[1:]]
+    adata = fit(ec.pp.combine(studies), block="donor")
+    ec.tl.eci(adata, n_resamples=100)
+    return adata
+
+
+PLOTS = [
+    lambda adata, **options: ec.pl.volcano(adata, AWKWARD, genes=[AWKWARD], **options),
+    lambda adata, **options: ec.pl.eci(adata, genes=[AWKWARD], **options),
+    lambda adata, **options: ec.pl.eci_intervals(adata, [AWKWARD, "g5"], **options),
+    lambda adata, **options: ec.pl.gene(adata, AWKWARD, **options),
+]
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_plots_follow_scanpy_and_keep_text_literal(adata, plot, monkeypatch):
+    _, ax = plt.subplots()
+    assert plot(adata, ax=ax, show=False) is ax
+    ax.figure.canvas.draw()
+    shown = []
+    monkeypatch.setattr(plt, "show", lambda: shown.append(1))
+    sc.settings.autoshow = False
+    try:
+        assert isinstance(plot(adata[:, :20]), plt.Axes)
+    finally:
+        sc.settings.autoshow = True
+    assert plot(adata) is None
+    assert shown == [1]
+
+
+def test_eci_draws_the_calls_and_labels_apart(adata):
+    table, ax = ec.get.eci(adata), ec.pl.eci(adata, n_genes=12, show=False)
+    called = table[table["call"] == "equivalent"]
+    np.testing.assert_allclose(ax.collections[1].get_offsets(), called[["log_fc_a", "log_fc_b"]])
+    assert "_b" in ax.get_ylabel()
+    ax.figure.canvas.draw()
+    assert len(ax.texts) == 12
+    assert not any(one.overlaps(other) for one, other in combinations(map(Text.get_window_extent, ax.texts), 2))
+
+
+def test_intervals_are_those_of_the_table(adata):
+    ax = ec.pl.eci_intervals(adata, ["g5"], statistic="ratio", show=False)
+    expected = by_gene(ec.get.eci(adata)).loc["g5", ["ratio_low", "ratio_high"]]
+    np.testing.assert_allclose(ax.collections[0].get_segments()[0][:, 0], expected.astype(float))
+
+
+def test_gene_uses_the_users_colours(adata):
+    adata = adata.copy()
+    adata.uns["group_colors"] = ["#111111", "#222222"]
+    control, case, *_ = ec.pl.gene(adata, "g5", show=False).collections
+    assert [to_hex(side.get_facecolor()[0]) for side in (case, control)] == ["#111111", "#222222"]
+    np.testing.assert_allclose(case.get_offsets()[:, 1], adata.X[:5, 5])
+
+
+def test_panels_and_bad_arguments(adata):
+    assert len(ec.pl.volcano(adata, show=False)) == 2
+    with pytest.raises(ValueError, match=r"2 panels.*Choose one"):
+        ec.pl.volcano(adata, ax=plt.subplots()[1])
+    with pytest.raises(ValueError, match=r"no gene 'G5'\. Did you mean 'g5'"):
+        ec.pl.gene(adata, "G5")
+    with pytest.raises(ValueError, match="no groups"):
+        ec.pl.eci(adata, group="T")
