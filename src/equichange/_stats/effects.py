@@ -7,7 +7,6 @@ import numpy as np
 from .engine import Model
 from .linear import divide_or_zero
 from .parallel import tiles
-from .tails import satterthwaite
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,13 @@ def combination_error(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the standard error of `of_a`·a + `of_b`·b, and its degrees of freedom."""
     part_a, part_b = of_a * a.se, of_b * b.se
-    variance = part_a**2 + part_b**2 + 2 * correlation * part_a * part_b
-    return np.sqrt(variance), satterthwaite(part_a**2, a.df, part_b**2, b.df)
+    covariance = correlation * part_a * part_b
+    variance = part_a**2 + part_b**2 + 2 * covariance
+    # Satterthwaite's approximation. What links the effects links their variance estimates about as much.
+    noise_a, noise_b = (part_a**2 + covariance) / np.sqrt(a.df), (part_b**2 + covariance) / np.sqrt(b.df)
+    with np.errstate(divide="ignore"):
+        df = variance**2 / (noise_a**2 + noise_b**2 + 2 * np.abs(correlation) * noise_a * noise_b)
+    return np.sqrt(variance), df
 
 
 def influence(model: Model, genes: slice | np.ndarray) -> np.ndarray:

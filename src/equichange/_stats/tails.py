@@ -28,13 +28,6 @@ def critical_value(alpha: float, df: np.ndarray) -> np.ndarray:
     return np.exp(np.interp(1 / df, inverse_df, np.log(-special.stdtrit(1 / inverse_df, alpha / 2))))
 
 
-def satterthwaite(var_a: np.ndarray, df_a: np.ndarray, var_b: np.ndarray, df_b: np.ndarray) -> np.ndarray:
-    """Return the degrees of freedom of a sum of two variance estimates."""
-    share = var_a / (var_a + var_b)
-    with np.errstate(divide="ignore"):
-        return 1 / (share**2 / df_a + (1 - share) ** 2 / df_b)
-
-
 def df_level(df: np.ndarray) -> np.ndarray:
     """Return the table row of each `df`."""
     return np.rint(_DF_LEVELS / np.maximum(df, 1)).astype(np.intp)

@@ -18,6 +18,10 @@ class Comparison:
     group: str | None
     studies: list[Study]
 
+    def column(self, name: str) -> np.ndarray:
+        """Return one column of the DE tables as genes × studies."""
+        return np.column_stack([study.table[name] for study in self.studies])
+
     def tested(self, columns: Sequence[str]) -> np.ndarray:
         """Return genes × studies: whether the study has all these columns for the gene."""
         return np.column_stack([s.table[list(columns)].notna().all(axis=1) for s in self.studies])
@@ -42,6 +46,12 @@ def select_studies(adata: AnnData, names: Sequence[str] | str | None, de_key: st
     return [study for name in wanted for study in stored if study.name == name]
 
 
+def by_group(studies: Sequence[Study]) -> list[Comparison]:
+    """Sort studies into their groups. A study without groups takes part in every group."""
+    groups: list[str | None] = list(dict.fromkeys(s.group for s in studies if s.group is not None)) or [None]
+    return [Comparison(group, [study for study in studies if study.group in (group, None)]) for group in groups]
+
+
 def comparisons(
     adata: AnnData,
     names: Sequence[str] | None,
@@ -52,7 +62,7 @@ def comparisons(
     exactly_two: bool = False,
     min_studies: int | None = None,
 ) -> list[Comparison]:
-    """Return one comparison per group. A study without groups takes part in every group.
+    """Return one comparison per group.
 
     A group needs `min_studies` studies (by default all), and genes that so many of them tested.
     """
@@ -72,11 +82,9 @@ def comparisons(
             )
 
     needed = min_studies or len(chosen)
-    groups: list[str | None] = list(dict.fromkeys(s.group for s in studies if s.group is not None)) or [None]
     found, problems = [], []
-    for group in groups:
-        comparison = Comparison(group, [study for study in studies if study.group in (group, None)])
-        where = "" if group is None else f" in {group!r}"
+    for comparison in by_group(studies):
+        where = "" if comparison.group is None else f" in {comparison.group!r}"
         if len(comparison.studies) < needed:
             absent = set(chosen) - {study.name for study in comparison.studies}
             problems.append(f"there is no DE result of {listing(sorted(absent))}{where}")

@@ -35,6 +35,10 @@ class Record:
     layer: str | None = None
     voom_trend: np.ndarray | None = None
 
+    def identities(self) -> set[str | int]:
+        """Return the names and checksums by which the same samples show in another study."""
+        return {*self.samples["sample"], *self.samples["checksum"]} - {0}
+
 
 @dataclass(frozen=True)
 class Study:

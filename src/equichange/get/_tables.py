@@ -1,6 +1,6 @@
 """What the getters share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._store.results import read_result, remaining_genes
+from .._store.slots import kind_of
+from .._store.studies import DE_COLUMNS, Study
 
 
 def most_significant_first(table: pd.DataFrame, strength: str | None = None) -> pd.DataFrame:
@@ -23,6 +25,19 @@ def gene_result(adata: AnnData, key: str, kind: str, strength: str) -> pd.DataFr
     return most_significant_first(remaining_genes(adata, table, kind), strength)
 
 
+def has_result(adata: AnnData, key: str, kind: str) -> bool:
+    """Whether a result that a plot can do without is to be read. One under a key of the user's must exist."""
+    return key != kind or kind_of(adata, key) == kind
+
+
 def result_params(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
     """Return the arguments that made a result, with the names of its `studies`."""
     return read_result(adata, key, kind).params
+
+
+def study_table(adata: AnnData, study: Study, columns: Sequence[str] = DE_COLUMNS) -> pd.DataFrame:
+    """Return a study's table with the columns `study` and `gene` in front."""
+    table = study.table[list(columns)].reset_index(drop=True)
+    table.insert(0, "gene", adata.var_names)
+    table.insert(0, "study", study.name)
+    return table

@@ -42,7 +42,8 @@ def facets(table: pd.DataFrame, **wanted: object | None) -> dict[str, pd.DataFra
     columns = [column for column in wanted if column in table]
     if not columns or table.empty:
         return {"": table}
-    return {", ".join(labels): part for labels, part in table.groupby(columns, sort=False)}
+    parts = table.groupby(columns, sort=False, dropna=False)
+    return {", ".join(label for label in labels if pd.notna(label)): part for labels, part in parts}
 
 
 def panels(
@@ -66,6 +67,11 @@ def panels(
         if title:
             own.set_title(literal(title))
     return axes
+
+
+def rows_height(n_rows: int) -> float:
+    """Return the height in inches of a panel with a line of text per row."""
+    return 1.5 + 0.24 * n_rows
 
 
 def finish(axes: list[Axes], show: bool | None) -> Drawn:

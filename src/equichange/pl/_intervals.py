@@ -7,11 +7,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
+from scipy import special
 
 from .. import get
 from .._checks import check_choice
-from ..get._tables import result_params
-from ._canvas import CALL_COLORS, FAINT, Drawn, facets, finish, literal, panels
+from .._labels import as_label, as_list
+from ..get._de import gene_positions
+from ..get._studies import side_by_side
+from ..get._tables import has_result, result_params
+from ._canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels, rows_height
 from ._genes import chosen_genes, rows_of
 
 
@@ -72,11 +76,6 @@ def eci_intervals(
     return finish(axes, show)
 
 
-def rows_height(n_rows: int) -> float:
-    """Return the height in inches of a panel with a line of text per row."""
-    return 1.5 + 0.24 * n_rows
-
-
 def draw_intervals(table: pd.DataFrame, ax: Axes) -> Axes:
     """Draw a row per `label`, from the top: a point at `x` and a line from `low` to `high`, in `color`."""
     rows, colors = np.arange(len(table)), list(table["color"])
@@ -88,3 +87,71 @@ def draw_intervals(table: pd.DataFrame, ax: Axes) -> Axes:
     ax.tick_params(axis="y", labelsize="small")
     ax.set_ylim(len(table) - 0.4, -0.6)
     return ax
+
+
+def forest(
+    adata: AnnData,
+    gene: str,
+    *,
+    studies: Sequence[str] | None = None,
+    group: str | None = None,
+    key: str = "replicability",
+    de_key: str = "de",
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Drawn:
+    """Plot one gene's fold change with its 95% interval in every study.
+
+    The random-effects estimate is added if :func:`equichange.tl.replicability` has run on these studies.
+
+    Parameters
+    ----------
+    adata
+        With studies.
+    gene
+        One of `var_names`.
+    studies
+        The studies to show. Default: those of that result, or else all.
+    group
+        The group to show. Default: a panel for each.
+    key, de_key
+        Where that result and the studies are stored.
+    ax, show
+        The Axes to draw on, and whether to show the figure. Default: `sc.settings.autoshow`.
+
+    Returns
+    -------
+    The Axes, or a list for several panels, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject")
+    >>> ec.tl.replicability(adata)
+    >>> ax = ec.pl.forest(adata, "IFI44L", show=False)
+    """
+    gene_positions(adata.var_names, [gene])
+    pooled = {}
+    if has_result(adata, key, "replicability"):
+        compared = result_params(adata, key, "replicability")["studies"]
+        if studies is None or set(map(as_label, as_list(studies))) == set(compared):
+            table = get.replicability(adata, key=key)
+            pooled, studies = facets(table[table["gene"] == gene], group=None), compared if studies is None else studies
+    table = side_by_side(adata, studies, de_key)
+    table = table[table["gene"] == gene]
+    half = -special.stdtrit(table["df"].fillna(np.inf).clip(upper=1e9), 0.025) * table["se"]
+    table = table.assign(
+        label=table["study"], x=table["log_fc"], low=table["log_fc"] - half, high=table["log_fc"] + half
+    )
+    parts = facets(table.assign(color=INK), group=group)
+    axes = panels(parts, ax, (None, rows_height(2 * table["study"].nunique() + 2)))
+    for own, (title, part) in zip(axes, parts.items(), strict=True):
+        draw_intervals(part, own).set_xlabel(f"{literal(gene)}: log$_2$ fold change with 95% interval")
+        if title in pooled and np.isfinite((summary := pooled[title].iloc[0])["se"]):
+            row, centre, half = len(part), summary["log_fc"], -special.ndtri(0.025) * summary["se"]
+            own.fill(centre + half * np.array([-1, 0, 1, 0]), row + np.array([0, 0.25, 0, -0.25]), color=FAINT)
+            labels = [label.get_text() for label in own.get_yticklabels()]
+            own.set_yticks(range(row + 1), [*labels, f"Random effects\nI² = {summary['i2']:.0f}%"])
+            own.set_ylim(row + 0.6, -0.6)
+    return finish(axes, show)

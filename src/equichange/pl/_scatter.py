@@ -1,6 +1,7 @@
 """Plots with a point per gene."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -116,23 +117,81 @@ def eci(
     >>> ec.tl.eci(adata)
     >>> ax = ec.pl.eci(adata, show=False)
     """
-    table = get.eci(adata, key=key)
-    parts = facets(table.assign(x=table["log_fc_a"], y=table["log_fc_b"]), group=group)
-    labelled = [_labelled(adata, part, genes, n_genes) for part in parts.values()]
+    parts = facets(get.eci(adata, key=key), group=group)
+    return finish(_plot_fold_changes(adata, parts, result_params(adata, key, "eci"), genes, n_genes, ax), show)
+
+
+def tost(
+    adata: AnnData,
+    *,
+    group: str | None = None,
+    genes: Sequence[str] | None = None,
+    n_genes: int = 10,
+    key: str = "tost",
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Drawn:
+    """Plot one study's fold changes against the other's, with the margin and calls of :func:`equichange.tl.tost`.
+
+    Parameters
+    ----------
+    adata
+        With the result.
+    group
+        The group to show. Default: a panel for each.
+    genes, n_genes
+        The genes to label. Default: the `n_genes` most significant calls.
+    key
+        Where the result is stored.
+    ax, show
+        The Axes to draw on, and whether to show the figure. Default: `sc.settings.autoshow`.
+
+    Returns
+    -------
+    The Axes, or a list for several panels, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject")
+    >>> ec.tl.tost(adata, margin=1)
+    >>> ax = ec.pl.tost(adata, show=False)
+    """
+    parts = facets(get.tost(adata, key=key), group=group)
+    for title, part in parts.items():
+        different = part["call"] == "different"
+        parts[title] = pd.concat([part[~different], part[different].sort_values("pval_diff")])
+    return finish(_plot_fold_changes(adata, parts, result_params(adata, key, "tost"), genes, n_genes, ax), show)
+
+
+def _plot_fold_changes(
+    adata: AnnData,
+    parts: Mapping[str, pd.DataFrame],
+    params: Mapping[str, Any],
+    genes: Sequence[str] | None,
+    n_genes: int,
+    ax: Axes | None,
+) -> list[Axes]:
+    tables = [part.assign(x=part["log_fc_a"], y=part["log_fc_b"]) for part in parts.values()]
+    labelled = [_labelled(adata, table, genes, n_genes) for table in tables]
     axes = panels(parts, ax)
-    for own, part in zip(axes, parts.values(), strict=True):
-        draw_fold_changes(part, own, result_params(adata, key, "eci")["studies"])
+    for own, table in zip(axes, tables, strict=True):
+        draw_fold_changes(table, own, params["studies"], params.get("margin"))
     label_points(axes, labelled)
-    return finish(axes, show)
+    return axes
 
 
-def draw_fold_changes(table: pd.DataFrame, ax: Axes, studies: Sequence[str]) -> Axes:
+def draw_fold_changes(table: pd.DataFrame, ax: Axes, studies: Sequence[str], margin: float | None = None) -> Axes:
     """Draw `y` against `x` on equal scales, with the diagonals of equal and opposite change."""
     reach = 1.1 * np.nanmax(np.abs(table[["x", "y"]].to_numpy()), initial=0) or 1
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     ax.set_xlabel(f"{literal(studies[0])}: log$_2$ fold change")
     ax.set_ylabel(f"{literal(studies[1])}: log$_2$ fold change")
-    for slope in (1, -1):
+    for slope, call in ((1, "equivalent"), (-1, "inverse")):
+        if margin is not None:
+            x = np.array([-reach, reach])
+            ax.fill_between(x, slope * x - margin, slope * x + margin, color=CALL_COLORS[call], alpha=0.08, lw=0)
         ax.axline((0, 0), slope=slope, color=FAINT, linewidth=0.6, linestyle="--", zorder=0)
     ax.axhline(0, color=FAINT, linewidth=0.6, zorder=0)
     ax.axvline(0, color=FAINT, linewidth=0.6, zorder=0)

@@ -2,5 +2,7 @@
 
 from ._de import de
 from ._eci import eci
+from ._replicability import replicability
+from ._tost import tost
 
-__all__ = ["de", "eci"]
+__all__ = ["de", "eci", "replicability", "tost"]

@@ -17,7 +17,7 @@ from .._store.results import write_result
 from .._store.slots import check_key
 from ._dependence import are_independent
 from ._models import gene_table
-from ._pair import EFFECT_COLUMNS, Pair, signed_calls
+from ._pair import EFFECT_COLUMNS, Pair
 
 
 def eci(
@@ -123,9 +123,9 @@ def eci(
         ratio_low, ratio_high = stats.ratio_interval(a, b, pair.correlation, alpha)
         columns = {"log_fc_a": a.log_fc, "log_fc_b": b.log_fc, "eci": index, "ci_low": low, "ci_high": high}
         columns |= {"ratio": ratio, "ratio_low": ratio_low, "ratio_high": ratio_high, "pval": pval, "padj": padj}
-        table = gene_table(adata, pair.genes, columns)
-        called = table.index.isin(pair.genes[eligible & (padj < alpha) & (ratio != 0)])
-        return table.assign(call=signed_calls(called, table["ratio"]))
+        called = eligible & (padj < alpha)
+        calls = {"equivalent": called & (ratio > 0), "inverse": called & (ratio < 0)}
+        return gene_table(adata, pair.genes, columns, calls)
 
     compared = comparisons(adata, studies, de_key, method="tl.eci", columns=EFFECT_COLUMNS, exactly_two=True)
     outcomes = [(comparison, {"table": compare(comparison)}) for comparison in compared]

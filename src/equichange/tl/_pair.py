@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from .._stats.effects import shared_individual_correlation, shared_sample_correlation
@@ -13,17 +12,17 @@ from ._dependence import Sharing, find_sharing
 from ._models import load_model, study_effects, tested_genes
 
 EFFECT_COLUMNS = ("log_fc", "se", "pval")
-_CALLS = ["equivalent", "inverse", "none"]
 
 
 class Pair:
     """The estimates of two studies. Their samples are read when first needed.
 
     `models`, `rows` and `sharing` cover the studies in `fitted`, which are those that have samples.
+    Pairs of one group can share the dictionary `loaded`, so that each study is read once.
     """
 
-    def __init__(self, adata: AnnData, comparison: Comparison) -> None:
-        self._adata = adata
+    def __init__(self, adata: AnnData, comparison: Comparison, loaded: dict[str, Model] | None = None) -> None:
+        self._adata, self._loaded = adata, {} if loaded is None else loaded
         self.genes = np.flatnonzero(comparison.tested(EFFECT_COLUMNS).all(axis=1))
         self.a, self.b = (study_effects(study, self.genes) for study in comparison.studies)
         # In the order of the names, so that swapping the studies draws the same resamples.
@@ -34,7 +33,10 @@ class Pair:
 
     @cached_property
     def models(self) -> list[Model]:
-        return [load_model(self._adata, study) for study in self.fitted]
+        for study in self.fitted:
+            if study.name not in self._loaded:
+                self._loaded[study.name] = load_model(self._adata, study)
+        return [self._loaded[study.name] for study in self.fitted]
 
     @cached_property
     def sharing(self) -> Sharing:
@@ -57,8 +59,3 @@ class Pair:
 
     def _per_study(self, labels: np.ndarray) -> list[np.ndarray]:
         return [labels[self.sharing.study == own] for own in range(len(self.fitted))]
-
-
-def signed_calls(called: np.ndarray, sign: pd.Series) -> pd.Categorical:
-    """Name each called gene after its sign."""
-    return pd.Categorical.from_codes(np.where(called, sign < 0, 2).astype(int), _CALLS)
