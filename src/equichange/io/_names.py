@@ -1,0 +1,76 @@
+"""What each tool calls its columns."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+# Names as `simplify` spells them, by meaning.
+NUMBERS = {
+    "log_fc": ("logfc", "log2fc", "log2foldchange", "logfoldchanges", "logfoldchange", "avglog2fc", "lfc"),
+    "ln_fc": ("avglogfc",),
+    "fold_change": (),  # only through `columns=`: the name does not tell whether the values are logs
+    "se": ("se", "lfcse", "stderr", "stderror", "standarderror"),
+    "stat": ("stat", "t", "tvalue", "tstat", "z", "scores", "statistic", "lr", "f", "fstatistic"),
+    "df": ("df", "dftotal"),
+    "pval": ("pval", "pvalue", "pvals", "pvalues", "p"),
+    "padj": ("padj", "adjpval", "adjpvalue", "pvaladj", "pvalsadj", "padjloc", "fdr", "qvalue", "qval"),
+    "mean_expr": ("meanexpr", "basemean", "aveexpr", "logcpm"),
+}
+EFFECTS = ("log_fc", "ln_fc", "fold_change")
+SQUARED_STATISTICS = ("lr", "f", "fstatistic")
+COMPARISONS = ("study", "contrast", "comparison", "group", "cluster", "clusterid", "celltype")
+# Where a tool itself writes the gene. Seurat's row names, for one, carry suffixes that its `gene` lacks.
+GENES = ("gene", "names", "variable")
+
+NUMBER_NAMES = frozenset(name for names in NUMBERS.values() for name in names)
+_OTHER_NAMES = frozenset({*COMPARISONS, *GENES, "sd", "sederived"})
+_ROW_NAMES = re.compile(r"|unnamed\d+|x|x?1|v1|column1|index|level0|row|rownames?|rn")
+_IDENTIFIER = re.compile(
+    r"(gene|feature|probe|probeset|transcript|target|protein)(s|ids?|names?)?|ids?|name"
+    r"|.*(symbol|ensembl|entrez|genename|geneid).*"
+)
+
+
+def simplify(name: object) -> str:
+    """Drop letter case and punctuation, which R, Excel and people all change."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def is_row_names(key: str) -> bool:
+    return _ROW_NAMES.fullmatch(key) is not None
+
+
+def is_identifier(key: str) -> bool:
+    return _IDENTIFIER.fullmatch(key) is not None
+
+
+def rank(identifier: str) -> int:
+    """Order identifiers by how well they name one row, so that the order of columns does not matter."""
+    kinds = ("id", "geneid", "ensembl.*", ".*ids?", ".*symbol.*", ".*name.*", ".*")
+    return next(i for i, kind in enumerate(kinds) if re.fullmatch(kind, identifier))
+
+
+def is_known(key: str) -> bool:
+    return key in NUMBER_NAMES or key in _OTHER_NAMES or is_identifier(key)
+
+
+def recognise_tool(keys: Collection[str]) -> str:
+    """Name the tool that writes these columns. PyDESeq2 writes exactly DESeq2's."""
+    signatures = (
+        ("equichange", {"logfc", "se", "stat", "df", "pval"}),
+        ("Seurat", {"avglog2fc"}),
+        ("Seurat", {"avglogfc"}),
+        ("Seurat", {"pval", "pct1", "pct2"}),
+        ("scanpy", {"pvals", "logfoldchanges"}),
+        ("scanpy", {"pvals", "pvalsadj"}),
+        ("scanpy", {"names", "scores"}),
+        ("pertpy", {"variable", "pvalue"}),
+        ("pertpy", {"logfc", "pvalue", "adjpvalue", "contrast"}),
+        ("DESeq2", {"log2foldchange", "basemean"}),
+        ("DESeq2", {"log2foldchange", "lfcse"}),
+        ("edgeR", {"logcpm"}),
+        ("limma", {"aveexpr"}),
+        ("GEO2R", {"id", "adjpval", "pvalue"}),
+        ("limma", {"logfc", "t", "adjpval"}),
+    )
+    return next((tool for tool, names in signatures if names.issubset(keys)), "unknown")
