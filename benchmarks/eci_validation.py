@@ -4,7 +4,15 @@ import sys
 
 import numpy as np
 from common import markdown
-from simulations import VARIANTS, call_signs, false_share_and_power, in_gene_order, mixed_effects, rate_and_power, simulate
+from simulations import (
+    VARIANTS,
+    call_signs,
+    false_share_and_power,
+    in_gene_order,
+    mixed_effects,
+    rate_and_power,
+    simulate,
+)
 
 import equichange as ec
 
@@ -34,7 +42,9 @@ def default_test():
                 table = eci(adata)
                 outcomes.append(false_share_and_power(call_signs(table), np.sign(a * b)))
                 tested = table["eci"].notna()
-                excluded.append(((table["ci_low"] > 0) | (table["ci_high"] < 0))[tested & ((a != 0) != (b != 0))].mean())
+                excluded.append(
+                    ((table["ci_low"] > 0) | (table["ci_high"] < 0))[tested & ((a != 0) != (b != 0))].mean()
+                )
                 ratio = a * b / np.maximum(np.maximum(a**2, b**2), 1e-9)
                 inside = (table["ratio_low"] <= ratio) & (ratio <= table["ratio_high"])
                 covered.append(inside[tested & ((a != 0) | (b != 0))].mean())

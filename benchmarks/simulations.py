@@ -7,7 +7,16 @@ import pandas as pd
 import equichange as ec
 
 N_GENES = 2000
-VARIANTS = ["plain", "unbalanced", "co-expressed", "heavy-tailed", "paired", "shared control", "counts", "counts, 90% up"]
+VARIANTS = [
+    "plain",
+    "unbalanced",
+    "co-expressed",
+    "heavy-tailed",
+    "paired",
+    "shared control",
+    "counts",
+    "counts, 90% up",
+]
 
 
 def mixed_effects(rng, n_genes=N_GENES, upward=0.5):
@@ -27,7 +36,11 @@ def simulate(effects, n, rng, variant="plain"):
     n_cases = 3 * n if "unbalanced" in variant else n
 
     def samples(size, effect, label, study):
-        noise = rng.standard_t(3, (size, n_genes)) / np.sqrt(3) if variant == "heavy-tailed" else rng.normal(size=(size, n_genes))
+        noise = (
+            rng.standard_t(3, (size, n_genes)) / np.sqrt(3)
+            if variant == "heavy-tailed"
+            else rng.normal(size=(size, n_genes))
+        )
         if variant == "co-expressed":  # 40 modules, with a correlation of 0.5 within each
             noise = (noise + rng.normal(size=(size, 40))[:, np.arange(n_genes) % 40]) / np.sqrt(2)
         values = level + effect + noise * sd

@@ -85,3 +85,14 @@ def refused(adata, message, error=ValueError):
     assert all(adata.uns[key] is entry for key, entry in uns.items())
     assert list(adata.varm) == list(varm)
     pd.testing.assert_frame_equal(adata.obs, obs)
+
+
+def make_table(log_fc, se=0.3, *, rng=None, **columns):
+    """A DE table with normal statistics. With `rng`, `log_fc` is the truth and noise is added."""
+    log_fc = np.asarray(log_fc, float)
+    log_fc = log_fc if rng is None else log_fc + rng.normal(size=len(log_fc)) * se
+    return pd.DataFrame({"gene": [f"g{i}" for i in range(len(log_fc))], "log_fc": log_fc, "se": se} | columns)
+
+
+def in_gene_order(table):
+    return table.iloc[np.argsort(table["gene"].str[1:].astype(int).to_numpy())].reset_index(drop=True)

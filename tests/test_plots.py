@@ -1,12 +1,13 @@
 from itertools import combinations
 
+import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scanpy as sc
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
-from support import by_gene, fit, make_study
+from support import by_gene, fit, fitted_studies, make_study
 
 import equichange as ec
 
@@ -20,6 +21,8 @@ def adata():
         study.var_names = [AWKWARD, *study.var_names[1:]]
     adata = fit(ec.pp.combine(studies), block="donor")
     ec.tl.eci(adata, n_resamples=100)
+    ec.tl.tost(adata, margin=2)
+    ec.tl.replicability(adata)
     return adata
 
 
@@ -28,6 +31,11 @@ PLOTS = [
     lambda adata, **options: ec.pl.eci(adata, genes=[AWKWARD], **options),
     lambda adata, **options: ec.pl.eci_intervals(adata, [AWKWARD, "g5"], **options),
     lambda adata, **options: ec.pl.gene(adata, AWKWARD, **options),
+    lambda adata, **options: ec.pl.tost(adata, genes=[AWKWARD], **options),
+    lambda adata, **options: ec.pl.forest(adata, AWKWARD, **options),
+    lambda adata, **options: ec.pl.heatmap(adata, [AWKWARD, "g5"], **options),
+    lambda adata, **options: ec.pl.dotplot(adata, [AWKWARD, "g5"], **options),
+    lambda adata, **options: ec.pl.similarity(adata, **options),
 ]
 
 
@@ -79,3 +87,29 @@ def test_panels_and_bad_arguments(adata):
         ec.pl.gene(adata, "G5")
     with pytest.raises(ValueError, match="no groups"):
         ec.pl.eci(adata, group="T")
+
+
+def test_heatmap_and_forest_show_the_estimates(adata):
+    de, top = by_gene(ec.get.de(adata)), ec.get.replicability(adata)["gene"][:5]
+    expected = np.column_stack([de.loc[study].loc[top, "log_fc"] for study in (AWKWARD, "_b")])
+    np.testing.assert_allclose(ec.pl.heatmap(adata, n_genes=5, show=False).images[0].get_array(), expected)
+    ax = ec.pl.forest(adata, top[0], show=False)
+    np.testing.assert_allclose(ax.collections[1].get_offsets()[:, 0], expected[0])
+    assert ax.get_yticklabels()[-1].get_text().startswith("Random effects")
+
+
+def test_groups_get_a_panel_each_and_a_column_of_the_dotplot():
+    parts = {name: fitted_studies(seed=seed) for seed, name in enumerate(["T", "B"])}
+    adata = fit(ad.concat(parts, label="cell_type", index_unique="-"), study="study", groupby="cell_type")
+    ec.tl.eci(adata, n_resamples=10)
+    ec.tl.tost(adata, margin=1)
+    ec.tl.replicability(adata)
+    for plot in (ec.pl.eci, ec.pl.tost, ec.pl.eci_intervals, ec.pl.heatmap, ec.pl.similarity):
+        assert [ax.get_title() for ax in plot(adata, show=False)] == ["T", "B"]
+    for plot in (ec.pl.gene, ec.pl.forest):
+        assert plot(adata, "g1", group="B", show=False).get_title() == "B"
+    ax = ec.pl.dotplot(adata, ["g1", "g150"], show=False)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["T", "B"]
+    dots = ax.collections[0]
+    changed = dots.get_offsets()[:, 1] == 0
+    assert dots.get_sizes()[changed].min() > dots.get_sizes()[~changed].max()

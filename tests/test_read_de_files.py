@@ -123,8 +123,7 @@ def test_size_limit_counts_unpacked_bytes(read, monkeypatch):
 
 def test_workbooks(read, workbook):
     rows = [
-        [float(cell) if cell[-1:].isdigit() and cell[0] < "A" else cell for cell in line.split(",")]
-        for line in LINES
+        [float(cell) if cell[-1:].isdigit() and cell[0] < "A" else cell for cell in line.split(",")] for line in LINES
     ]
     legend = [["pvalue", "the raw p-value"], ["padj", "adjusted"]]
     assert_frame_equal(read_de(workbook(legend=legend, nk=[["Table S1"], [], *rows])), read(CLEAN))
@@ -140,7 +139,4 @@ def test_dates_are_reported_and_not_guessed(workbook, caplog):
     genes = ["2-Mar", datetime.date(2020, 9, 2), 44806, "SEPT2", "sep-1", "Oct4", "MARCH1"]
     table = read_de(workbook(de=[["gene", "pval"], *([gene, 0.5] for gene in genes)]))
     assert table["gene"].tolist() == ["2-Mar", "2020-09-02", "44806", *genes[3:]]
-    assert (
-        "3 gene names look like a spreadsheet's dates or numbers: '2-Mar', '2020-09-02', '44806'"
-        in caplog.text
-    )
+    assert "3 gene names look like a spreadsheet's dates or numbers: '2-Mar', '2020-09-02', '44806'" in caplog.text

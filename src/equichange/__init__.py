@@ -6,9 +6,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import datasets, get, pl, pp, tl
+    from . import datasets, get, io, pl, pp, tl
 
-__all__ = ["datasets", "get", "pl", "pp", "tl"]
+__all__ = ["datasets", "get", "io", "pl", "pp", "tl"]
 __version__ = version("equichange")
 
 

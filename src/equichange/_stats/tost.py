@@ -20,16 +20,28 @@ class Tost:
     pval_diff: np.ndarray
 
 
-def tost(a: Effects, b: Effects, correlation: np.ndarray | float, margin: float) -> Tost:
+def calibrated(a: Effects, b: Effects, correlation: np.ndarray | float, margin: float) -> Tost:
     """Test that |a − b| and |a + b| are below the margin, and that a − b is not 0."""
+    se, sum_se = (combination_error(a, b, correlation, 1, sign)[0] for sign in (-1, 1))
+    # Given moderated variances, each error is t-distributed, and their sum has heavier tails than Satterthwaite's
+    # df allow. Averaging 1/df by variance matches those tails.
+    with np.errstate(divide="ignore"):
+        df = (a.se**2 + b.se**2) / (a.se**2 / a.df + b.se**2 / b.df)
+    return _tests(a, b, se, sum_se, df, margin)
+
+
+def published(a: Effects, b: Effects, sizes: list[int], margin: float) -> Tost:
+    """Treat each standard error as the standard deviation of a study's samples, as Neums et al. (2022) do."""
+    a, b = (
+        replace(study, se=study.se / np.sqrt(size), df=np.full(len(study.se), size - 1.0))
+        for study, size in zip((a, b), sizes, strict=True)
+    )
+    se, df = combination_error(a, b, 0.0, 1, -1)
+    return _tests(a, b, se, se, df, margin)
+
+
+def _tests(a: Effects, b: Effects, se: np.ndarray, sum_se: np.ndarray, df: np.ndarray, margin: float) -> Tost:
     diff = a.log_fc - b.log_fc
-    se, df = combination_error(a, b, correlation, 1, -1)
-    sum_se, sum_df = combination_error(a, b, correlation, 1, 1)
     pval_equivalent = upper_tail((margin - np.abs(diff)) / se, df)
-    pval_inverse = upper_tail((margin - np.abs(a.log_fc + b.log_fc)) / sum_se, sum_df)
+    pval_inverse = upper_tail((margin - np.abs(a.log_fc + b.log_fc)) / sum_se, df)
     return Tost(diff, se, df, pval_equivalent, pval_inverse, two_sided(diff / se, df))
-
-
-def as_published(study: Effects, n_samples: int) -> Effects:
-    """Treat a standard error as the standard deviation of `n_samples` values, as Neums et al. (2022) do."""
-    return replace(study, se=study.se / np.sqrt(n_samples), df=np.full(len(study.se), n_samples - 1.0))

@@ -18,9 +18,7 @@ def choose_columns(source: Source, columns: Mapping[str, str | None], tool: str)
     asked = _oriented(source, columns)
     chosen = {meaning: locate(source, name) for meaning, name in asked.items() if name is not None}
     if "pval" in chosen and source.keys[chosen["pval"]] in NUMBERS["padj"]:
-        raise ValueError(
-            f"{asked['pval']!r} holds adjusted p-values, and the tests need raw ones. Export those."
-        )
+        raise ValueError(f"{asked['pval']!r} holds adjusted p-values, and the tests need raw ones. Export those.")
     for meaning, aliases in NUMBERS.items():
         if meaning in asked or (meaning in EFFECTS and not asked.keys().isdisjoint(EFFECTS)):
             continue
@@ -77,9 +75,7 @@ def find_genes(source: Source, taken: set[int]) -> int:
     """Prefer the tool's own gene column, then row names, then IDs, then symbols."""
     free = [i for i in source.cells.columns if i not in taken and source.keys[i] not in COMPARISONS]
     own = [i for key in GENES for i in free if source.keys[i] == key]
-    identifiers = sorted(
-        (i for i in free if is_identifier(source.keys[i])), key=lambda i: rank(source.keys[i])
-    )
+    identifiers = sorted((i for i in free if is_identifier(source.keys[i])), key=lambda i: rank(source.keys[i]))
     row_names = [i for i in free if is_row_names(source.keys[i])]
     integers = []
     for column in dict.fromkeys([*own, *row_names, *identifiers, *(i for i in free if i < 3)]):
@@ -95,9 +91,7 @@ def find_genes(source: Source, taken: set[int]) -> int:
         elif column not in own + identifiers + row_names and not _looks_like_names(labels):
             continue
         if not own and (others := [source.names[i] for i in identifiers if i != column]):
-            logger.info(
-                "Genes are taken from %r. `gene=` can pick %s.", source.names[column], listing(others)
-            )
+            logger.info("Genes are taken from %r. `gene=` can pick %s.", source.names[column], listing(others))
         return column
     if integers:
         return integers[0]
@@ -112,9 +106,7 @@ def _looks_like_names(labels: list[str]) -> bool:
     return numbers.isna().mean() > 0.5 and len(set(labels)) > min(3, len(labels) - 1)
 
 
-def select_comparison(
-    source: Source, genes: np.ndarray, group: object, *, column: int | None, tool: str
-) -> np.ndarray:
+def select_comparison(source: Source, genes: np.ndarray, group: object, *, column: int | None, tool: str) -> np.ndarray:
     """Return a mask of the rows of one comparison."""
     found = [i for key in COMPARISONS for i in _having(source, key)]
     if column is not None:
@@ -122,9 +114,7 @@ def select_comparison(
     labels = pd.DataFrame({i: to_labels(source.cells[i]) for i in found}, index=range(len(genes)))
     if group is None and column is None and tool in ("DESeq2", "edgeR", "limma", "GEO2R"):
         # These tools write no such column. If it does not repeat the genes, it annotates them: up, down.
-        notes = [
-            i for i in found if source.keys[i] in ("group", "cluster") and not _repeats(genes, labels[i])
-        ]
+        notes = [i for i in found if source.keys[i] in ("group", "cluster") and not _repeats(genes, labels[i])]
         labels = labels.drop(columns=notes)
     if labels.columns.empty:
         if group is not None:

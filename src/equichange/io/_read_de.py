@@ -193,9 +193,7 @@ def _read_numbers(source: Source, chosen: Mapping[str, int]) -> Statistics:
         values["log_fc"], values["se"] = values["ln_fc"] / np.log(2), values["se"] / np.log(2)
     elif "log_fc" not in chosen and "fold_change" in chosen:
         if "se" in chosen:
-            raise ValueError(
-                "The scale of `se` beside a plain ratio is unknown. Add `'se': None` to `columns`."
-            )
+            raise ValueError("The scale of `se` beside a plain ratio is unknown. Add `'se': None` to `columns`.")
         # Some tools write a halving as -2.
         values["log_fc"] = np.sign(ratio) * np.log2(np.abs(np.where(ratio == 0, np.nan, ratio)))
     if n_infinite := np.isinf(values["log_fc"]).sum():
@@ -217,9 +215,7 @@ def _named_rows(table: pd.DataFrame, column: str) -> pd.DataFrame:
 
 
 def _no_pvalues(source: Source, chosen: Mapping[str, int]) -> str:
-    adjusted = (
-        f" {source.names[chosen['padj']]!r} is adjusted and cannot stand in." if "padj" in chosen else ""
-    )
+    adjusted = f" {source.names[chosen['padj']]!r} is adjusted and cannot stand in." if "padj" in chosen else ""
     return (
         f"Raw p-values are missing: the columns are {listing(source.names, 30)}.{adjusted} Export the table "
         "with its raw p-values, or name their column with `columns={'pval': ...}`."

@@ -37,7 +37,7 @@ def heatmap(
     ax: Axes | None = None,
     show: bool | None = None,
 ) -> Drawn:
-    """Plot the fold changes of the top genes in every study. Grey marks a gene that a study did not test.
+    """Plot the fold changes of the top genes in every study. A cross marks a gene that a study did not test.
 
     Parameters
     ----------
@@ -86,6 +86,8 @@ def heatmap(
     reach = max(np.nanmax(log_fc.abs().to_numpy(), initial=0) for log_fc, _ in shown.values()) or 1
     for own, (log_fc, padj) in zip(axes, shown.values(), strict=True):
         draw_matrix(log_fc, own, plt.get_cmap("PRGn"), reach, f"log$_2$ fold change (• padj < {alpha:g})")
+        row, column = np.nonzero(log_fc.isna().to_numpy())
+        own.scatter(column, row, s=12, marker="x", color=FAINT, linewidths=0.6)
         row, column = np.nonzero(padj.to_numpy() < alpha)
         own.scatter(column, row, s=12, color=INK, edgecolors="white", linewidths=0.5)
     return finish(axes, show)
@@ -209,7 +211,7 @@ def dotplot(
     names = [f"{'≤ ' * bool(power == top)}{10**-power:g}" for power in exponents]
     own.legend(keys, names, title="padj", loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, fontsize="small")
     scale = ScalarMappable(Normalize(-1, 1), _AGREEMENT)
-    own.figure.colorbar(scale, own.inset_axes((1.08, 0, 0.2 / (len(groups) + 1), 0.35)), label="ECI", ticks=[-1, 0, 1])
+    own.figure.colorbar(scale, own.inset_axes((1.08, 0, 0.3 / (len(groups) + 1), 0.35)), label="ECI", ticks=[-1, 0, 1])
     return finish(axes, show)
 
 

@@ -12,17 +12,20 @@ from .._checks import check_choice
 from .._labels import as_label
 from .._messages import listing, logger
 from .._store.inputs import is_combined, mark_combined, own_log_base
+from .._store.studies import write_studies
 from ._duplicates import GeneMap, map_genes
 from ._gene_names import check_overlap, matchable_names
 from ._stacking import merge_var, stack_matrices, stack_obs
+from ._tables import map_table_genes, read_table, table_study
 
 
 def combine(
-    studies: Mapping[str, AnnData],
+    studies: Mapping[str, AnnData | pd.DataFrame],
     *,
     join: Literal["outer", "inner"] = "outer",
     gene_symbols: str | None = None,
     duplicates: Literal["sum", "max_mean", "drop"] | None = None,
+    complete: bool | None = None,
 ) -> AnnData:
     """Put studies into one AnnData, matching their genes by name.
 
@@ -31,18 +34,22 @@ def combine(
     Parameters
     ----------
     studies
-        Each study's name and its AnnData.
+        Each study's name, and its AnnData or its table of differential expression: a DataFrame from
+        :func:`equichange.io.read_de`, or any that it can read. Tables are studies at once, without `tl.de`.
     join
         `"outer"` keeps every gene, so each study is fitted on all of its own. `"inner"` keeps those in all studies.
     gene_symbols
-        The column of `var` to match on. An input without that column is matched on its `var_names`.
+        The column of `var`, or of a table, to match on. An input without it is matched on its usual gene names.
     duplicates
         What to do with features of the same name: `"sum"` them (counts), keep the one with the highest mean
         (`"max_mean"`, for log values), or `"drop"` them all. By default they are an error.
+    complete
+        A table that looks filtered by p-value or fold change is refused. `True` declares all tables whole.
 
     Returns
     -------
-    A new AnnData with unique sample names, the layers that all inputs have, and:
+    A new AnnData with unique sample names, the layers that all inputs have, and the following. Tables alone give
+    one without samples.
 
     `.obs["study"]`, `.obs["combine_input"]`
         Each sample's input. The first is yours to change. An input's own `study` column becomes `study_original`.
@@ -50,6 +57,8 @@ def combine(
         Genes × inputs: whether the input has the gene. Dense data also holds NaN there.
     `.uns["combine"]`
         `inputs`, with each one's name and log base, and `params`.
+    `.uns["de"]`, `.varm["de_<i>"]`
+        The tables, stored as :func:`equichange.tl.de` stores its studies.
 
     Examples
     --------
@@ -62,30 +71,52 @@ def combine(
     check_choice("join", join, ("outer", "inner"))
     check_choice("duplicates", duplicates, (None, "sum", "max_mean", "drop"))
     inputs = _checked_inputs(studies)
-    if gene_symbols is not None and not any(gene_symbols in data.var for data in inputs.values()):
-        columns = listing(dict.fromkeys(column for data in inputs.values() for column in data.var))
+    annotations = {name: data.var if isinstance(data, AnnData) else data for name, data in inputs.items()}
+    if gene_symbols is not None and not any(gene_symbols in own for own in annotations.values()):
+        columns = listing(dict.fromkeys(column for own in annotations.values() for column in own))
         raise ValueError(f"`gene_symbols`: no input has a column {gene_symbols!r}. Their columns are: {columns}.")
+    samples = {name: data for name, data in inputs.items() if isinstance(data, AnnData)}
+    tables = {
+        name: read_table(name, data, gene_symbols, complete=bool(complete))
+        for name, data in inputs.items()
+        if name not in samples
+    }
 
-    given = {name: data.var.get(gene_symbols, data.var_names.to_series()) for name, data in inputs.items()}
+    given = {
+        name: tables[name]["gene"] if name in tables else own.get(gene_symbols, own.index.to_series())
+        for name, own in annotations.items()
+    }
     maps = {
-        name: map_genes(name, names, duplicates, _means(inputs[name]) if duplicates == "max_mean" else None)
+        name: map_table_genes(name, tables[name], names, duplicates)
+        if name in tables
+        else map_genes(name, names, duplicates, _means(samples[name]) if duplicates == "max_mean" else None)
         for name, names in matchable_names(given, merge_par_y=duplicates == "sum").items()
     }
     genes, measured = _joined_genes({name: own.genes for name, own in maps.items()}, join)
-    adata = _stack(inputs, maps, genes)
-    mark_combined(adata, list(inputs), [own_log_base(data) for data in inputs.values()], measured)
+    adata = (
+        _stack(samples, maps, genes) if samples else AnnData(np.zeros((0, len(genes))), var=pd.DataFrame(index=genes))
+    )
+    mark_combined(
+        adata, list(inputs), [own_log_base(samples[name]) if name in samples else 2.0 for name in inputs], measured
+    )
+    if tables:
+        write_studies(adata, "de", [table_study(name, table, maps[name], genes) for name, table in tables.items()])
     return adata
 
 
-def _checked_inputs(studies: Mapping[str, Any]) -> dict[str, AnnData]:
+def _checked_inputs(studies: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(studies, Mapping) or not studies:
         raise TypeError('`pp.combine` takes a dictionary of studies, such as `{"first": adata_1, "second": adata_2}`.')
     inputs = {as_label(name): data for name, data in studies.items()}
     if len(inputs) < len(studies):
         raise ValueError(f"Two studies have the same name among {listing(studies)}. Rename one.")
     for name, data in inputs.items():
+        if isinstance(data, pd.DataFrame):
+            continue
         if not isinstance(data, AnnData):
-            raise TypeError(f"Study {name!r} is a {type(data).__name__}. Pass an AnnData.")
+            raise TypeError(
+                f"Study {name!r} is a {type(data).__name__}. Pass an AnnData, or a table from `io.read_de`."
+            )
         if is_combined(data):
             raise ValueError(f"{name!r} is itself combined. Pass all the original inputs to one `pp.combine` call.")
         if not data.n_obs or not data.n_vars:

@@ -89,10 +89,9 @@ def tost(
         a, b = pair.a, pair.b
         sign = np.sign(a.log_fc) * np.sign(b.log_fc)
         if method == "published":
-            size_a, size_b = _sample_sizes(comparison)
-            tests = stats.tost(stats.as_published(a, size_a), stats.as_published(b, size_b), 0.0, margin)
+            tests = stats.published(a, b, _sample_sizes(comparison), margin)
         else:
-            tests = stats.tost(a, b, pair.correlation, margin)
+            tests = stats.calibrated(a, b, pair.correlation, margin)
         pval = np.where(sign < 0, tests.pval_inverse, tests.pval_equivalent)
         if method == "published":
             padj = benjamini_hochberg(pval)

@@ -1,0 +1,76 @@
+"""Turn other tools' result tables into studies."""
+
+import numpy as np
+import pandas as pd
+
+from .._messages import logger
+from .._stats.fdr import benjamini_hochberg
+from .._store.studies import DE_COLUMNS, Study
+from ..io import read_de
+from ._duplicates import GeneMap, map_genes
+
+# A whole table may look filtered by chance, but no more often than this.
+_CHANCE = 1e-6
+_ENOUGH_FOLD_CHANGES = 50
+
+
+def read_table(name: str, frame: pd.DataFrame, gene_symbols: str | None, *, complete: bool) -> pd.DataFrame:
+    """Bring a table to the columns of `io.read_de`, and refuse one that was filtered."""
+    try:
+        table = read_de(frame, gene=gene_symbols if gene_symbols in frame else None)
+    except ValueError as error:
+        raise ValueError(f"Study {name!r}: {error} `io.read_de` takes these options.") from None
+    if not complete and (sign := _sign_of_filtering(table)):
+        raise ValueError(
+            f"The table of {name!r} looks filtered: {sign}. Genes that were chosen for their result make every "
+            "comparison wrong. Export all tested genes (limma `topTable(n=Inf)`, edgeR `topTags(n=Inf)`, DESeq2 "
+            "`results()` unfiltered, Seurat `logfc.threshold=0, only.pos=FALSE`). If the table is whole, pass "
+            "`complete=True`."
+        )
+    if table.attrs["cells_as_replicates"]:
+        logger.warning("The p-values of %r treat cells as replicates, so its calls hold for these cells only.", name)
+    return table
+
+
+def map_table_genes(name: str, table: pd.DataFrame, names: pd.Series, rule: str | None) -> GeneMap:
+    """Apply the rule for duplicates, as far as a table allows it."""
+    if names.dropna().duplicated().any():
+        if rule == "sum":
+            raise ValueError(
+                f'The table of {name!r} has duplicate genes, and results cannot be summed. Use `duplicates="max_mean"` '
+                'or `"drop"`.'
+            )
+        if rule == "max_mean" and table["mean_expr"].isna().all():
+            raise ValueError(
+                f"The table of {name!r} has duplicate genes, but no mean expression to choose by. Export it with that "
+                'column, or use `duplicates="drop"`.'
+            )
+    # Rows are often sorted by p-value, so their order must not break ties.
+    tie_break = pd.util.hash_array(table["mean_expr"].to_numpy() + table["log_fc"].fillna(0).abs().to_numpy())
+    ranks = np.argsort(np.lexsort([tie_break, table["mean_expr"].fillna(-np.inf)]))
+    return map_genes(name, names, rule, ranks if rule == "max_mean" else None)
+
+
+def table_study(name: str, table: pd.DataFrame, gene_map: GeneMap, genes: pd.Index) -> Study:
+    """Align a table with the genes of the combined object."""
+    kept = table[DE_COLUMNS].iloc[gene_map.features].set_axis(gene_map.genes)
+    if kept["padj"].isna().all():
+        kept["padj"] = benjamini_hochberg(kept["pval"].to_numpy())
+    extras = {"tool": table.attrs["tool"], "cells_as_replicates": table.attrs["cells_as_replicates"]}
+    return Study(
+        name, None, kept.reindex(genes), None, "pp.combine", extras | {"se_derived": bool(table["se_derived"].any())}
+    )
+
+
+def _sign_of_filtering(table: pd.DataFrame) -> str | None:
+    """Look for the unchanged genes that every whole table has: large p-values, and fold changes around 0."""
+    pvalues, log_fc = table["pval"].dropna(), table["log_fc"].dropna()
+    if pvalues.max() < min(0.5, _CHANCE ** (1 / len(pvalues))):
+        return f"its largest p-value is {pvalues.max():.2g}"
+    if len(log_fc) >= _ENOUGH_FOLD_CHANGES:
+        smallest, quartile = log_fc.abs().quantile([0, 0.25])
+        if smallest > quartile / 3:
+            return f"no log2 fold change is closer to 0 than {smallest:.2g}"
+        if (log_fc > 0).all() or (log_fc < 0).all():
+            return "all its fold changes have the same sign"
+    return None
