@@ -1,7 +1,6 @@
 """What the numbers of each tool's table mean."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,11 +8,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import stats
+from support import FIXTURES, external
 
 from equichange.io import read_de
 
-FROM_R = Path(__file__).parent / "data" / "de_tables"
-PUBLIC = Path(__file__).parents[2] / "shared" / "data" / "de_tables"
+FROM_R = FIXTURES / "de_tables"
 NUMERIC = ["log_fc", "se", "stat", "df", "pval", "padj", "mean_expr"]
 
 
@@ -26,12 +25,7 @@ def deseq():
     rng = np.random.default_rng(0)
     log_fc, se = rng.normal(size=60), rng.uniform(0.2, 0.6, 60)
     pval = 2 * stats.norm.sf(np.abs(log_fc / se))
-    columns = {
-        "baseMean": rng.uniform(5, 500, 60),
-        "log2FoldChange": log_fc,
-        "lfcSE": se,
-        "stat": log_fc / se,
-    }
+    columns = {"baseMean": rng.uniform(5, 500, 60), "log2FoldChange": log_fc, "lfcSE": se, "stat": log_fc / se}
     columns |= {"pvalue": pval, "padj": stats.false_discovery_control(pval)}
     return pd.DataFrame(columns, index=[f"g{i}" for i in range(60)])
 
@@ -164,10 +158,7 @@ def test_scanpy(method):
     values = np.log1p(np.random.default_rng(0).poisson(3, (40, 30)).astype(float))
     cells = sc.AnnData(values, obs={"kind": pd.Categorical(["x", "y"] * 20)})
     sc.tl.rank_genes_groups(cells, "kind", method=method)
-    table, one = (
-        read_de(sc.get.rank_genes_groups_df(cells, None), group="y"),
-        sc.get.rank_genes_groups_df(cells, "y"),
-    )
+    table, one = (read_de(sc.get.rank_genes_groups_df(cells, None), group="y"), sc.get.rank_genes_groups_df(cells, "y"))
     assert_frame_equal(table, read_de(one))
     assert table.attrs["cells_as_replicates"]
     assert_array_equal(table[["log_fc", "stat", "pval"]], one[["logfoldchanges", "scores", "pvals"]])
@@ -272,7 +263,6 @@ def test_errors(deseq, change, arguments, message):
         read_de(change(deseq), **arguments)
 
 
-@pytest.mark.skipif(not PUBLIC.exists(), reason="needs the public tables")
 @pytest.mark.parametrize(
     ("name", "arguments", "tool", "gene", "log_fc"),
     [
@@ -290,7 +280,7 @@ def test_errors(deseq, change, arguments, message):
     ],
 )
 def test_public_tables(name, arguments, tool, gene, log_fc):
-    table = read_de(PUBLIC / name, **arguments)
+    table = read_de(external(f"data/de_tables/{name}"), **arguments)
     assert (table.attrs["tool"], table["gene"][0]) == (tool, gene)
     assert_allclose(table["log_fc"][0], log_fc, rtol=1e-5)
     if tool not in ("scanpy", "Seurat"):

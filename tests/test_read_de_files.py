@@ -46,11 +46,7 @@ def workbook(tmp_path):
 def test_clean_file(read):
     table = read(CLEAN)
     assert table["gene"].tolist() == ["ISG15", "IFNβ", "ACTB", "CD4"]
-    assert table["pval"].dropna().tolist() == [
-        0.0026997960632601866,
-        0.04550026389635839,
-        1.973175290075389e-09,
-    ]
+    assert table["pval"].dropna().tolist() == [0.0026997960632601866, 0.04550026389635839, 1.973175290075389e-09]
 
 
 FORMS = {
@@ -85,6 +81,11 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_same_result(read, form):
     assert_frame_equal(read(FORMS[form], "table.xls"), read(CLEAN), check_exact=True)
+
+
+@pytest.mark.parametrize("content", ["Table, S1, liver\n,pvalue\nT,0.1\nP,0.2\n", "pvalue\nT\t0.1\nP\t0.2\n"])
+def test_pvalues_alone(read, content):
+    assert read(content)[["gene", "pval"]].to_numpy().tolist() == [["T", 0.1], ["P", 0.2]]
 
 
 def test_windows_encoding(read):

@@ -17,7 +17,7 @@ from bs4 import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
 from .._messages import listing, logger
-from ._names import NUMBER_NAMES, is_known, is_row_names, simplify
+from ._names import NUMBER_NAMES, NUMBERS, is_known, is_row_names, simplify
 
 MAX_BYTES = 2**29
 _HEADER_ROWS = 200
@@ -156,9 +156,11 @@ def _find_header(rows: Iterable[Sequence[Any]], wanted: Collection[str]) -> tupl
     best, position = (0, 0), 0
     for number, row in enumerate(rows):
         keys = {simplify(cell) for cell in row if isinstance(cell, str)} - {""}
-        # Genes are called T, F or P too, so identifiers and statistics count only in company.
+        # Genes are called T, F or P too, so alone only a longer name counts.
         known = sum(is_known(key) or key in wanted for key in keys if len(key) < 40)
-        score = (known, 0) if known >= 2 else (0, min(len(keys), 3))
+        if known == 1 and not any(len(key) > 3 and (key in NUMBERS["pval"] or key in wanted) for key in keys):
+            known = 0
+        score = (known, min(len(row), 2) if known else min(len(keys), 3))
         if score > best:
             best, position = score, number
     return best[0], position

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._messages import logger
+from .._stats.tails import two_sided
 from ._names import SQUARED_STATISTICS
-from ._tails import Bounds, chi_square_df, is_normal, normal_quantile, student_df, two_sided
+from ._tails import Bounds, chi_square_df, is_normal, normal_quantile, student_df
 
 
 @dataclass
@@ -115,13 +116,15 @@ def _replace_joint_test(table: Statistics, n_tested: int) -> None:
     )
     table.stat = table.log_fc / table.se
     table.df[:] = np.inf
-    table.pval = np.where(np.isnan(table.pval), np.nan, two_sided(table.stat, np.inf))
+    table.pval = np.where(np.isnan(table.pval), np.nan, two_sided(table.stat, table.df))
     table.padj[:] = np.nan
 
 
 def _from_standard_error(table: Statistics, pval: Bounds, tool: str) -> None:
     ratio = Bounds.of(table.log_fc) / Bounds.of(table.se)
     df = student_df(ratio, pval) if tool != "DESeq2" or is_normal(ratio, pval) else None
+    if df is None and not (pval.value > 0).any():
+        df = np.full(len(ratio.value), np.inf)
     if df is not None:
         table.stat, table.df = table.log_fc / table.se, df
     elif has(table.log_fc):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from .._stats.tails import two_sided
+
 # Far below any rounding by hand, and above that of float32 and of different tail algorithms.
 _SLACK = 1e-6
 _SMALLEST = 1e-300
@@ -43,11 +45,6 @@ class Bounds:
         return Bounds(np.sqrt(self.value), np.sqrt(self.low), np.sqrt(self.high))
 
 
-def two_sided(stat: np.ndarray, df: np.ndarray | float) -> np.ndarray:
-    """Return the p-value of a t statistic, or with infinite `df` of a normal one."""
-    return 2 * special.stdtr(df, -np.abs(stat))
-
-
 def normal_quantile(pval: np.ndarray) -> np.ndarray:
     """Return the |z| of a two-sided p-value. It stays finite at p = 0."""
     return np.abs(special.ndtri(np.maximum(pval, _SMALLEST) / 2))
@@ -76,7 +73,7 @@ def student_df(stat: Bounds, pval: Bounds) -> np.ndarray | None:
     """
     rows = _comparable(stat, pval)
     # No t distribution has lighter tails than the normal one.
-    if not _mostly(two_sided(stat.high[rows], np.inf) <= pval.high[rows]):
+    if not _mostly(two_sided(stat.high[rows], np.array(np.inf)) <= pval.high[rows]):
         return None
     telling = rows[stat.value[rows] >= min(1.5, np.median(stat.value[rows]))]
     solved = _solve_df(stat.value[_spread(telling)], pval.value[_spread(telling)])
@@ -101,6 +98,7 @@ def _solve_df(stat: np.ndarray, pval: np.ndarray) -> np.ndarray:
 
 
 def _fits(stat: Bounds, pval: Bounds, df: np.ndarray | float) -> np.ndarray:
+    df = np.asarray(df)
     return (two_sided(stat.high, df) <= pval.high) & (two_sided(stat.low, df) >= pval.low)
 
 
