@@ -1,0 +1,216 @@
+"""Sum the cells of each sample."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._checks import check_anndata, check_count
+from .._labels import as_label, as_list, obs_column
+from .._messages import listing, logger
+from .._stats.cell_sums import NotCountsError
+from .._store.inputs import STUDY_COLUMN, input_codes, mark_pseudobulk, measured_mask
+from .._store.matrix import matrix_of
+from ._chunks import sum_cells
+
+MAX_VALUES = 10**9
+_GLANCE = 256
+
+
+def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = None, min_cells: int = 10) -> AnnData:
+    """Sum the counts of each sample's cells, so that donors become the replicates.
+
+    The counts may be dense or sparse, in memory, backed by h5ad or zarr, or a Dask array. They are read chunk
+    by chunk, and a Dask array runs on the active cluster if there is one.
+
+    Parameters
+    ----------
+    adata
+        Cells × genes. It is not changed.
+    by
+        The `obs` columns that define a sample, such as `["donor", "condition", "cell_type"]`. Cells of
+        different inputs of `pp.combine`, or with different `obs["study"]`, are never summed together. Cells
+        with a missing label are left out.
+    layer
+        The layer with the raw counts, if they are not in `X`.
+    min_cells
+        Samples with fewer cells are left out.
+
+    Returns
+    -------
+    A new AnnData of samples × genes, sorted by study and `by`.
+
+    `X`
+        The exact sums, dense and float64. NaN where a sample's input did not measure the gene.
+    `obs`
+        `n_cells`, and every column that is constant within each sample.
+    `var`, `uns["<column>_colors"]`
+        As in `adata`.
+    `uns["pseudobulk"]`
+        `by`, from which `tl.de` tells whether studies share individuals.
+    `uns["combine"]`, `varm["measured"]`
+        What `pp.combine` recorded, if it made `adata`.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> cells = ec.datasets.simulate_cohorts(n_donors=3, n_genes=100)
+    >>> samples = ec.pp.pseudobulk(cells, ["donor", "cell_type"])
+    >>> samples.shape
+    (36, 100)
+    >>> list(samples.obs)
+    ['study', 'donor', 'condition', 'cell_type', 'n_cells']
+    """
+    check_anndata(adata)
+    check_count("min_cells", min_cells, 0)
+    obs, by = _in_memory(adata.obs), list(dict.fromkeys(as_list(by)))
+    if not by or "n_cells" in by:
+        raise ValueError("`by` must name the columns of `obs` that define a sample, and not 'n_cells'.")
+    if not adata.n_obs or not adata.n_vars:
+        raise ValueError(f"Nothing to sum: {adata.n_obs} cells and {adata.n_vars} genes.")
+    inputs = input_codes(adata)
+    samples, first_cells, n_cells = _assign_samples(obs, by, inputs, min_cells)
+    if len(n_cells) * adata.n_vars > MAX_VALUES:
+        raise ValueError(
+            f"{len(n_cells):,} samples × {adata.n_vars:,} genes is more than {MAX_VALUES:,} sums. Check `by`, "
+            "raise `min_cells`, or sum one cell type at a time."
+        )
+
+    try:
+        sums = _sum(adata, layer, samples, len(n_cells))
+    except NotCountsError as error:
+        raise ValueError(_not_counts(adata, layer, str(error))) from None
+    for code, measured in enumerate(measured_mask(adata).T):
+        sums[np.ix_(inputs[first_cells] == code, ~measured)] = np.nan
+
+    table = _sample_table(obs, by, samples, first_cells).assign(n_cells=n_cells)
+    result = AnnData(sums, obs=table, var=_in_memory(adata.var).copy(), uns=_colours(adata, obs, table))
+    mark_pseudobulk(adata, result, by)
+    return result
+
+
+def _in_memory(table: Any) -> pd.DataFrame:
+    return table if isinstance(table, pd.DataFrame) else table.to_memory()
+
+
+def _codes(column: pd.Series, *, sort: bool = False) -> np.ndarray:
+    """Return a code per value, with −1 for a missing one."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array.codes
+    return pd.factorize(column, sort=sort)[0]
+
+
+def _assign_samples(
+    obs: pd.DataFrame, by: list[str], inputs: np.ndarray, min_cells: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each cell's sample or −1, and each sample's first cell and number of cells."""
+    labels = [_codes(obs_column(obs, column, "by"), sort=True) for column in by]
+    studies = [_codes(obs[STUDY_COLUMN], sort=True)] if STUDY_COLUMN in obs else []
+    labelled = np.logical_and.reduce([codes >= 0 for codes in labels])
+    if not labelled.any():
+        raise ValueError(f"No cell has a label in all of {listing(by)}. Fill them in, or change `by`.")
+
+    key = np.zeros(len(obs), np.int64)
+    for codes in (inputs, *studies, *labels):
+        key = key * (int(codes.max()) + 2) + codes + 1
+        if key.max() > len(obs):  # renumber, so that many columns cannot overflow
+            key = pd.factorize(key, sort=True)[0]
+    sizes = np.bincount(key[labelled], minlength=key.max() + 1)
+    first_cells = np.empty(len(sizes), np.intp)
+    first_cells[key[::-1]] = np.arange(len(obs))[::-1]
+    kept = sizes >= max(min_cells, 1)
+    if not kept.any():
+        raise ValueError(
+            f"No sample has {min_cells} cells: by {listing(by)}, the largest has {sizes.max()}. `by` should "
+            "name columns such as donor and cell type. If it does, lower `min_cells`."
+        )
+
+    if not labelled.all():
+        logger.warning("%d cells without a label in %s are left out.", (~labelled).sum(), listing(by))
+    if (small := (sizes > 0) & ~kept).any():
+        logger.warning(
+            "%d of %d samples have fewer than %d cells and are left out: %s.",
+            small.sum(),
+            (sizes > 0).sum(),
+            min_cells,
+            listing(_names(obs[by].iloc[first_cells[small][:6]]), 5),
+        )
+    return np.where(kept, np.cumsum(kept) - 1, -1)[key], first_cells[kept], sizes[kept]
+
+
+def _sum(adata: AnnData, layer: str | None, samples: np.ndarray, n_samples: int) -> np.ndarray:
+    genes = slice(None)
+    if adata.is_view and layer is None:
+        # `X` of a view copies its cells, even from a file. Its parent can be read in place.
+        parent = adata._adata_ref
+        cells = np.arange(parent.n_obs)[adata._oidx]
+        if parent.isbacked and len(np.unique(cells)) == len(cells):
+            in_parent = np.full(parent.n_obs, -1)
+            in_parent[cells] = samples
+            adata, samples, genes = parent, in_parent, adata._vidx
+    sums = sum_cells(matrix_of(adata, layer), samples, n_samples)[:, genes]
+    if np.fmax.reduce(sums, axis=None) == np.inf:
+        raise NotCountsError("infinite")
+    return sums
+
+
+def _not_counts(adata: AnnData, layer: str | None, kind: str) -> str:
+    cause = {
+        "negative": ", as after scaling or batch correction",
+        "fractional": ", as after `sc.pp.log1p`" if "log1p" in adata.uns else ", as after normalising or a log",
+    }.get(kind, "")
+    others = [name for name in adata.layers if name not in (None, layer)]
+    fixes = [f"name the layer that holds them with `layer=` ({listing(others)})"] if others else []
+    if adata.raw is not None:
+        fixes.append("pass `adata.raw.to_adata()` if that holds them")
+    fixes.append("load the data again and keep the counts in a layer before normalising")
+    estimated = " Counts that were estimated or corrected for ambient RNA can be rounded first."
+    return (
+        f"{'`X`' if layer is None else f'Layer {layer!r}'} has {kind} values{cause}, but only raw counts can "
+        f"be summed. To get them, {', or '.join(fixes)}." + estimated * (kind == "fractional")
+    )
+
+
+def _sample_table(obs: pd.DataFrame, by: list[str], samples: np.ndarray, first_cells: np.ndarray) -> pd.DataFrame:
+    cells = np.flatnonzero(samples >= 0)
+    firsts = first_cells[samples[cells]]
+    glance = slice(None, None, len(cells) // _GLANCE + 1)
+
+    def is_constant(column: pd.Series) -> bool:
+        # Most columns describe the cell, and a few cells show it.
+        try:
+            some = _codes(column.iloc[np.concatenate([cells[glance], firsts[glance]])]).reshape(2, -1)
+            if not np.array_equal(*some):
+                return False
+            codes = _codes(column)
+        except TypeError:  # lists and other values that cannot be compared
+            return False
+        return np.array_equal(codes[cells], codes[firsts])
+
+    kept = [name for name in obs if name in by or (name != "n_cells" and is_constant(obs[name]))]
+    table = obs.iloc[first_cells][kept].copy()
+    for name in table.select_dtypes("category"):
+        table[name] = table[name].cat.remove_unused_categories()
+
+    names = _names(table[by])
+    if not names.is_unique and STUDY_COLUMN in table and STUDY_COLUMN not in by:
+        names = _names(table[[STUDY_COLUMN, *by]])
+    if not names.is_unique:
+        names = pd.Index([f"{name}-{number}" for number, name in enumerate(names)])
+    return table.set_axis(names)
+
+
+def _names(labels: pd.DataFrame) -> pd.Index:
+    return pd.Index(["_".join(map(as_label, row)) for row in labels.to_numpy(dtype=object)])
+
+
+def _colours(adata: AnnData, obs: pd.DataFrame, table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Keep the colours of the categories that remain."""
+    colours = {}
+    for name in table.select_dtypes("category"):
+        palette, categories = adata.uns.get(f"{name}_colors"), obs[name].cat.categories
+        if palette is not None and len(palette) >= len(categories):
+            colours[f"{name}_colors"] = np.asarray(palette)[categories.get_indexer(table[name].cat.categories)]
+    return colours
