@@ -4,7 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from pandas.testing import assert_frame_equal
-from support import external
+from support import external, make_table
 
 import equichange as ec
 
@@ -78,3 +78,24 @@ def test_interferon_response_is_shared_by_monocytes_and_t_cells():
     ec.tl.eci(samples, ["CD14 Mono", "CD4 Naive T"], n_resamples=10)
     calls = by_gene(ec.get.eci(samples))["call"]
     assert calls[["ISG15", "ISG20", "IFIT3"]].tolist() == ["equivalent"] * 3
+
+
+def test_shared_donors_are_known_after_combining_pseudobulks(caplog):
+    cells = ec.datasets.simulate_cohorts(n_donors=3, n_genes=200, cell_types=["B", "T"])
+    cohort = cells[cells.obs["study"] == cells.obs["study"].iloc[0]]
+    samples = ec.pp.combine({"only": ec.pp.pseudobulk(cohort, ["donor", "cell_type"])})
+    ec.tl.de(samples, **CONTRAST, study="cell_type")
+    with caplog.at_level("INFO", "equichange"):
+        ec.tl.eci(samples, n_resamples=10)
+    assert "share samples or individuals" in caplog.text
+
+
+def test_a_bulk_table_is_compared_with_every_cell_type():
+    cells = ec.datasets.simulate_cohorts(n_donors=3, n_genes=200, cell_types=["B", "T"])
+    bulk = make_table(np.zeros(200), rng=np.random.default_rng(0)).assign(gene=cells.var_names)
+    samples = ec.pp.pseudobulk(ec.pp.combine({"cells": cells, "bulk": bulk}), ["donor", "cell_type"])
+    ec.tl.de(samples, **CONTRAST, groupby="cell_type")
+    ec.tl.eci(samples, n_resamples=10)
+    assert set(ec.get.eci(samples)["group"]) == {"B", "T"}
+    assert len(ec.pl.volcano(samples, show=False)) == 3
+    assert len(ec.pl.heatmap(samples, show=False)) == 2

@@ -1,13 +1,13 @@
 """What is known about where samples came from: the inputs of `pp.combine`, and the cells of a pseudobulk."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._labels import as_label
-from .slots import kind_of, write_entry
+from .slots import in_memory, kind_of, write_entry
 
 STUDY_COLUMN = "study"
 # A second column, because users rename and reuse the first.
@@ -21,12 +21,16 @@ def mark_combined(adata: AnnData, names: Sequence[str], bases: Sequence[float], 
     write_entry(adata, "combine", "combine", {}, {"inputs": pd.DataFrame({"name": names, "log_base": bases})})
 
 
-def mark_pseudobulk(cells: AnnData, result: AnnData, by: Sequence[str]) -> None:
-    """Record the columns that define a sample, and carry over what is known of the cells' inputs."""
-    if is_combined(cells):
-        names = list(cells.uns["combine"]["inputs"]["name"])
-        mark_combined(result, names, [2.0] * len(names), measured_mask(cells))
-    write_entry(result, "pseudobulk", "pseudobulk", {"by": list(by)}, {})
+def carry_inputs(source: AnnData, target: AnnData) -> None:
+    """Give an object with the same genes and unlogged values what `pp.combine` recorded in another."""
+    if is_combined(source):
+        names = np.asarray(source.uns["combine"]["inputs"]["name"]).tolist()
+        mark_combined(target, names, [2.0] * len(names), measured_mask(source))
+
+
+def mark_pseudobulk(adata: AnnData, by: Sequence[str]) -> None:
+    """Record the columns that define a sample."""
+    write_entry(adata, "pseudobulk", "pseudobulk", {"by": list(by)}, {})
 
 
 def is_combined(adata: AnnData) -> bool:
@@ -73,7 +77,15 @@ def own_log_base(adata: AnnData) -> float:
 
 def label_colors(adata: AnnData, column: str) -> dict[str, str]:
     """Return scanpy's colours for the labels of a column, if it has any."""
-    if column not in adata.obs:
+    if column not in adata.obs or f"{column}_colors" not in adata.uns:
         return {}
-    labels = adata.obs[column].astype("category").cat.categories
-    return dict(zip(map(as_label, labels), adata.uns.get(f"{column}_colors", []), strict=False))
+    labels = in_memory(adata.obs[[column]])[column].astype("category").cat.categories
+    return dict(zip(map(as_label, labels), np.asarray(adata.uns[f"{column}_colors"]).tolist(), strict=False))
+
+
+def carry_colors(colors: Mapping[str, Mapping[str, str]], target: AnnData) -> None:
+    """Set scanpy's colours for the categorical columns whose every label has one in `colors[column]`."""
+    for column in target.obs.select_dtypes("category"):
+        labels = [as_label(label) for label in target.obs[column].cat.categories]
+        if labels and set(labels) <= set(colors.get(column, ())):
+            target.uns[f"{column}_colors"] = np.array([colors[column][label] for label in labels])

@@ -40,7 +40,11 @@ def read_gene_table(adata: AnnData, slot: str, *, made_by: str) -> pd.DataFrame:
     """Return a table of `.varm`, in memory."""
     if slot not in adata.varm:
         raise ValueError(f"`adata.varm[{slot!r}]` is gone. Run `{made_by}` again.")
-    table = adata.varm[slot]
+    return in_memory(adata.varm[slot])
+
+
+def in_memory(table: Any) -> pd.DataFrame:
+    """Load a table that `read_lazy` left on disk."""
     return table if isinstance(table, pd.DataFrame) else table.to_memory()
 
 

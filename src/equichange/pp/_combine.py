@@ -11,7 +11,15 @@ from scipy import sparse
 from .._checks import check_choice
 from .._labels import as_label
 from .._messages import listing, logger
-from .._store.inputs import is_combined, mark_combined, own_log_base
+from .._store.inputs import (
+    carry_colors,
+    is_combined,
+    label_colors,
+    mark_combined,
+    mark_pseudobulk,
+    own_log_base,
+    pseudobulk_columns,
+)
 from .._store.studies import write_studies
 from ._duplicates import GeneMap, map_genes
 from ._gene_names import check_overlap, matchable_names
@@ -99,6 +107,10 @@ def combine(
     mark_combined(
         adata, list(inputs), [own_log_base(samples[name]) if name in samples else 2.0 for name in inputs], measured
     )
+    if summed_by := list(dict.fromkeys(column for data in samples.values() for column in pseudobulk_columns(data))):
+        mark_pseudobulk(adata, summed_by)
+    for data in samples.values():
+        carry_colors({column: label_colors(data, column) for column in data.obs}, adata)
     if tables:
         write_studies(adata, "de", [table_study(name, table, maps[name], genes) for name, table in tables.items()])
     return adata

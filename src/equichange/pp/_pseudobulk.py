@@ -1,7 +1,6 @@
 """Sum the cells of each sample."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,18 @@ from .._checks import check_anndata, check_count
 from .._labels import as_label, as_list, obs_column
 from .._messages import listing, logger
 from .._stats.cell_sums import NotCountsError
-from .._store.inputs import STUDY_COLUMN, input_codes, mark_pseudobulk, measured_mask
+from .._store.inputs import (
+    STUDY_COLUMN,
+    carry_colors,
+    carry_inputs,
+    input_codes,
+    label_colors,
+    mark_pseudobulk,
+    measured_mask,
+)
 from .._store.matrix import matrix_of
+from .._store.slots import in_memory
+from .._store.studies import has_studies, read_studies, write_studies
 from ._chunks import sum_cells
 
 MAX_VALUES = 10**9
@@ -51,7 +60,7 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
     `uns["pseudobulk"]`
         `by`, from which `tl.de` tells whether studies share individuals.
     `uns["combine"]`, `varm["measured"]`
-        What `pp.combine` recorded, if it made `adata`.
+        What `pp.combine` recorded, if it made `adata`. Its imported tables are kept too.
 
     Examples
     --------
@@ -65,7 +74,7 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
     """
     check_anndata(adata)
     check_count("min_cells", min_cells, 0)
-    obs, by = _in_memory(adata.obs), list(dict.fromkeys(as_list(by)))
+    obs, by = in_memory(adata.obs), list(dict.fromkeys(as_list(by)))
     if not by or "n_cells" in by:
         raise ValueError("`by` must name the columns of `obs` that define a sample, and not 'n_cells'.")
     if not adata.n_obs or not adata.n_vars:
@@ -86,13 +95,13 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
         sums[np.ix_(inputs[first_cells] == code, ~measured)] = np.nan
 
     table = _sample_table(obs, by, samples, first_cells).assign(n_cells=n_cells)
-    result = AnnData(sums, obs=table, var=_in_memory(adata.var).copy(), uns=_colours(adata, obs, table))
-    mark_pseudobulk(adata, result, by)
+    result = AnnData(sums, obs=table, var=in_memory(adata.var).copy())
+    mark_pseudobulk(result, by)
+    carry_inputs(adata, result)
+    carry_colors({column: label_colors(adata, column) for column in table}, result)
+    if has_studies(adata, "de") and (tables := [study for study in read_studies(adata, "de") if study.record is None]):
+        write_studies(result, "de", tables)
     return result
-
-
-def _in_memory(table: Any) -> pd.DataFrame:
-    return table if isinstance(table, pd.DataFrame) else table.to_memory()
 
 
 def _codes(column: pd.Series, *, sort: bool = False) -> np.ndarray:
@@ -204,13 +213,3 @@ def _sample_table(obs: pd.DataFrame, by: list[str], samples: np.ndarray, first_c
 
 def _names(labels: pd.DataFrame) -> pd.Index:
     return pd.Index(["_".join(map(as_label, row)) for row in labels.to_numpy(dtype=object)])
-
-
-def _colours(adata: AnnData, obs: pd.DataFrame, table: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Keep the colours of the categories that remain."""
-    colours = {}
-    for name in table.select_dtypes("category"):
-        palette, categories = adata.uns.get(f"{name}_colors"), obs[name].cat.categories
-        if palette is not None and len(palette) >= len(categories):
-            colours[f"{name}_colors"] = np.asarray(palette)[categories.get_indexer(table[name].cat.categories)]
-    return colours

@@ -42,7 +42,7 @@ def stack_obs(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     names = pd.Index(np.concatenate([table.index.astype(str) for table in tables.values()]))
     if not names.is_unique:
         names = make_index_unique(names + "-" + np.asarray(study, object))
-    obs = _stack_columns([table.reset_index(drop=True) for table in tables.values()]).set_axis(names)
+    obs = _stack_columns(list(tables.values())).set_axis(names)
     if STUDY_COLUMN in obs and (obs[STUDY_COLUMN].astype(str) != study.astype(str)).any():
         obs[f"{STUDY_COLUMN}_original"] = obs[STUDY_COLUMN]
     return obs.assign(**{STUDY_COLUMN: study, INPUT_COLUMN: study.copy()})
@@ -50,34 +50,29 @@ def stack_obs(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 def merge_var(tables: Sequence[pd.DataFrame], genes: pd.Index) -> pd.DataFrame:
     """Keep the gene annotations on which the inputs agree."""
-    stacked = _stack_columns([table.reset_index(drop=True) for table in tables])
-    by_gene = (
-        stacked.groupby(np.concatenate([table.index for table in tables]), sort=False) if stacked.shape[1] else None
-    )
-    if by_gene is None:
-        return pd.DataFrame(index=genes)
-    merged = by_gene.first().loc[:, by_gene.nunique().max() <= 1].reindex(genes)
-    return merged.apply(_writable) if merged.shape[1] else merged
+    owners = np.concatenate([table.index for table in tables])
+    merged = pd.DataFrame(index=genes)
+    for name, values in _stack_columns(tables).items():
+        known = pd.DataFrame({"gene": owners, "value": values}).dropna().drop_duplicates()
+        if known["gene"].is_unique:
+            merged[name] = _writable(known.set_index("gene")["value"].reindex(genes))
+    return merged
 
 
 def _stack_columns(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     columns = {}
     for name in dict.fromkeys(name for table in tables for name in table):
-        present = [table[name] for table in tables if name in table]
-        if len(present) == len(tables) and all(part.dtype == present[0].dtype for part in present):
-            columns[name] = pd.concat(present, ignore_index=True)
+        parts = [table[name] for table in tables if name in table]
+        if len(parts) == len(tables) and all(part.dtype == parts[0].dtype for part in parts):
+            columns[name] = pd.concat(parts, ignore_index=True)
             continue
-        gaps = (table[name] if name in table else np.full(len(table), np.nan) for table in tables)
-        values = pd.Series(np.concatenate([np.asarray(part, object) for part in gaps]), dtype=object)
-        is_factor = any(isinstance(part.dtype, pd.CategoricalDtype) for part in present)
-        columns[name] = (
-            values.infer_objects().astype("category") if is_factor and _is_uniform(values) else _writable(values)
-        )
+        padded = (table[name] if name in table else np.full(len(table), np.nan) for table in tables)
+        values = pd.Series(np.concatenate([np.asarray(part, object) for part in padded]), dtype=object)
+        levels = [level for part in parts if part.dtype == "category" for level in part.cat.categories]
+        order = pd.Index(list(dict.fromkeys([*levels, *values.dropna().unique()])) if levels else [])
+        is_factor = levels and not order.inferred_type.startswith("mixed")
+        columns[name] = pd.Categorical(values, order) if is_factor else _writable(values)
     return pd.DataFrame(columns, index=range(sum(map(len, tables))))
-
-
-def _is_uniform(values: pd.Series) -> bool:
-    return not pd.api.types.infer_dtype(values).startswith("mixed")
 
 
 def _writable(values: pd.Series) -> pd.Series:

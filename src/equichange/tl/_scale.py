@@ -5,7 +5,7 @@ from anndata import AnnData
 
 from .._messages import listing
 from .._stats.scale import LARGEST_LOG, are_counts, are_linear, are_scaled_genes, single_cell_signs
-from .._store.inputs import input_codes, log_bases, pseudobulk_columns
+from .._store.inputs import input_codes, log_bases
 from .._store.matrix import read_values
 
 # What this package, scanpy and decoupler call the number of cells in a pseudobulk.
@@ -31,7 +31,7 @@ def read_finite(adata: AnnData, samples: np.ndarray, layer: str | None, label: s
 
 def refuse_cells(adata: AnnData, samples: np.ndarray, layer: str | None, label: str) -> None:
     """Refuse single cells. It reads only a few samples, so it is quick also for an atlas."""
-    if pseudobulk_columns(adata) or any(column in adata.obs for column in _CELL_COUNT_COLUMNS):
+    if any(column in adata.obs and (adata.obs[column].iloc[samples] > 1).any() for column in _CELL_COUNT_COLUMNS):
         return
     probed = samples[:: 1 + len(samples) // _PROBE_SAMPLES]
     values = read_finite(adata, probed, layer, label)
