@@ -1,0 +1,161 @@
+"""One gene's profile: the best fit at each of many log EC50s.
+
+A profile is an array with a column per log EC50, ascending, and the rows named below.
+"""
+
+import math
+
+import numpy as np
+
+from ..parallel import kernel
+from .curve import Bounds, Gene, best_slope, refine
+
+AT, RSS, LOG_SLOPE, CURVATURE = range(4)
+# Extra nodes on each side of the optimum, as multiples of the distance to the interval's end.
+LOCAL_NODES = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 1.9, 2.5])
+
+
+@kernel
+def interpolate(explained: np.ndarray, total: float, nodes: np.ndarray, log_slopes: np.ndarray) -> np.ndarray:
+    """Make a rough profile from the sums of squares that a grid explains, with a parabola between slopes."""
+    n, step = len(nodes), log_slopes[1] - log_slopes[0]
+    top, best = np.zeros(n), np.zeros(n, dtype=np.int64)
+    for i in range(len(log_slopes)):
+        row = explained[i * n : (i + 1) * n]
+        for j in range(n):
+            best[j] = i if row[j] > top[j] else best[j]
+            top[j] = row[j] if row[j] > top[j] else top[j]
+    profile = np.empty((4, n))
+    for j in range(n):
+        i, offset, tilt, bend = best[j], 0.0, 0.0, 0.0
+        if 0 < i < len(log_slopes) - 1:
+            before, after = explained[(i - 1) * n + j], explained[(i + 1) * n + j]
+            tilt, bend = after - before, max(2 * top[j] - after - before, 0.0)
+            offset = min(max(tilt / (2 * bend), -0.5), 0.5) if bend > 0 else 0.0
+        profile[AT, j] = nodes[j]
+        _put(
+            profile,
+            j,
+            (total - top[j] - tilt * offset / 4, log_slopes[i] + offset * step, bend / 2 / step**2),
+        )
+    return profile
+
+
+@kernel
+def _put(profile: np.ndarray, j: int, fit: tuple[float, float, float]) -> None:
+    profile[RSS, j], profile[LOG_SLOPE, j], profile[CURVATURE, j] = fit
+
+
+@kernel
+def _lowest(values: np.ndarray) -> int:
+    # Compiles in a fraction of the time that `argmin` takes.
+    best = 0
+    for j in range(len(values)):
+        if values[j] < values[best]:
+            best = j
+    return best
+
+
+@kernel
+def polish(gene: Gene, profile: np.ndarray, ratio: float, slopes: Bounds) -> None:
+    """Make the profile exact wherever it may be within `ratio` of its minimum."""
+    best = _lowest(profile[RSS])
+    # The second term allows for the parabola's error.
+    limit = ratio * best_slope(gene, profile[LOG_SLOPE, best], profile[AT, best], slopes)[0] + 2e-3 * gene[3]
+    for j in range(profile.shape[1]):
+        if profile[RSS, j] <= limit:
+            _put(profile, j, best_slope(gene, profile[LOG_SLOPE, j], profile[AT, j], slopes))
+
+
+@kernel
+def optimum(gene: Gene, profile: np.ndarray, slopes: Bounds) -> np.ndarray:
+    """Refine the three deepest valleys, and return the best as a profile of one node."""
+    rss, last = profile[RSS], profile.shape[1] - 1
+    depth = np.empty(last + 1)
+    for j in range(last + 1):
+        valley = (j == 0 or rss[j] < rss[j - 1]) and (j == last or rss[j] <= rss[j + 1])
+        depth[j] = rss[j] if valley else np.inf
+    best = np.inf, 0.0, 0.0
+    for _ in range(3):
+        j = _lowest(depth)
+        if not depth[j] < 1.2 * best[0] + 0.01 * gene[3]:
+            break
+        depth[j] = np.inf
+        found = refine(
+            gene, profile[LOG_SLOPE, j], profile[AT, j], slopes, (profile[AT, 0], profile[AT, last])
+        )
+        if found[0] < best[0]:
+            best = found
+    node = np.empty((4, 1))
+    node[AT, 0] = best[2]
+    _put(node, 0, best_slope(gene, best[1], best[2], slopes))
+    return node
+
+
+@kernel
+def fit_at(gene: Gene, profile: np.ndarray, log_ec50: float, slopes: Bounds) -> tuple[float, float, float]:
+    """Fit the slope at one log EC50, starting from those of its neighbours."""
+    j = 1
+    while j < profile.shape[1] - 1 and profile[AT, j] < log_ec50:
+        j += 1
+    left, right = profile[LOG_SLOPE, j - 1], profile[LOG_SLOPE, j]
+    if abs(right - left) > 0.5:  # the neighbours may lie in different valleys
+        one, other = best_slope(gene, left, log_ec50, slopes), best_slope(gene, right, log_ec50, slopes)
+        return one if one[0] < other[0] else other
+    share = (log_ec50 - profile[AT, j - 1]) / max(profile[AT, j] - profile[AT, j - 1], 1e-12)
+    return best_slope(gene, left + share * (right - left), log_ec50, slopes)
+
+
+@kernel
+def crossing(
+    gene: Gene, profile: np.ndarray, least: float, ratio: float, side: float, slopes: Bounds
+) -> float:
+    """Find the outermost log EC50 on one side (±1) whose RSS is `ratio` times the least, or ±inf."""
+    j = edge = profile.shape[1] - 1 if side > 0 else 0
+    while profile[RSS, j] > ratio * least:
+        j -= int(side)
+    if j == edge:
+        return side * np.inf
+    # False position (Illinois) on the root of the excess RSS, which is nearly linear.
+    target = math.sqrt((ratio - 1) * least)
+    inner, below = profile[AT, j], math.sqrt(max(profile[RSS, j] - least, 0.0)) - target
+    outer, above = profile[AT, j + int(side)], math.sqrt(profile[RSS, j + int(side)] - least) - target
+    guess, moved = inner, 0
+    for _ in range(20):
+        guess = inner + (outer - inner) * below / min(below - above, -1e-300)
+        miss = math.sqrt(max(fit_at(gene, profile, guess, slopes)[0] - least, 0.0)) - target
+        if abs(miss) < 1e-3 * target:
+            break
+        if miss < 0:
+            inner, below, above, moved = guess, miss, above / 2 if moved < 0 else above, -1
+        else:
+            outer, above, below, moved = guess, miss, below / 2 if moved > 0 else below, 1
+    return guess
+
+
+@kernel
+def around(gene: Gene, profile: np.ndarray, centre: float, interval: Bounds, slopes: Bounds) -> np.ndarray:
+    """Profile the surroundings of the optimum, which may be narrower than a step of the grid."""
+    n = len(LOCAL_NODES)
+    local = np.empty((4, 2 * n))
+    first, last = profile[AT, 0], profile[AT, -1]
+    for i in range(n):
+        local[AT, n - 1 - i] = max(centre - LOCAL_NODES[i] * (centre - max(interval[0], first)), first)
+        local[AT, n + i] = min(centre + LOCAL_NODES[i] * (min(interval[1], last) - centre), last)
+    for i in range(2 * n):
+        _put(local, i, fit_at(gene, profile, local[AT, i], slopes))
+    return local
+
+
+@kernel
+def merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Merge two profiles."""
+    merged = np.empty((4, first.shape[1] + second.shape[1]))
+    i = 0
+    for k in range(merged.shape[1]):
+        j = k - i
+        from_first = j == second.shape[1] or (i < first.shape[1] and first[AT, i] <= second[AT, j])
+        for row in range(4):
+            merged[row, k] = first[row, i] if from_first else second[row, j]
+        i += from_first
+    return merged

@@ -1,0 +1,243 @@
+"""The curve fits, priors and posteriors against slow and obvious versions, and against known truth."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+from equichange._stats.dose.analysis import Settings, Status, analyse
+from equichange._stats.dose.potency import compare_potency
+from equichange._stats.dose.prior import Prior, estimate_prior, normal_posterior
+
+DOSE = np.repeat([0, 25, 150, 350, 450, 550, 800, 1000.0], [6] + [3] * 7)
+ALL = Settings(select=False)
+UNSHRUNK = Settings(select=False, prior=None)
+
+
+def curve(dose, b, c, d, log_ec50):
+    with np.errstate(divide="ignore"):
+        return c + (d - c) * special.expit(-b * (np.log(dose)[:, None] - log_ec50))
+
+
+def simulate(n_genes, dose=DOSE, *, seed=0, sd=0.1, missing=0.0, centre=5.8):
+    rng = np.random.default_rng(seed)
+    b = rng.choice([-1, 1], n_genes) * rng.lognormal(1, 0.4, n_genes)
+    truth = b, np.full(n_genes, 5.0), 5 + rng.uniform(0.8, 3, n_genes), rng.normal(centre, 0.5, n_genes)
+    values = curve(dose, *truth) + rng.normal(0, sd, (len(dose), n_genes))
+    return np.where(rng.random(values.shape) < missing, np.nan, values), truth
+
+
+def grid_rss(y, dose, log_ec50s, slopes):
+    """Regress y on every sigmoid: slopes × EC50s."""
+    dose, y = dose[~np.isnan(y)], y[~np.isnan(y)] - np.nanmean(y)
+    shapes = np.stack([curve(dose, -slope, 0, 1, log_ec50s) for slope in slopes])
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    return y @ y - (y @ shapes) ** 2 / ((shapes**2).sum(axis=1) + 1e-300)
+
+
+DESIGNS = {
+    "paper": (DOSE, 0.0),
+    "missing values": (DOSE, 0.15),
+    "no control": (np.repeat([30, 100, 200, 400, 800, 3000.0], [2, 3, 4, 2, 3, 2]), 0.0),
+    "four doses": (np.repeat([0, 100, 400, 1600.0], 3), 0.0),
+    "no replicates": (np.geomspace(10, 5000, 20), 0.0),
+    "wide": (np.repeat([0, *np.geomspace(1e-2, 1e6, 9)], 2), 0.0),
+}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_fit_is_as_good_as_scipy_started_at_the_truth(design):
+    dose, missing = DESIGNS[design]
+    values, truth = simulate(20, dose, missing=missing)
+    fit = analyse(values, dose, UNSHRUNK).columns
+    residuals = values - curve(dose, fit["b"], fit["c"], fit["d"], fit["log_ec50_raw"])
+    np.testing.assert_allclose(np.nansum(residuals**2, axis=0), fit["rss"], rtol=1e-6)
+    assert (fit["c"] < fit["d"]).all()
+    for y, start, rss in zip(values.T, np.transpose(truth), fit["rss"], strict=True):
+        found = optimize.least_squares(
+            lambda p, y=y: np.nan_to_num(y - curve(dose, *p)[:, 0]), start, max_nfev=50
+        )
+        assert rss <= 2 * found.cost * 1.002
+
+
+def test_exact_curves_are_recovered():
+    values, truth = simulate(30, sd=0)
+    fit = analyse(values, DOSE, ALL).columns
+    for name, expected in zip(["b", "c", "d", "log_ec50"], truth, strict=True):
+        np.testing.assert_allclose(fit[name], expected, atol=1e-3)
+
+
+def test_ec10_and_ec20_reach_their_share_of_the_effect():
+    values, _ = simulate(30)
+    fit = analyse(values, DOSE, ALL).columns
+    for percent in 10, 20, 50:
+        reached = np.diag(curve(fit[f"ec{percent}"], -np.abs(fit["b"]), 0, 100, fit["log_ec50"]))
+        np.testing.assert_allclose(reached, percent)
+
+
+def test_wald_error_and_anova_match_scipy():
+    values, truth = simulate(10, centre=5.5)
+    fit = analyse(values, DOSE, Settings(select=False, prior=None, posterior="normal")).columns
+    bounded = np.flatnonzero(fit["se"] < 1)  # on a ridge, the error depends on where an optimiser stops
+    assert len(bounded) >= 5
+    for gene, start in zip(bounded, np.transpose(truth)[bounded], strict=True):
+        estimate, covariance = optimize.curve_fit(lambda *p: curve(*p)[:, 0], DOSE, values[:, gene], start)
+        se = np.sqrt(covariance[3, 3])
+        assert fit["se"][gene] == pytest.approx(se, rel=0.01)
+        assert fit["ci_high"][gene] == pytest.approx(estimate[3] + stats.t.ppf(0.975, 23) * se, abs=0.005)
+    expected = stats.f_oneway(*(values[dose == DOSE] for dose in np.unique(DOSE))).pvalue
+    np.testing.assert_allclose(fit["pval"], expected, rtol=1e-8)
+
+
+def test_interval_and_posterior_mean_match_brute_force():
+    values, _ = simulate(25, missing=0.05)
+    result = analyse(values, DOSE, ALL)
+    fit, prior = result.columns, result.prior
+    log_ec50s, slopes = np.arange(3, 9, 0.01), np.geomspace(0.1, 54, 500)
+    for gene in range(8):
+        y = values[:, gene]
+        df = np.isfinite(y).sum() - 4
+        ratio = grid_rss(y, DOSE, log_ec50s, slopes) / fit["rss"][gene]
+        inside = log_ec50s[ratio.min(axis=0) <= 1 + stats.f.ppf(0.95, 1, df) / df]
+        interval = np.clip([fit["ci_low"][gene], fit["ci_high"][gene]], 3, 9)
+        np.testing.assert_allclose(interval, inside[[0, -1]], atol=0.03)
+        posterior = (ratio ** (0.25 - df / 2)).sum(axis=0) * stats.norm.pdf(log_ec50s, prior.means, prior.sds)
+        assert fit["log_ec50"][gene] == pytest.approx(np.average(log_ec50s, weights=posterior), abs=0.02)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_intervals_cover_and_shrinkage_helps(design):
+    dose, missing = DESIGNS[design]
+    values, (*_, truth) = simulate(1500, dose, missing=missing)
+    fit = analyse(values, dose, ALL).columns
+    assert np.mean((fit["ci_low"] <= truth) & (truth <= fit["ci_high"])) > 0.93
+    assert np.nanmean((fit["log_ec50"] - truth) ** 2) < np.nanmean((fit["log_ec50_raw"] - truth) ** 2)
+    assert not ((fit["log_ec50"] < fit["ci_low"]) | (fit["log_ec50"] > fit["ci_high"])).any()
+
+
+def test_priors_follow_their_definitions():
+    rng = np.random.default_rng(0)
+    estimates = np.concatenate([rng.normal(0, 0.5, 4000), rng.normal(5, 1, 1000)])
+    ml, robust, mixture = (estimate_prior(estimates, kind) for kind in ("ml", "robust", "mixture"))
+    np.testing.assert_allclose([ml.means[0], ml.sds[0]], [estimates.mean(), estimates.std(ddof=1)])
+    mad = stats.median_abs_deviation(estimates, scale="normal")
+    np.testing.assert_allclose([robust.means[0], robust.sds[0]], [np.median(estimates), mad], rtol=1e-5)
+    at = np.linspace(-2, 8, 50)
+    cdf = stats.norm.cdf(at[:, None], mixture.means, mixture.sds) @ mixture.weights
+    np.testing.assert_allclose(cdf, 0.8 * stats.norm.cdf(at, 0, 0.5) + 0.2 * stats.norm.cdf(at, 5), atol=0.02)
+
+
+@pytest.mark.parametrize("kind", ["ml", "robust", "mixture"])
+def test_tied_estimates_give_a_proper_prior(kind):
+    prior = estimate_prior(np.full(200, 3.0), kind)
+    np.testing.assert_allclose(prior.means, 3)
+    assert (prior.sds > 0).all()
+
+
+def test_normal_posterior_matches_numerical_integration():
+    prior = Prior(np.array([0.7, 0.3]), np.array([0.0, 3.0]), np.array([0.5, 1.5]))
+    estimates, errors = np.array([0.2, 2.0, 9.0, 1.0]), np.array([0.1, 1.0, 3.0, np.inf])
+    at = np.linspace(-10, 15, 50_001)
+    density = stats.norm.pdf(at[:, None], prior.means, prior.sds) @ prior.weights
+    for estimate, se, *found in zip(
+        estimates, errors, *normal_posterior(estimates, errors, prior, 0.05), strict=True
+    ):
+        posterior = density * np.exp(-(((at - estimate) / se) ** 2) / 2)
+        posterior /= posterior.sum()
+        expected = [posterior @ at, *np.interp([0.025, 0.975], posterior.cumsum(), at)]
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("prior", ["ml", "robust", "mixture", None])
+@pytest.mark.parametrize("posterior", ["grid", "normal"])
+def test_the_unit_of_the_doses_only_scales_the_result(prior, posterior):
+    values, _ = simulate(150, centre=6.5)
+    settings = Settings(prior=prior, posterior=posterior, select=False)
+    plain, nano = analyse(values, DOSE, settings), analyse(values, DOSE * 1e-9, settings)
+    np.testing.assert_array_equal(plain.status, nano.status)
+    for name in "ec50", "ec10", "ec20":
+        np.testing.assert_allclose(nano.columns[name], plain.columns[name] * 1e-9, rtol=1e-9)
+
+
+def test_order_sign_and_threads_do_not_matter():
+    values, _ = simulate(1200, missing=0.05)
+    rng = np.random.default_rng(1)
+    samples, genes = rng.permutation(len(DOSE)), rng.permutation(1200)
+    plain = analyse(values, DOSE, ALL, n_jobs=1).columns
+    np.testing.assert_array_equal(analyse(values, DOSE, ALL, n_jobs=2).columns["ec50"], plain["ec50"])
+    changed = analyse(3 - values[samples][:, genes], DOSE[samples], ALL).columns
+    np.testing.assert_allclose(changed["log_ec50"], plain["log_ec50"][genes], atol=1e-3)
+    np.testing.assert_array_equal(np.sign(changed["b"]), -np.sign(plain["b"][genes]))
+
+
+@pytest.mark.parametrize("select", [True, False])
+def test_each_kind_of_gene_gets_its_status(select):
+    level = np.unique(DOSE, return_inverse=True)[1]
+    shapes = [
+        (curve(DOSE, -3, 0, 2, 5.7)[:, 0], Status.fitted),
+        (curve(DOSE, 3, 0, 0.4, 5.0)[:, 0], Status.flat if select else Status.fitted),
+        (np.zeros(27), Status.flat),
+        (3 * (DOSE / 1000) ** 2, Status.outside_range),
+        (2.0 * (DOSE > 0), Status.outside_range),
+        (np.array([0, 1, 1, 0.5, 0, -0.5, -1, -1])[level], Status.not_monotone),
+        (np.array([0, 0, 1, 2, 2, 1, 0.3, 0])[level], Status.not_monotone),
+        (np.where(level < 3, level, np.nan), Status.not_tested),
+        (np.full(27, np.nan), Status.not_tested),
+        # The study has doses above this EC50, but the gene has no values there.
+        (np.where(DOSE < 500, curve(DOSE, -3, 0, 9, 6.6)[:, 0], np.nan), Status.outside_range),
+    ]
+    noise = np.random.default_rng(0).normal(0, 0.03, (27, 1))
+    noise -= (np.bincount(level, noise[:, 0]) / np.bincount(level))[level, None]
+    values = np.column_stack([7 + noise[:, 0] + shape for shape, _ in shapes] + [np.full(27, 3.322)])
+    result = analyse(values, DOSE, Settings(select=select))
+    assert list(result.status) == [status for _, status in shapes] + [Status.flat]
+    assert np.isnan(result.columns["ec50"][[2, 7, 8, -1]]).all()
+    assert np.isnan(result.columns["ec50"][[1, 5]]).all() == select
+
+
+def test_selection_is_the_papers():
+    rng = np.random.default_rng(0)
+    level = np.unique(DOSE, return_inverse=True)[1]
+    values = rng.normal(0, 0.4, (8, 500))[level] + rng.normal(0, 0.25, (27, 500))
+    groups = [values[level == k] for k in range(8)]
+    changes = np.array([group.mean(axis=0) - groups[0].mean(axis=0) for group in groups])
+    up, down = (changes > np.log2(1.5)).any(axis=0), (changes < -np.log2(1.5)).any(axis=0)
+    expected = (stats.f_oneway(*groups).pvalue < 0.001) & (up ^ down)
+    assert 100 < expected.sum() < 400
+    np.testing.assert_array_equal(np.isfinite(analyse(values, DOSE, Settings()).columns["ec50"]), expected)
+
+
+def test_without_replicates_genes_are_still_selected_and_flagged():
+    dose = np.geomspace(10, 5000, 30)
+    values, _ = simulate(40, dose)
+    values[:, :10] = np.random.default_rng(1).normal(5, 0.1, (30, 10))
+    values[:, :5] += 2 * np.exp(-(np.log(dose / 200) ** 2))[:, None]
+    status = analyse(values, dose, Settings()).status
+    assert (status[:5] == Status.not_monotone).all()
+    assert (status[5:10] == Status.flat).all()
+    assert (status[10:] <= Status.outside_range).all()
+
+
+def test_noise_gives_no_prior_and_no_absurd_number():
+    noise = np.random.default_rng(0).normal(8, 1, (27, 40_000))
+    result = analyse(noise, DOSE, Settings())
+    assert (result.columns["pval"] < 0.001).sum() > 20
+    assert result.prior is None
+    fit = analyse(noise[:, :1000], DOSE, ALL).columns
+    assert 25e-4 * 0.999 < fit["ec50"].min() < fit["ec50"].max() < 1000e4 * 1.001
+    assert np.isfinite([fit[name] for name in ("b", "c", "d", "rss", "ec10")]).all()
+
+
+def test_potency_covers_the_true_ratio_and_holds_its_level():
+    a, truth = simulate(1500)
+    dose_b = np.repeat([0, 30, 100, 300, 1000, 3000.0], 3)
+    b = curve(dose_b, *truth) + np.random.default_rng(1).normal(0, 0.2, (18, 1500))
+    same = compare_potency((a, DOSE), (b, dose_b), alpha=0.05)
+    assert 0.03 < np.mean(same.pval < 0.05) < 0.07
+    assert np.mean(same.pval < 0.002) < 0.006
+    clear = np.abs(same.pval - 0.05) > 0.002
+    np.testing.assert_array_equal(((same.low > 0) | (same.high < 0))[clear], same.pval[clear] < 0.05)
+    weaker = compare_potency((a, DOSE), (b, 5 * dose_b), alpha=0.05)
+    np.testing.assert_allclose(weaker.low, same.low - np.log(5), atol=1e-9)
+    assert np.mean(weaker.pval < 0.05) > 0.8
+    swapped = compare_potency((b, dose_b), (a, DOSE), alpha=0.05)
+    np.testing.assert_allclose([swapped.low, swapped.pval], [-same.high, same.pval], atol=1e-6)
