@@ -133,6 +133,15 @@ def test_tied_estimates_give_a_proper_prior(kind):
     assert (prior.sds > 0).all()
 
 
+def test_steps_between_doses_do_not_collapse_the_prior():
+    dose = np.repeat([0, 1, 10, 100, 1000.0], 3)
+    rng = np.random.default_rng(0)
+    values = curve(dose, -3, 5, 7, np.log(100) + rng.normal(0, 0.3, 300)) + rng.normal(0, 0.1, (15, 300))
+    result = analyse(values, dose, ALL)
+    assert result.prior.sds[0] > 0.3
+    assert np.abs(result.columns["b"]).max() < 10  # the data allow any steeper slope, and ask for none
+
+
 def test_normal_posterior_matches_numerical_integration():
     prior = Prior(np.array([0.7, 0.3]), np.array([0.0, 3.0]), np.array([0.5, 1.5]))
     estimates, errors = np.array([0.2, 2.0, 9.0, 1.0]), np.array([0.1, 1.0, 3.0, np.inf])

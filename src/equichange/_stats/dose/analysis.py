@@ -79,7 +79,10 @@ def analyse(
     in_prior = responds & ~turns & (padj < _PRIOR_FDR)
     prior = None
     if settings.prior is not None and in_prior.sum() >= MIN_GENES[settings.prior]:
-        prior = estimate_prior(fits.log_ec50[in_prior[fit]], settings.prior)
+        # Steep curves pile their estimates up at the tested doses, so a prior that is narrower than an even
+        # spread between two doses would describe the design and not the genes.
+        resolution = np.median(np.diff(doses.levels[np.isfinite(doses.levels)])) / np.sqrt(12)
+        prior = estimate_prior(fits.log_ec50[in_prior[fit]], settings.prior, resolution)
     log_ec50, low, high = _estimate(fits, df, prior, settings, n_jobs)
 
     shown = (responds & (up != down)) if settings.select else fit
@@ -91,14 +94,14 @@ def analyse(
 
     # Missing values can leave a gene a narrower range of doses than the study has.
     tested = np.where((summary.counts > 0) & np.isfinite(doses.levels), doses.levels, np.nan)[fit]
-    both = np.stack([fits.log_ec50, log_ec50])
-    outside = ((both < np.nanmin(tested, axis=1)) | (both > np.nanmax(tested, axis=1))).any(axis=0)
+    first, last = np.nanmin(tested, axis=1), np.nanmax(tested, axis=1)
+    outside = (np.minimum(fits.log_ec50, log_ec50) <= first) | (np.maximum(fits.log_ec50, log_ec50) >= last)
     status = np.select(
         [~testable, turns, ~responds, per_gene(outside) == 1, np.isinf(per_gene(fits.high - fits.low))],
         [Status.not_tested, Status.not_monotone, Status.flat, Status.outside_range, Status.unbounded],
         Status.fitted,
     )
-    log_ec50 = log_ec50 + doses.origin
+    log_ec = {percent: log_ec50 - np.log(100 / percent - 1) / np.abs(fits.b) for percent in (50, 10, 20)}
     estimates = {
         "b": fits.b,
         "c": fits.c,
@@ -106,16 +109,18 @@ def analyse(
         "log_ec50_raw": fits.log_ec50 + doses.origin,
         "se": fits.se,
         "rss": fits.rss,
-        "log_ec50": log_ec50,
+        "log_ec50": log_ec50 + doses.origin,
         "ci_low": low + doses.origin,
         "ci_high": high + doses.origin,
-        "ec50": np.exp(log_ec50),
-        "ec10": np.exp(log_ec50 - np.log(90 / 10) / np.abs(fits.b)),
-        "ec20": np.exp(log_ec50 - np.log(80 / 20) / np.abs(fits.b)),
+        **{f"ec{percent}": np.exp(at + doses.origin) for percent, at in log_ec.items()},
     }
     max_log_fc = np.where(changes.highest > -changes.lowest, changes.highest, changes.lowest)
     screening = {"max_log_fc": np.where(testable, max_log_fc, np.nan), "pval": pval, "padj": padj}
     columns = {name: per_gene(column) for name, column in estimates.items()} | screening
+    for percent in 10, 20:
+        columns[f"ec{percent}_in_range"] = (
+            per_gene((first <= log_ec[percent]) & (log_ec[percent] <= last)) == 1
+        )
     return Analysis(
         status, columns, in_prior, prior and Prior(prior.weights, prior.means + doses.origin, prior.sds)
     )

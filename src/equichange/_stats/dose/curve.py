@@ -119,6 +119,19 @@ def refine(
 
 
 @kernel
+def gentlest(
+    gene: Gene, log_slope: float, log_ec50: float, max_rss: float, slopes: Bounds, ec50s: Bounds
+) -> tuple[float, float]:
+    """Flatten a step between two doses, whose slope the data leave open, for as long as it fits as well."""
+    while log_slope - 0.25 > slopes[0]:
+        rss, _, moved = refine(gene, log_slope - 0.25, log_ec50, (log_slope - 0.25, log_slope - 0.25), ec50s)
+        if rss > max_rss:
+            break
+        log_slope, log_ec50 = log_slope - 0.25, moved
+    return log_slope, log_ec50
+
+
+@kernel
 def parameters(gene: Gene, log_slope: float, log_ec50: float) -> tuple[float, ...]:
     """Return b, the centred c and d with c ≤ d, the Wald standard error of the log EC50, and the RSS."""
     levels, counts, _, _ = gene

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from ..parallel import kernel, map_tiles, tiles
-from .curve import Gene, orient, parameters
+from .curve import Bounds, Gene, gentlest, orient, parameters
 from .profile import (
     AT,
     CURVATURE,
@@ -136,19 +136,13 @@ def _fit_tile(
         profile = interpolate(explained, totals[g], nodes, log_slopes)
         polish(gene, profile, max(math.exp(exact_to / weight), 1.2 * cutoffs[g]), slopes)
         best = optimum(gene, profile, slopes)
-        log_ec50, least, log_slope = best[AT, 0], best[RSS, 0], best[LOG_SLOPE, 0]
+        least = best[RSS, 0]
         profile = merge(profile, best)
         low = crossing(gene, profile, least, cutoffs[g], -1.0, slopes)
         high = crossing(gene, profile, least, cutoffs[g], 1.0, slopes)
-        profile = merge(profile, around(gene, profile, log_ec50, (low, high), slopes))
+        profile = merge(profile, around(gene, profile, best[AT, 0], (low, high), slopes))
 
-        # Without a plateau in the data the optimum runs off; take the nearest EC50 that fits as well.
-        side = 1.0 if log_ec50 > 0 else -1.0
-        if not 0 <= log_ec50 <= levels[-1] and profile[RSS, -1 if side > 0 else 0] <= _TIE * least:
-            log_ec50 = crossing(gene, profile, least, min(_TIE, cutoffs[g]), -side, slopes)
-            log_ec50 = max(log_ec50, 0.0) if side > 0 else min(log_ec50, levels[-1])
-            log_slope = fit_at(gene, profile, log_ec50, slopes)[1]
-
+        log_slope, log_ec50 = _least_extreme(gene, profile, best, levels[-1], min(_TIE, cutoffs[g]), slopes)
         b, c, d, se, rss = parameters(gene, log_slope, log_ec50)
         for i, value in enumerate((b, c + centre, d + centre, se, rss, log_ec50, low, high)):
             table[i, g] = value
@@ -157,6 +151,23 @@ def _fit_tile(
             profiles[0, g, j] = profile[AT, j]
             profiles[1, g, j] = weight * max(math.log(fit / least), 0.0)
             profiles[2, g, j] = 1 / math.sqrt(weight * profile[CURVATURE, j] / fit + _MAX_SLOPE_SD**-2)
+
+
+@kernel
+def _least_extreme(
+    gene: Gene, profile: np.ndarray, best: np.ndarray, top: float, tie: float, slopes: Bounds
+) -> tuple[float, float]:
+    """Along a ridge of the likelihood, return the mildest log slope and log EC50 that fit as well."""
+    log_ec50, least, log_slope = best[AT, 0], best[RSS, 0], best[LOG_SLOPE, 0]
+    if 0 < log_ec50 < top:
+        return gentlest(gene, log_slope, log_ec50, tie * least, slopes, (0.0, top))
+    side, edge = (1.0, top) if log_ec50 > 0 else (-1.0, 0.0)
+    if profile[RSS, -1 if side > 0 else 0] <= tie * least:  # the response has no plateau on this side
+        fits_at_edge = fit_at(gene, profile, edge, slopes)[0] <= tie * least
+        nearest = edge if fits_at_edge else crossing(gene, profile, least, tie, -side, slopes)
+        log_ec50 = nearest if np.isfinite(nearest) else log_ec50
+        log_slope = fit_at(gene, profile, log_ec50, slopes)[1]
+    return gentlest(gene, log_slope, log_ec50, tie * least, slopes, (log_ec50, log_ec50))
 
 
 @kernel

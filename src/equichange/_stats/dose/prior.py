@@ -32,25 +32,24 @@ class Prior:
         )
 
 
-def estimate_prior(estimates: np.ndarray, kind: str) -> Prior:
+def estimate_prior(estimates: np.ndarray, kind: str, min_sd: float = _MIN_SD) -> Prior:
     """Estimate the prior from the genes' own log EC50s."""
+    min_sd = max(min_sd, _MIN_SD)
     if kind == "mixture":
-        return _mixture(estimates)
+        return _mixture(estimates, min_sd)
     if kind == "ml":
         centre, sd = estimates.mean(), estimates.std(ddof=1)
     else:
         centre = np.median(estimates)
         sd = _MAD_TO_SD * np.median(np.abs(estimates - centre))
-    return Prior(np.ones(1), np.array([centre]), np.array([max(sd, _MIN_SD)]))
+    return Prior(np.ones(1), np.array([centre]), np.array([max(sd, min_sd)]))
 
 
-def _mixture(estimates: np.ndarray) -> Prior:
+def _mixture(estimates: np.ndarray, min_sd: float) -> Prior:
     """Fit five normals by EM. Fine bins make its cost independent of the number of genes."""
     _, bins, counts = np.unique(np.round(estimates / _MIN_SD), return_inverse=True, return_counts=True)
     points = np.bincount(bins, estimates) / counts
-    sd = estimate_prior(estimates, "robust").sds[0]
-    # Steep curves pile their estimates up at the tested doses; a narrower component would fit a pile.
-    min_sd = max(sd / 5, _MIN_SD)
+    sd = estimate_prior(estimates, "robust", min_sd).sds[0]
     prior = Prior(np.full(5, 0.2), np.quantile(estimates, [0.05, 0.25, 0.5, 0.75, 0.95]), np.full(5, sd))
     previous = -np.inf
     for _ in range(1000):
