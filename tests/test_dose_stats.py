@@ -53,9 +53,7 @@ def test_fit_is_as_good_as_scipy_started_at_the_truth(design):
     np.testing.assert_allclose(np.nansum(residuals**2, axis=0), fit["rss"], rtol=1e-6)
     assert (fit["c"] < fit["d"]).all()
     for y, start, rss in zip(values.T, np.transpose(truth), fit["rss"], strict=True):
-        found = optimize.least_squares(
-            lambda p, y=y: np.nan_to_num(y - curve(dose, *p)[:, 0]), start, max_nfev=50
-        )
+        found = optimize.least_squares(lambda p, y=y: np.nan_to_num(y - curve(dose, *p)[:, 0]), start, max_nfev=50)
         assert rss <= 2 * found.cost * 1.002
 
 
@@ -147,9 +145,7 @@ def test_normal_posterior_matches_numerical_integration():
     estimates, errors = np.array([0.2, 2.0, 9.0, 1.0]), np.array([0.1, 1.0, 3.0, np.inf])
     at = np.linspace(-10, 15, 50_001)
     density = stats.norm.pdf(at[:, None], prior.means, prior.sds) @ prior.weights
-    for estimate, se, *found in zip(
-        estimates, errors, *normal_posterior(estimates, errors, prior, 0.05), strict=True
-    ):
+    for estimate, se, *found in zip(estimates, errors, *normal_posterior(estimates, errors, prior, 0.05), strict=True):
         posterior = density * np.exp(-(((at - estimate) / se) ** 2) / 2)
         posterior /= posterior.sum()
         expected = [posterior @ at, *np.interp([0.025, 0.975], posterior.cumsum(), at)]

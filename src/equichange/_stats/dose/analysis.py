@@ -29,13 +29,13 @@ class Status(IntEnum):
 
 @dataclass(frozen=True)
 class Settings:
-    """The choices of an analysis. `min_log_fc` is in the units of the values."""
+    """The choices of an analysis."""
 
     prior: str | None = "robust"
     posterior: str = "grid"
     select: bool = True
     max_pval: float = 0.001
-    min_log_fc: float = float(np.log2(1.5))
+    min_fold_change: float = 1.5
     alpha: float = 0.05
 
 
@@ -49,16 +49,15 @@ class Analysis:
     prior: Prior | None  # None when none was wanted, or too few genes respond
 
 
-def analyse(
-    values: np.ndarray, dose: np.ndarray, settings: Settings, *, n_jobs: int | None = None
-) -> Analysis:
-    """Analyse samples × genes of log expression, with NaN for missing values."""
+def analyse(values: np.ndarray, dose: np.ndarray, settings: Settings, *, n_jobs: int | None = None) -> Analysis:
+    """Analyse samples × genes of log2 expression, with NaN for missing values."""
     doses = Doses.of(dose)
     summary = summarise(values, doses.of_sample)
     testable = (summary.n_groups >= N_PARAMETERS) & (summary.n_values > N_PARAMETERS)
     replicated = is_replicated(doses)
     changes = trend(summary if replicated else summarise(values, pool_neighbours(doses)))
-    up, down = changes.highest > settings.min_log_fc, changes.lowest < -settings.min_log_fc
+    min_log_fc = np.log2(settings.min_fold_change)
+    up, down = changes.highest > min_log_fc, changes.lowest < -min_log_fc
 
     pval = anova(summary)
     # Without replicates there is no ANOVA, and the curve itself is tested against a constant.
@@ -118,12 +117,8 @@ def analyse(
     screening = {"max_log_fc": np.where(testable, max_log_fc, np.nan), "pval": pval, "padj": padj}
     columns = {name: per_gene(column) for name, column in estimates.items()} | screening
     for percent in 10, 20:
-        columns[f"ec{percent}_in_range"] = (
-            per_gene((first <= log_ec[percent]) & (log_ec[percent] <= last)) == 1
-        )
-    return Analysis(
-        status, columns, in_prior, prior and Prior(prior.weights, prior.means + doses.origin, prior.sds)
-    )
+        columns[f"ec{percent}_in_range"] = per_gene((first <= log_ec[percent]) & (log_ec[percent] <= last)) == 1
+    return Analysis(status, columns, in_prior, prior and Prior(prior.weights, prior.means + doses.origin, prior.sds))
 
 
 def _estimate(

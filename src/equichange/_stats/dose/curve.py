@@ -18,11 +18,6 @@ Bounds = tuple[float, float]
 RSS_FLOOR = 1e-13
 
 
-def log_logistic(log_dose: np.ndarray, b: float, c: float, d: float, log_ec50: float) -> np.ndarray:
-    """Evaluate c + (d − c) / (1 + exp(b·(log dose − log EC50)))."""
-    return c + (d - c) * np.exp(-np.logaddexp(0, b * (log_dose - log_ec50)))
-
-
 @kernel
 def orient(levels: np.ndarray, slope: float, log_ec50: float) -> tuple[float, float]:
     """Choose how to write the sigmoid so that it keeps its precision far outside the doses.
@@ -92,9 +87,7 @@ def best_slope(gene: Gene, log_slope: float, log_ec50: float, slopes: Bounds) ->
 
 
 @kernel
-def refine(
-    gene: Gene, log_slope: float, log_ec50: float, slopes: Bounds, ec50s: Bounds
-) -> tuple[float, float, float]:
+def refine(gene: Gene, log_slope: float, log_ec50: float, slopes: Bounds, ec50s: Bounds) -> tuple[float, float, float]:
     """Minimise over both parameters by Levenberg-Marquardt steps within their bounds."""
     rss, gp, gq, pp, pq, qq, _, _ = evaluate(gene, log_slope, log_ec50)
     damping = 1e-4

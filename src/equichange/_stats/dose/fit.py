@@ -171,9 +171,7 @@ def _least_extreme(
 
 
 @kernel
-def _gather(
-    levels: np.ndarray, counts: np.ndarray, means: np.ndarray, total: float
-) -> tuple[Gene, float, float]:
+def _gather(levels: np.ndarray, counts: np.ndarray, means: np.ndarray, total: float) -> tuple[Gene, float, float]:
     """Return a gene at the doses where it has values, its overall mean and its number of values."""
     n, centre = 0.0, 0.0
     for k in range(len(levels)):
@@ -187,9 +185,7 @@ def _gather(
 
 
 @kernel
-def _update_precision(
-    shapes: np.ndarray, counts: np.ndarray, known: np.ndarray, precision: np.ndarray
-) -> None:
+def _update_precision(shapes: np.ndarray, counts: np.ndarray, known: np.ndarray, precision: np.ndarray) -> None:
     """Write 1 / each centred shape's sum of squares, unless the previous gene had the same counts."""
     n, same = 0.0, True
     for k in range(len(counts)):

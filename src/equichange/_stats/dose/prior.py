@@ -27,9 +27,7 @@ class Prior:
     def log_terms(self, at: np.ndarray, variance: np.ndarray | float = 0.0) -> np.ndarray:
         """Return the log of weight × density, points × components, for points with an error `variance`."""
         spread = self.sds**2 + variance
-        return (
-            np.log(self.weights) - ((at[:, None] - self.means) ** 2 / spread + np.log(2 * np.pi * spread)) / 2
-        )
+        return np.log(self.weights) - ((at[:, None] - self.means) ** 2 / spread + np.log(2 * np.pi * spread)) / 2
 
 
 def estimate_prior(estimates: np.ndarray, kind: str, min_sd: float = _MIN_SD) -> Prior:

@@ -81,9 +81,7 @@ def optimum(gene: Gene, profile: np.ndarray, slopes: Bounds) -> np.ndarray:
         if not depth[j] < 1.2 * best[0] + 0.01 * gene[3]:
             break
         depth[j] = np.inf
-        found = refine(
-            gene, profile[LOG_SLOPE, j], profile[AT, j], slopes, (profile[AT, 0], profile[AT, last])
-        )
+        found = refine(gene, profile[LOG_SLOPE, j], profile[AT, j], slopes, (profile[AT, 0], profile[AT, last]))
         if found[0] < best[0]:
             best = found
     node = np.empty((4, 1))
@@ -107,9 +105,7 @@ def fit_at(gene: Gene, profile: np.ndarray, log_ec50: float, slopes: Bounds) -> 
 
 
 @kernel
-def crossing(
-    gene: Gene, profile: np.ndarray, least: float, ratio: float, side: float, slopes: Bounds
-) -> float:
+def crossing(gene: Gene, profile: np.ndarray, least: float, ratio: float, side: float, slopes: Bounds) -> float:
     """Find the outermost log EC50 on one side (±1) whose RSS is `ratio` times the least, or ±inf."""
     j = edge = profile.shape[1] - 1 if side > 0 else 0
     while profile[RSS, j] > ratio * least:
