@@ -38,7 +38,7 @@ def test_table_and_truth():
     assert list(table.columns[: len(COLUMNS)]) == COLUMNS
     assert table["pval"].is_monotonic_increasing
     table = table.join(adata.var, on="gene")
-    assert (table["status"][~table["responds"]] == "flat").all()
+    assert table["status"][~table["responds"]].isin(["flat", "weak"]).all()
     assert table["ec50"][table["status"] == "flat"].isna().all()
     fitted = table[table["status"] == "fitted"]
     assert len(fitted) > 400
@@ -83,7 +83,7 @@ def test_counts_are_normalised_and_the_log_says_so(caplog):
     assert "normalised (TMM) and logged" in caplog.text
     table = ec.get.dose_response(adata).set_index("gene").join(adata.var)
     assert table["status"]["gene_0"] == "not_tested"
-    assert (table["status"].drop("gene_0")[~table["responds"]] == "flat").mean() > 0.99
+    assert table["status"].drop("gene_0")[~table["responds"]].isin(["flat", "weak"]).mean() > 0.99
     fitted = table[table["status"] == "fitted"]
     assert (fitted["log_ec50"] - fitted["true_log_ec50"]).abs().median() < 0.1
     means = ec.get.dose_values(adata, fitted.index[0]).groupby("dose")["value"].mean()
@@ -145,14 +145,13 @@ def test_potency(pair):
             ec.get.potency(pair, studies)
 
 
-@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+@pytest.mark.parametrize(("kind", "prior"), [("h5ad", None), ("h5ad", "robust"), ("zarr", "robust")])
 @pytest.mark.filterwarnings("ignore:.*([Zz]arr|[Cc]onsolidated)")
-def test_saving_and_subsetting(pair, tmp_path, kind):
-    ec.tl.dose_response(pair, "dose", study="study", prior=None, key_added="raw")
+def test_saving_and_subsetting(pair, tmp_path, kind, prior):
+    ec.tl.dose_response(pair, "dose", study="study", prior=prior)
     read = saved_and_read(pair, tmp_path, kind)
     for getter in ec.get.dose_response, ec.get.potency:
-        for key in "dose_response", "raw":
-            pd.testing.assert_frame_equal(getter(read, key=key), getter(pair, key=key), check_dtype=False)
+        pd.testing.assert_frame_equal(getter(read), getter(pair), check_dtype=False)
     genes = pair.var_names[::-7]
     part = by_gene(ec.get.potency(read[:, genes]))
     np.testing.assert_array_equal(part["pval"], by_gene(ec.get.potency(pair)).loc[part.index, "pval"])

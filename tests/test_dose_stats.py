@@ -179,7 +179,7 @@ def test_each_kind_of_gene_gets_its_status(select):
     level = np.unique(DOSE, return_inverse=True)[1]
     shapes = [
         (curve(DOSE, -3, 0, 2, 5.7)[:, 0], Status.fitted),
-        (curve(DOSE, 3, 0, 0.4, 5.0)[:, 0], Status.flat if select else Status.fitted),
+        (curve(DOSE, 3, 0, 0.4, 5.0)[:, 0], Status.weak if select else Status.fitted),
         (np.zeros(27), Status.flat),
         (3 * (DOSE / 1000) ** 2, Status.outside_range),
         (2.0 * (DOSE > 0), Status.outside_range),
@@ -230,6 +230,20 @@ def test_noise_gives_no_prior_and_no_absurd_number():
     fit = analyse(noise[:, :1000], DOSE, ALL).columns
     assert 25e-4 * 0.999 < fit["ec50"].min() < fit["ec50"].max() < 1000e4 * 1.001
     assert np.isfinite([fit[name] for name in ("b", "c", "d", "rss", "ec10")]).all()
+
+
+@pytest.mark.parametrize("span", [0.03, 4, 60])
+@pytest.mark.parametrize("control", [True, False])
+def test_ragged_data_give_finite_curves(span, control):
+    rng = np.random.default_rng(0)
+    dose = np.repeat([*[0] * control, *np.exp(rng.uniform(0, span, 8))], 2)
+    slopes, log_ec50s = rng.lognormal(2, 1.3, 400) / span, rng.uniform(-0.3, 1.3, 400) * span
+    values = curve(dose, slopes, 5, 7, log_ec50s) + rng.normal(size=(len(dose), 400)) * rng.choice([0, 0.1, 2], 400)
+    values[rng.random(values.shape) < 0.3] = np.nan
+    fit = analyse(values, dose, UNSHRUNK).columns
+    fit = {name: column[np.isfinite(fit["rss"])] for name, column in fit.items()}
+    assert (fit["d"] - fit["c"] < 1e7).all()
+    assert ((fit["ci_low"] <= fit["log_ec50"]) & (fit["log_ec50"] <= fit["ci_high"])).all()
 
 
 def test_potency_covers_the_true_ratio_and_holds_its_level():

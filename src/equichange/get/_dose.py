@@ -33,7 +33,7 @@ def dose_response(adata: AnnData, *, key: str = "dose_response") -> pd.DataFrame
 
     `study`, `gene`, `status`
         `status` is `fitted`, `unbounded` (the interval is open), `outside_range` (the EC50 is extrapolated),
-        `not_monotone`, `flat` or `not_tested`. Only `fitted` vouches for the EC50.
+        `not_monotone`, `weak` (below the fold change), `flat` or `not_tested`. Only `fitted` vouches for the EC50.
     `b`, `c`, `d`, `log_ec50_raw`, `se`, `rss`
         The gene's own least-squares curve, c + (d − c) / (1 + exp(b·(log dose − log_ec50_raw))), with c ≤ d, so
         that b < 0 rises; the Wald standard error of `log_ec50_raw`; and the residual sum of squares.

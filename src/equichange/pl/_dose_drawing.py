@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 from scipy.special import expit
 
 from ._canvas import FAINT, INK, literal
@@ -22,11 +23,12 @@ def draw_curves(values: pd.DataFrame, fits: Mapping[str, pd.Series], ax: Axes, c
     # A log axis has no 0, so the control gets a place of its own on the left.
     left, right, zero = first / margin, last * margin, first / margin**2.5
     _dose_axis(ax)
+    strip = min(0.05 * (len(fits) + 1), 0.4)  # the share of the height that holds the intervals
     handles, labels = [], []
     for number, (study, fit) in enumerate(fits.items()):
         own, color = values[values["study"] == study], colors[study]
         handles.append(ax.scatter(own["dose"].replace(0, zero), own["value"], s=16, color=color, linewidths=0))
-        notes = [literal(study)] * (len(fits) > 1) + [f"EC50 {fit['ec50']:.3g}"] * bool(np.isfinite(fit["ec50"]))
+        notes = [literal(study)] * (len(fits) > 1) + [f"EC50 {_short(fit['ec50'])}"] * bool(np.isfinite(fit["ec50"]))
         labels.append(", ".join(notes + [fit["status"].replace("_", " ")] * (fit["status"] != "fitted")))
         if np.isfinite(fit["ec50"]):
             doses = np.geomspace(own["dose"][own["dose"] > 0].min() / margin, own["dose"].max(), 200)
@@ -35,18 +37,18 @@ def draw_curves(values: pd.DataFrame, fits: Mapping[str, pd.Series], ax: Axes, c
             if (own["dose"] == 0).any():
                 baseline = fit["c"] if fit["b"] < 0 else fit["d"]
                 ax.plot([zero / margin**0.5, zero * margin**0.5], [baseline] * 2, color=color)
-            _draw_interval(fit, ax, (left, right), (number + 1) * _strip(len(fits)) / (len(fits) + 1), color)
+            _draw_interval(fit, ax, (left, right), (number + 1) * strip / (len(fits) + 1), color)
     bottom, top = ax.get_ylim()
-    ax.set_ylim(top - (top - bottom) / (1 - _strip(len(fits))), top)
+    ax.set_ylim(top - (top - bottom) / (1 - strip), top)
     ax.set_xlim(left, right * margin**0.3)
     if (values["dose"] == 0).any():
         major, minor = ([t for t in ax.get_xticks(minor=m) if left <= t <= right] for m in (False, True))
         major = major if len(major) > 1 else [first, last]
-        ax.set_xticks([zero, *major], ["0", *(f"{tick:.4g}" for tick in major)])
+        ax.set_xticks([zero, *major], ["0", *map(_short, major)])
         ax.set_xticks(minor, [""] * len(minor), minor=True)
         ax.axvline(first / margin**1.5, color=FAINT, linewidth=0.6, linestyle=":")
         ax.set_xlim(zero / margin, right * margin**0.3)
-    ax.legend(handles, labels, fontsize="small", handletextpad=0.1)
+    ax.legend(handles, labels, fontsize="small", handletextpad=0.1, bbox_to_anchor=(0, strip, 1, 1 - strip), loc="best")
     return ax
 
 
@@ -92,13 +94,14 @@ def draw_accumulation(doses: np.ndarray, ax: Axes, tested: tuple[float, float], 
 
 def _dose_axis(ax: Axes, tested: tuple[float, float] | None = None) -> None:
     ax.set_xscale("log")
+    # By default, a short axis labels its minor ticks so densely that they overlap.
+    ax.xaxis.set_minor_locator(LogLocator(subs=(2, 5)))
     if tested is not None:
         ax.axvspan(*tested, color=FAINT, alpha=0.12, linewidth=0, zorder=0)
 
 
-def _strip(n_studies: int) -> float:
-    """Return the share of the panel's height that holds the intervals."""
-    return min(0.05 * (n_studies + 1), 0.4)
+def _short(dose: float) -> str:
+    return f"{float(f'{dose:.3g}'):g}"
 
 
 def _draw_interval(fit: pd.Series, ax: Axes, limits: tuple[float, float], height: float, color: str) -> None:

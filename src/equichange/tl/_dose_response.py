@@ -68,8 +68,7 @@ def dose_response(
         a prior, that is the Wald interval.
     select
         Whether to fit only the genes that pass the paper's selection: an ANOVA, and a fold change from the lowest
-        dose in one direction only. With `False` every gene that varies is fitted, and only the ANOVA decides
-        which are `flat`.
+        dose in one direction only. With `False` every gene that varies is fitted, and none is `weak`.
     max_pval
         The selection's threshold for the unadjusted p-value.
     min_fold_change

@@ -23,8 +23,9 @@ class Status(IntEnum):
     unbounded = 1
     outside_range = 2
     not_monotone = 3
-    flat = 4
-    not_tested = 5
+    weak = 4
+    flat = 5
+    not_tested = 6
 
 
 @dataclass(frozen=True)
@@ -95,11 +96,15 @@ def analyse(values: np.ndarray, dose: np.ndarray, settings: Settings, *, n_jobs:
     tested = np.where((summary.counts > 0) & np.isfinite(doses.levels), doses.levels, np.nan)[fit]
     first, last = np.nanmin(tested, axis=1), np.nanmax(tested, axis=1)
     outside = (np.minimum(fits.log_ec50, log_ec50) <= first) | (np.maximum(fits.log_ec50, log_ec50) >= last)
-    status = np.select(
-        [~testable, turns, ~responds, per_gene(outside) == 1, np.isinf(per_gene(fits.high - fits.low))],
-        [Status.not_tested, Status.not_monotone, Status.flat, Status.outside_range, Status.unbounded],
-        Status.fitted,
-    )
+    conditions = {  # the first that holds
+        Status.not_tested: ~testable,
+        Status.not_monotone: turns,
+        Status.flat: ~(pval < settings.max_pval),
+        Status.weak: ~responds,
+        Status.outside_range: per_gene(outside) == 1,
+        Status.unbounded: np.isinf(per_gene(fits.high - fits.low)),
+    }
+    status = np.select(list(conditions.values()), list(conditions), Status.fitted)
     log_ec = {percent: log_ec50 - np.log(100 / percent - 1) / np.abs(fits.b) for percent in (50, 10, 20)}
     estimates = {
         "b": fits.b,

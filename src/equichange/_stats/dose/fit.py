@@ -35,6 +35,8 @@ _N_INSIDE, _N_OUTSIDE, _N_SLOPES = 65, 18, 22
 _MAX_SLOPE_SD = 1.0
 # Fits whose residual sums of squares differ by less than this factor are as good as each other.
 _TIE = 1.001
+# A curve that shows less than exp(−12) of its effect is a power law, wherever its EC50 lies.
+_MAX_LOG_GROWTH = 12.0
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,8 @@ def _fit_tile(
         high = crossing(gene, profile, least, cutoffs[g], 1.0, slopes)
         profile = merge(profile, around(gene, profile, best[AT, 0], (low, high), slopes))
 
-        log_slope, log_ec50 = _least_extreme(gene, profile, best, levels[-1], min(_TIE, cutoffs[g]), slopes)
+        log_slope, log_ec50 = _least_extreme(gene, profile, best, min(_TIE, cutoffs[g]), slopes)
+        low, high = min(low, log_ec50), max(high, log_ec50)
         b, c, d, se, rss = parameters(gene, log_slope, log_ec50)
         for i, value in enumerate((b, c + centre, d + centre, se, rss, log_ec50, low, high)):
             table[i, g] = value
@@ -155,18 +158,22 @@ def _fit_tile(
 
 @kernel
 def _least_extreme(
-    gene: Gene, profile: np.ndarray, best: np.ndarray, top: float, tie: float, slopes: Bounds
+    gene: Gene, profile: np.ndarray, best: np.ndarray, tie: float, slopes: Bounds
 ) -> tuple[float, float]:
     """Along a ridge of the likelihood, return the mildest log slope and log EC50 that fit as well."""
     log_ec50, least, log_slope = best[AT, 0], best[RSS, 0], best[LOG_SLOPE, 0]
-    if 0 < log_ec50 < top:
-        return gentlest(gene, log_slope, log_ec50, tie * least, slopes, (0.0, top))
-    side, edge = (1.0, top) if log_ec50 > 0 else (-1.0, 0.0)
+    levels = gene[0]
+    first, last = levels[0] if np.isfinite(levels[0]) else levels[1], levels[-1]
+    if first < log_ec50 < last:
+        return gentlest(gene, log_slope, log_ec50, tie * least, slopes, (first, last))
+    side, edge = (1.0, last) if log_ec50 > first else (-1.0, first)
     if profile[RSS, -1 if side > 0 else 0] <= tie * least:  # the response has no plateau on this side
         fits_at_edge = fit_at(gene, profile, edge, slopes)[0] <= tie * least
         nearest = edge if fits_at_edge else crossing(gene, profile, least, tie, -side, slopes)
         log_ec50 = nearest if np.isfinite(nearest) else log_ec50
         log_slope = fit_at(gene, profile, log_ec50, slopes)[1]
+    if side > 0 or np.isfinite(levels[0]):  # only dose 0 could pin down an asymptote that is far away
+        log_ec50 = edge + side * min(side * (log_ec50 - edge), _MAX_LOG_GROWTH / math.exp(log_slope))
     return gentlest(gene, log_slope, log_ec50, tie * least, slopes, (log_ec50, log_ec50))
 
 
