@@ -1,6 +1,7 @@
 """What the benchmarks share: external data, timing, peak memory and Markdown tables."""
 
 import os
+import re
 import subprocess
 import time
 import tracemalloc
@@ -49,3 +50,14 @@ def markdown(rows):
     cell = lambda value: f"{value:.3f}" if isinstance(value, float) else str(value)  # noqa: E731
     lines = [list(rows[0]), ["---"] * len(rows[0]), *([cell(value) for value in row.values()] for row in rows)]
     return "\n".join("| " + " | ".join(line) + " |" for line in lines) + "\n"
+
+
+def publish(page, name, rows):
+    """Print a table, and put it in place of the one below `<!-- table: name -->` in a page of the docs."""
+    table, path = markdown(rows), Path(__file__).parents[1] / "docs" / f"{page}.md"
+    print(f"{name}\n\n{table}", flush=True)
+    marker = f"<!-- table: {name} -->\n\n"
+    text, n_found = re.subn(re.escape(marker) + r"(\|.*\n)*", lambda _: marker + table, path.read_text("utf-8"))
+    if n_found != 1:
+        raise LookupError(f"{path} needs one {marker!r}")
+    path.write_text(text, "utf-8")

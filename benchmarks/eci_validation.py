@@ -1,9 +1,7 @@
-"""Error rates, power and interval coverage of tl.eci. Usage: python benchmarks/eci_validation.py [data sets]"""
-
-import sys
+"""Error rates, power and coverage of tl.eci, and the simulation of Neums et al."""
 
 import numpy as np
-from common import markdown
+from common import external_study, publish
 from simulations import (
     VARIANTS,
     call_signs,
@@ -16,7 +14,7 @@ from simulations import (
 
 import equichange as ec
 
-N_DATA_SETS = int(sys.argv[1]) if len(sys.argv) > 1 else 50
+N_DATA_SETS = 40
 
 
 def data_sets(variant, n):
@@ -50,8 +48,8 @@ def default_test():
                 covered.append(inside[tested & ((a != 0) | (b != 0))].mean())
             rates[-1][f"n = {n}"] = rate_and_power(outcomes)
             intervals[-1][f"n = {n}"] = f"{np.mean(excluded):.1%} / {np.mean(covered):.0%}"
-    print("FDR / power of the default\n\n" + markdown(rates))
-    print("ECI intervals that wrongly exclude 0 / ratio intervals that cover\n\n" + markdown(intervals))
+    publish("validation", "eci-default", rates)
+    publish("validation", "eci-intervals", intervals)
 
 
 def intersection(adata, column, cutoff):
@@ -79,9 +77,39 @@ def alternatives():
                 outcomes.setdefault(name, []).append(false_share_and_power(np.asarray(called), true))
         for name, own in outcomes.items():
             rows.setdefault(name, {"Method": name})[f"n = {n}"] = rate_and_power(own)
-    print("FDR / power of the alternatives\n\n" + markdown(list(rows.values())))
+    publish("validation", "eci-alternatives", list(rows.values()))
+
+
+def neums():
+    reference = external_study("data/prostate/Welsh")
+    rows = {"Paper: ECI bootstrap": {"n = 5": "", "n = 10": "0.925", "n = 20": "0.953 (one run)"}}
+    rows["Paper: TOST"] = {"n = 5": "< 0.2", "n = 10": "< 0.2", "n = 20": "0 (one run)"}
+    for n in (5, 10, 20):
+        scores = {}
+        for seed in range(N_DATA_SETS):
+            adata = ec.datasets.simulate_eci(n, reference=reference, rng=seed)
+            ec.tl.de(adata, "group", case="case", control="control", study="study")
+            truth = set(adata.var_names[adata.var["call"] == "equivalent"])
+            for name, table in {
+                '`method="bca"`, padj alone': ec.get.eci(ec.tl.eci(adata, method="bca", copy=True)),
+                "`tl.eci`": ec.get.eci(ec.tl.eci(adata, n_resamples=10, copy=True)),
+                '`tl.tost(margin=1, method="published")`': ec.get.tost(
+                    ec.tl.tost(adata, margin=1, method="published", copy=True)
+                ),
+                "`tl.tost(margin=1)`": ec.get.tost(ec.tl.tost(adata, margin=1, copy=True)),
+                "Both lists at padj < 0.05": ec.get.overlap(adata).assign(padj=0),
+            }.items():
+                called = set(table["gene"][table["padj"] < 0.05])
+                right = len(called & truth)
+                scores.setdefault(name, []).append(
+                    [2 * right / (len(called) + len(truth)), 1 - right / len(called) if called else 0]
+                )
+        for name, own in scores.items():
+            rows.setdefault(name, {})[f"n = {n}"] = "{:.3f} ({:.2f})".format(*np.mean(own, axis=0))
+    publish("validation", "neums", [{"F1 (FDR)": name} | row for name, row in rows.items()])
 
 
 if __name__ == "__main__":
     default_test()
     alternatives()
+    neums()

@@ -28,8 +28,11 @@ def mixed_effects(rng, n_genes=N_GENES, upward=0.5):
     return effects
 
 
-def simulate(effects, n, rng, variant="plain"):
-    """Fit a study per row of true log2 fold changes, with `n` samples per group. The studies are "0", "1", …."""
+def simulate(effects, n, rng, variant="plain", missing=0):
+    """Fit a study per row of true log2 fold changes, with `n` samples per group. The studies are "0", "1", ….
+
+    Each study lacks the share `missing` of the genes.
+    """
     n_studies, n_genes = effects.shape
     sd = 1 / np.sqrt(rng.chisquare(4, n_genes))
     level = rng.uniform(3, 10, n_genes)
@@ -48,6 +51,8 @@ def simulate(effects, n, rng, variant="plain"):
             shape = 1 / np.minimum(0.5 * sd, 1) ** 2
             mean = 2 ** (level + effect) * rng.uniform(0.5, 2, (size, 1))
             values = rng.poisson(rng.gamma(shape, mean / shape)).astype(float)
+        if missing and label != "control":
+            values[:, rng.random(n_genes) < missing] = np.nan
         obs = {"group": label, "study": study, "donor": [f"{study}-{i}" for i in range(size)]}
         return values, pd.DataFrame(obs)
 

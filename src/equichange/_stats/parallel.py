@@ -41,7 +41,7 @@ def map_tiles(
     work: Callable[[Tile], Result], items: Sequence[Tile], *, n_jobs: int | None, label: str
 ) -> Iterator[Result]:
     """Yield `work(item)` in order. Few items are in flight, which bounds memory and lets Ctrl-C through."""
-    n_threads = _thread_count(n_jobs)
+    n_threads = thread_count(n_jobs)
     pending: deque[Future[Result]] = deque()
     with (
         _serial_blas(),
@@ -60,7 +60,8 @@ def map_tiles(
             pool.shutdown(cancel_futures=True)
 
 
-def _thread_count(n_jobs: int | None) -> int:
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`: all usable cores for `None`, and counted back from them if negative."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if n_jobs is None:
         return usable

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,8 @@ from anndata import AnnData
 
 from .._labels import as_label, as_list
 from .._messages import listing
-from .._stats.counts import log_cpm
-from .matrix import checksums, read_values
-from .slots import kind_of, read_entry, read_gene_table, write_entry
+from .matrix import read_again
+from .slots import free_slots, kind_of, read_entry, read_gene_table, write_entry
 from .studies import study_label
 
 KIND = "dose_response"
@@ -36,9 +34,7 @@ class DoseStudy:
 def write_dose_studies(adata: AnnData, key: str, studies: Sequence[DoseStudy], params: Mapping[str, Any]) -> None:
     """Store studies in place of those under the key."""
     obsolete = set(adata.uns[key]["studies"]["table"]) if kind_of(adata, key) == KIND else set()
-    taken = set(adata.varm) - obsolete
-    slots = (slot for number in count() if (slot := f"{key}_{number}") not in taken)
-    stored = dict(zip(slots, studies, strict=False))
+    stored = dict(zip(free_slots(key, set(adata.varm) - obsolete), studies, strict=False))
     content = {
         "studies": pd.DataFrame({"study": [study.name for study in studies], "table": list(stored)}),
         "details": {
@@ -73,24 +69,9 @@ def read_dose_studies(adata: AnnData, key: str, names: Sequence[str] | str | Non
     return studies
 
 
-def to_log2(values: np.ndarray, samples: pd.DataFrame) -> np.ndarray:
-    """Bring genes × samples to the scale on which the curves are fitted."""
-    if "library_size" in samples:
-        return log_cpm(values, samples["library_size"].to_numpy())
-    return values * np.log2(samples["log_base"].to_numpy())
-
-
 def read_dose_values(adata: AnnData, key: str, study: DoseStudy, genes: np.ndarray) -> np.ndarray:
     """Read a study's log2 values, genes × samples, and make sure that they are those of its fit."""
-    label, again = study_label(study.name, None), f"Run `{_MADE_BY}` again."
-    names, layer = study.samples["sample"], read_dose_params(adata, key).get("layer")
-    positions = adata.obs_names.get_indexer_for(names)
-    if len(positions) != len(names) or (positions < 0).any():
-        gone = listing(names[~names.isin(adata.obs_names)], 4)
-        raise ValueError(f"Samples of {label} were dropped, renamed or repeated (missing: {gone}). {again}")
-    if layer is not None and layer not in adata.layers:
-        raise ValueError(f"The layer {layer!r}, which {label} was fitted on, is gone. {again}")
-    values = read_values(adata, positions, layer, genes)
-    if not np.array_equal(checksums(values), study.table["checksum"].to_numpy()[genes]):
-        raise ValueError(f"The values of {label} have changed since it was fitted. {again}")
-    return to_log2(values, study.samples)
+    label, layer = study_label(study.name, None), read_dose_params(adata, key).get("layer")
+    return read_again(
+        adata, study.samples, layer, study.table["checksum"], genes, label=label, run=f"`{_MADE_BY}` again"
+    )

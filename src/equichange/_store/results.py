@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .comparisons import Comparison
-from .slots import read_entry, write_entry
+from .matrix import fingerprint
+from .slots import kind_of, read_entry, write_entry
 from .studies import has_studies, read_studies
 
 
@@ -18,6 +20,10 @@ class Result:
 
     params: Mapping[str, Any]
     tables: Mapping[str, pd.DataFrame]
+
+
+def _fingerprint(table: pd.DataFrame) -> str:
+    return fingerprint(np.column_stack([table["pval"], table["call"].cat.codes]))
 
 
 def stack_groups(tables: Sequence[tuple[str | None, pd.DataFrame]]) -> pd.DataFrame:
@@ -45,6 +51,16 @@ def write_result(
     write_entry(adata, key, kind, given, {**tables, "sources": sources})
 
 
+def write_derived(
+    adata: AnnData, key: str, kind: str, params: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], origin_key: str
+) -> None:
+    """Store what was made from the calls of another result."""
+    origin = adata.uns[origin_key]
+    inherited = {name: origin["params"][name] for name in ("de_key", "studies")}
+    link = {"origin_key": origin_key, "origin_fingerprint": _fingerprint(origin["table"])}
+    write_entry(adata, key, kind, {**params, **inherited, **link}, {**tables, "sources": origin["sources"]})
+
+
 def read_result(adata: AnnData, key: str, kind: str) -> Result:
     """Return a result, unless its studies have been fitted again since."""
     entry = read_entry(adata, key, kind, made_by=f"tl.{kind}")
@@ -58,6 +74,10 @@ def read_result(adata: AnnData, key: str, kind: str) -> Result:
                     f"`{refitted[0].made_by}` has replaced study {source.study!r} since `tl.{kind}` ran. "
                     f"Run `tl.{kind}` again."
                 )
+    if origin := kind_of(adata, params.get("origin_key", "")):
+        table = adata.uns[params["origin_key"]].get("table")
+        if table is None or "call" not in table or _fingerprint(table) != params["origin_fingerprint"]:
+            raise ValueError(f"`tl.{origin}` has run again since `tl.{kind}` did. Run `tl.{kind}` again.")
     tables = {name: table for name, table in entry.items() if name not in ("params", "sources")}
     return Result({**params, "studies": [str(name) for name in params["studies"]]}, tables)
 

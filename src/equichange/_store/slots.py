@@ -1,6 +1,7 @@
 """Entries of `.uns` that this package owns, each with the tables in `.varm` that belong to it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
 from typing import Any
 
 import pandas as pd
@@ -46,6 +47,11 @@ def read_gene_table(adata: AnnData, slot: str, *, made_by: str) -> pd.DataFrame:
 def in_memory(table: Any) -> pd.DataFrame:
     """Load a table that `read_lazy` left on disk."""
     return table if isinstance(table, pd.DataFrame) else table.to_memory()
+
+
+def free_slots(key: str, taken: set[str]) -> Iterator[str]:
+    """Name new tables by number. Users' labels are never keys, since a slash in a key cannot be saved."""
+    return (slot for number in count() if (slot := f"{key}_{number}") not in taken)
 
 
 def write_entry(

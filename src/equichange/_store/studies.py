@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from hashlib import blake2b
-from itertools import count
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._messages import listing
-from .matrix import checksums, read_values
-from .slots import kind_of, read_entry, read_gene_table, write_entry
+from .matrix import fingerprint, read_again
+from .slots import free_slots, kind_of, read_entry, read_gene_table, write_entry
 
 DE_COLUMNS = ["log_fc", "se", "stat", "df", "pval", "padj", "mean_expr"]
 
@@ -96,9 +93,7 @@ def write_studies(adata: AnnData, key: str, studies: Sequence[Study]) -> None:
     rows = [row for row in rows if row["table"] not in obsolete]
     details = {} if old is None else {row["table"]: old["details"][row["table"]] for row in rows}
 
-    # Labels are values, never keys: a slash in a key cannot be saved.
-    taken = (set(adata.varm) | set(details)) - obsolete
-    slots = (slot for number in count() if (slot := f"{key}_{number}") not in taken)
+    slots = free_slots(key, (set(adata.varm) | set(details)) - obsolete)
     tables = {}
     for study, slot in zip(studies, slots, strict=False):
         tables[slot] = study.table
@@ -112,7 +107,7 @@ def write_studies(adata: AnnData, key: str, studies: Sequence[Study]) -> None:
                 "grouped": study.group is not None,
                 "table": slot,
                 "made_by": study.made_by,
-                "fingerprint": _fingerprint(study.table),
+                "fingerprint": fingerprint(study.table[DE_COLUMNS].to_numpy(float)),
             }
         )
     listed = pd.DataFrame(sorted(rows, key=lambda row: names.index(row["study"])))
@@ -122,23 +117,7 @@ def write_studies(adata: AnnData, key: str, studies: Sequence[Study]) -> None:
 def read_log_values(adata: AnnData, study: Study, genes: np.ndarray) -> np.ndarray:
     """Read a study's samples as log2 values, genes × samples, and make sure that they are those of its fit."""
     assert study.record is not None
-    samples, layer = study.record.samples, study.record.layer
-    again = f"Run `tl.{'de' if study.record.control else 'de_ratios'}` again"
-    again += "." if study.made_by.startswith("tl.de") else f", then `{study.made_by}`."
-    positions = adata.obs_names.get_indexer_for(samples["sample"])
-    if len(positions) != len(samples) or (positions < 0).any():
-        gone = listing(samples["sample"][~samples["sample"].isin(adata.obs_names)], 4)
-        raise ValueError(f"Samples of {study.label} were dropped, renamed or repeated (missing: {gone}). {again}")
-    if layer is not None and layer not in adata.layers:
-        raise ValueError(f"The layer {layer!r}, which {study.label} was fitted on, is gone. {again}")
-    values = read_values(adata, positions, layer, genes if len(genes) < adata.n_vars else slice(None))
-    if not np.array_equal(checksums(values), study.table["checksum"].to_numpy()[genes]):
-        raise ValueError(f"The values of {study.label} have changed since it was fitted. {again}")
-    if "library_size" in samples:
-        return np.log2((values + 0.5) / (samples["library_size"].to_numpy() + 1) * 1e6)
-    values *= np.log2(samples["log_base"].to_numpy())
-    return values
-
-
-def _fingerprint(table: pd.DataFrame) -> str:
-    return blake2b(checksums(table[DE_COLUMNS].to_numpy(float).T).tobytes(), digest_size=8).hexdigest()
+    again = f"`tl.{'de' if study.record.control else 'de_ratios'}` again"
+    again += "" if study.made_by.startswith("tl.de") else f", then `{study.made_by}`"
+    record = study.record
+    return read_again(adata, record.samples, record.layer, study.table["checksum"], genes, label=study.label, run=again)

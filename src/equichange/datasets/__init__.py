@@ -1,6 +1,8 @@
 """Example data. Nothing here needs a network."""
 
 from ._cohorts import simulate_cohorts
+from ._dose import simulate_dose_response
+from ._eci import simulate_eci
 from ._influenza import influenza
 
-__all__ = ["influenza", "simulate_cohorts"]
+__all__ = ["influenza", "simulate_cohorts", "simulate_dose_response", "simulate_eci"]

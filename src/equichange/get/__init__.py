@@ -1,7 +1,23 @@
 """Results as flat tables, most significant first."""
 
 from ._de import de, gene_values
+from ._dose import dose_response, dose_values, potency
+from ._enrich import enrich
 from ._genes import eci, replicability, tost
+from ._power import power
 from ._studies import overlap, similarity
 
-__all__ = ["de", "eci", "gene_values", "overlap", "replicability", "similarity", "tost"]
+__all__ = [
+    "de",
+    "dose_response",
+    "dose_values",
+    "eci",
+    "enrich",
+    "gene_values",
+    "overlap",
+    "potency",
+    "power",
+    "replicability",
+    "similarity",
+    "tost",
+]

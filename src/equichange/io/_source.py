@@ -63,7 +63,7 @@ def from_frame(frame: pd.DataFrame) -> Source:
 
 def from_file(path: Path, *, sheet: str | int | None, wanted: Collection[str]) -> Source:
     """Go by the content, since a `.xls` is often text. `wanted` holds the user's own column names."""
-    content = _read_bytes(path)
+    content = read_bytes(path)
     if content.startswith(_WORKBOOKS):
         try:
             return _from_workbook(content, sheet, wanted)
@@ -73,13 +73,19 @@ def from_file(path: Path, *, sheet: str | int | None, wanted: Collection[str]) -
             ) from error
     if sheet is not None:
         raise ValueError("It is a text file, which has no sheets. Leave out `sheet`.")
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = decode(content)
     if text[:4096].count("\0") > 8:
         raise ValueError("It is neither text nor a workbook. Save the table as CSV in UTF-8.")
     return _from_text(text, wanted)
 
 
-def _read_bytes(path: Path) -> bytes:
+def decode(content: bytes) -> str:
+    """Turn a file's bytes into text."""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read a file, gzipped or not, up to the limit on its size."""
     with path.open("rb") as file:
         try:
             content = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file).read(MAX_BYTES + 1)

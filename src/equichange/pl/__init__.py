@@ -1,8 +1,27 @@
 """Plots. Each takes `ax` and `show`, and returns its Axes when it is not shown."""
 
+from ._dose import dose_accumulation, dose_curve, dose_prior, dose_shrinkage
+from ._enrich import enrich
 from ._gene import gene
 from ._intervals import eci_intervals, forest
 from ._matrices import dotplot, heatmap, similarity
+from ._power import power
 from ._scatter import eci, tost, volcano
 
-__all__ = ["dotplot", "eci", "eci_intervals", "forest", "gene", "heatmap", "similarity", "tost", "volcano"]
+__all__ = [
+    "dose_accumulation",
+    "dose_curve",
+    "dose_prior",
+    "dose_shrinkage",
+    "dotplot",
+    "eci",
+    "eci_intervals",
+    "enrich",
+    "forest",
+    "gene",
+    "heatmap",
+    "power",
+    "similarity",
+    "tost",
+    "volcano",
+]

@@ -14,13 +14,12 @@ from .._stats.dose.analysis import Analysis, Settings, Status, analyse
 from .._stats.dose.prior import MIN_GENES
 from .._stats.dose.screen import is_replicated
 from .._stats.dose.summary import Doses
-from .._store.dose import KIND, DoseStudy, to_log2, write_dose_studies
-from .._store.inputs import log_bases
-from .._store.matrix import checksums
+from .._store.dose import KIND, DoseStudy, write_dose_studies
+from .._store.matrix import checksums, to_log2
 from .._store.slots import check_key
 from ._contrasts import study_column
 from ._dose_series import Series, find_series, normalise_counts
-from ._scale import holds_counts, read_finite, refuse_cells
+from ._scale import holds_counts, read_finite, refuse_cells, sample_log_bases
 
 
 def dose_response(
@@ -125,17 +124,18 @@ def dose_response(
 
     def fit(series: Series) -> DoseStudy:
         if scale == "auto":
-            refuse_cells(adata, series.samples, layer, series.label)
+            refuse_cells(adata, series.samples, layer, series.label, argument="scale")
         values = read_finite(adata, series.samples, layer, series.label)
         samples = pd.DataFrame({"sample": adata.obs_names[series.samples], "dose": series.doses})
         gene_checksums = checksums(values)
-        if scale == "counts" or (scale == "auto" and holds_counts(adata, series.samples, layer, values, series.label)):
+        counts = scale == "counts"
+        if scale == "auto":
+            counts = holds_counts(adata, series.samples, layer, values, series.label, as_counts='scale="counts"')
+        if counts:
             expressed, samples["library_size"] = normalise_counts(values, series, adata.obs_names[series.samples])
             values[~expressed] = np.nan
         else:
-            samples["log_base"] = log_bases(adata)[series.samples] if log_base is None else float(log_base)
-            if (samples["log_base"] != 2).any():
-                logger.info("Converting %s from logs of base %.3g to log2.", series.label, samples["log_base"].max())
+            samples["log_base"] = sample_log_bases(adata, series.samples, log_base, series.label)
         result = analyse(to_log2(values, samples).T, series.doses, settings, n_jobs=n_jobs)
         _report(series, result, settings)
         status = pd.Categorical.from_codes(result.status, [status.name for status in Status])

@@ -12,11 +12,11 @@ from .._stats.de import ModeratedFit, Normalisation, fit_limma, fit_voom
 from .._stats.fdr import benjamini_hochberg
 from .._stats.linear import Design
 from .._stats.tails import two_sided
-from .._store.inputs import log_bases
-from .._store.matrix import checksums
+from .._store.matrix import checksums, to_log2
 from .._store.studies import Record, Study, has_studies, read_studies
 from ._contrasts import Contrast, UnfitStudyError
 from ._design import describe_samples
+from ._scale import sample_log_bases
 
 # Fewer genes define neither a normalisation nor a mean-variance trend.
 _MIN_EXPRESSED = 10
@@ -52,7 +52,7 @@ def fit_study(
     recentre: bool = False,
     made_by: str = "tl.de",
 ) -> Study:
-    """Fit one study from its values as stored, genes × samples. They are overwritten."""
+    """Fit one study from its values as stored, genes × samples."""
     samples = describe_samples(adata, contrast, design, values, donor)
     gene_checksums = checksums(values)
     trend = None
@@ -60,10 +60,8 @@ def fit_study(
         genes, fit, normalisation = _fit_counts(values, design, contrast, samples["sample"], recentre)
         samples["library_size"], trend = normalisation.library_sizes, normalisation.trend
     else:
-        samples["log_base"] = log_bases(adata)[contrast.samples] if log_base is None else float(log_base)
-        if (samples["log_base"] != 2).any():
-            logger.info("Converting %s from logs of base %.3g to log2.", contrast.label, samples["log_base"].max())
-            values *= np.log2(samples["log_base"].to_numpy())
+        samples["log_base"] = sample_log_bases(adata, contrast.samples, log_base, contrast.label)
+        values = to_log2(values, samples)
         genes, fit = np.arange(len(values)), fit_limma(values, design, trend=method == "limma-trend")
 
     n_tested = np.isfinite(fit.se).sum()

@@ -45,14 +45,14 @@ def study_effects(study: Study, genes: np.ndarray) -> Effects:
 def gene_table(
     adata: AnnData, genes: np.ndarray, columns: dict[str, np.ndarray], calls: dict[str, np.ndarray] | None = None
 ) -> pd.DataFrame:
-    """Make a table with a row for every gene from columns that cover the tested `genes`.
-
-    A gene's `call` is the first of `calls` that holds for it, or else `none`.
-    """
+    """Make a table with a row for every gene from columns that cover the tested `genes`."""
     table = pd.DataFrame(columns, index=genes).reindex(range(adata.n_vars))
     table.insert(0, "gene", adata.var_names)
     if calls is not None:
-        codes = np.full(adata.n_vars, len(calls))
-        codes[genes] = np.select(list(calls.values()), range(len(calls)), len(calls))
-        table["call"] = pd.Categorical.from_codes(codes, [*calls, "none"])
+        table["call"] = pd.Series(first_calls(calls), genes).reindex(table.index, fill_value="none")
     return table
+
+
+def first_calls(calls: dict[str, np.ndarray]) -> pd.Categorical:
+    """Give each row the first of the calls that holds for it, or else `none`."""
+    return pd.Categorical.from_codes(np.select(list(calls.values()), range(len(calls)), len(calls)), [*calls, "none"])

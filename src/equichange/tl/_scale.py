@@ -3,7 +3,7 @@
 import numpy as np
 from anndata import AnnData
 
-from .._messages import listing
+from .._messages import listing, logger
 from .._stats.scale import LARGEST_LOG, are_counts, are_linear, are_scaled_genes, single_cell_signs
 from .._store.inputs import input_codes, log_bases
 from .._store.matrix import read_values
@@ -29,7 +29,15 @@ def read_finite(adata: AnnData, samples: np.ndarray, layer: str | None, label: s
     return values
 
 
-def refuse_cells(adata: AnnData, samples: np.ndarray, layer: str | None, label: str) -> None:
+def sample_log_bases(adata: AnnData, samples: np.ndarray, log_base: float | None, label: str) -> np.ndarray:
+    """Return the base of each sample's logs: the user's, or else the recorded one."""
+    bases = log_bases(adata)[samples] if log_base is None else np.full(len(samples), float(log_base))
+    if (bases != 2).any():
+        logger.info("Converting %s from logs of base %.3g to log2.", label, bases.max())
+    return bases
+
+
+def refuse_cells(adata: AnnData, samples: np.ndarray, layer: str | None, label: str, argument: str = "method") -> None:
     """Refuse single cells. It reads only a few samples, so it is quick also for an atlas."""
     if any(column in adata.obs and (adata.obs[column].iloc[samples] > 1).any() for column in _CELL_COUNT_COLUMNS):
         return
@@ -41,11 +49,18 @@ def refuse_cells(adata: AnnData, samples: np.ndarray, layer: str | None, label: 
         raise ValueError(
             f"The samples of {label} look like single cells: {signs[0]:.0%} of their values are 0, and their "
             f"library size is about {signs[1]:,.0f}. Cells of one donor are not replicates, so sum their counts "
-            "per sample with `pp.pseudobulk`. If these are true samples, name the `method`."
+            f"per sample with `pp.pseudobulk`. If these are true samples, name the `{argument}`."
         )
 
 
-def holds_counts(adata: AnnData, samples: np.ndarray, layer: str | None, values: np.ndarray, label: str) -> bool:
+def holds_counts(
+    adata: AnnData,
+    samples: np.ndarray,
+    layer: str | None,
+    values: np.ndarray,
+    label: str,
+    as_counts: str = 'method="voom"',
+) -> bool:
     """Return whether `values` are counts rather than logs."""
     if are_counts(values):
         return True
@@ -54,7 +69,7 @@ def holds_counts(adata: AnnData, samples: np.ndarray, layer: str | None, values:
         raise ValueError(
             f"The values of {label} run from {smallest:,.4g} to {largest:,.4g} and are not whole counts. If they are "
             "intensities, TPM or normalised counts, take logs first (`sc.pp.log1p`). If they are estimated counts "
-            'from salmon or RSEM, pass `method="voom"`.'
+            f"from salmon or RSEM, pass `{as_counts}`."
         )
     if smallest < 0 and _were_scaled(adata, samples, layer):
         raise ValueError(

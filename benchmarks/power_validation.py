@@ -1,0 +1,90 @@
+"""Predictions of tl.power against simulated studies, and the level of tl.enrich on random sets."""
+
+import numpy as np
+from common import EXTERNAL, publish
+from simulations import call_signs, false_share_and_power, mixed_effects, simulate
+
+import equichange as ec
+
+N_PILOTS = 20
+SIZES = (10, 20)
+
+
+def few_shared(rng):
+    effects = mixed_effects(rng)
+    effects[1, 20:200] = 0
+    return effects
+
+
+def none_shared(rng):
+    effects = mixed_effects(rng)
+    effects[1, :200] = 0
+    return effects
+
+
+def outcome(effects, n, rng, variant):
+    adata = simulate(effects, n, rng, variant)
+    ec.tl.eci(adata, n_resamples=10)
+    signs = call_signs(ec.get.eci(adata))
+    return np.count_nonzero(signs), false_share_and_power(signs, np.sign(effects.prod(axis=0)))[1]
+
+
+def power():
+    rows = []
+    settings = [(variant, variant, mixed_effects) for variant in ("plain", "paired", "shared control", "counts")]
+    for name, variant, draw in [*settings, ("1% shared", "plain", few_shared), ("none shared", "plain", none_shared)]:
+        predicted, true = [], []
+        for seed in range(N_PILOTS):
+            rng = np.random.default_rng(seed)
+            effects = draw(rng)
+            pilot = simulate(effects, 5, rng, variant)
+            ec.tl.power(pilot, n_samples=SIZES)
+            predicted.append(ec.get.power(pilot)[["n_calls", "power", "n_calls_low", "n_calls_high"]])
+            true.append([np.mean([outcome(effects, n, rng, variant) for _ in range(5)], axis=0) for n in SIZES])
+        for n, (calls, share, low, high), (true_calls, true_share) in zip(
+            SIZES, np.transpose(predicted, (1, 2, 0)), np.transpose(true, (1, 2, 0)), strict=True
+        ):
+            error = calls / np.maximum(true_calls, 1e-9) - 1
+            held = (low <= true_calls.round()) & (true_calls.round() <= high)
+            rows.append(
+                {
+                    "Data": name,
+                    "n": n,
+                    "Calls: true / predicted": f"{true_calls.mean():.1f} / {calls.mean():.1f}",
+                    "Error, range over pilots": f"{error.min():+.0%} to {error.max():+.0%}"
+                    if true_calls.min() > 1
+                    else "",
+                    "Range holds the truth": f"{held.mean():.0%}",
+                    "Power: true / predicted": f"{true_share.mean():.2f} / {share.mean():.2f}",
+                }
+            )
+    publish("validation", "power", rows)
+
+
+def enrichment():
+    adata = ec.datasets.influenza()
+    sick = adata.obs["outcome"] == "symptomatic"
+    ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject", mask_obs=sick)
+    ec.tl.eci(adata)
+    rng = np.random.default_rng(0)
+    random = {f"set {i}": rng.choice(adata.var_names, rng.integers(10, 200), replace=False) for i in range(4000)}
+    rows = []
+    for method in ("ecea", "ora"):
+        ec.tl.enrich(adata, random, method=method)
+        rows.append(
+            {
+                "Method": f"`{method}`",
+                "Random sets with p < 0.05": f"{(ec.get.enrich(adata)['pval'] < 0.05).mean():.1%}",
+            }
+        )
+        ec.tl.enrich(adata, EXTERNAL / "data/gene_sets/h.all.v7.0.symbols.gmt", method=method)
+        table = ec.get.enrich(adata).set_index("set")
+        for name in ("ALPHA", "GAMMA"):
+            row = table.loc[f"HALLMARK_INTERFERON_{name}_RESPONSE"]
+            rows[-1][f"Interferon {name.lower()} response"] = f"{row['call']}, padj {row['padj']:.0e}"
+    publish("validation", "enrich", rows)
+
+
+if __name__ == "__main__":
+    power()
+    enrichment()

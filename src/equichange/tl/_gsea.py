@@ -1,0 +1,56 @@
+"""The ranked gene-set test, which GSEApy computes."""
+
+from collections import ChainMap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._stats.enrichment import Enrichment
+from .._stats.parallel import map_tiles, thread_count
+
+# GSEApy keeps a running sum over all genes for each set, so sets go to it in batches of this many sums.
+_BATCH_VALUES = 10**6
+# It compares a score with random ones of the same sign, and needs this many. When the studies mostly agree, few
+# random sets look inverse, so an inverse set needs many more of them.
+_SAME_SIGN_NEEDED, _MORE_RANDOM_SETS = 10, 20_000
+_FIELDS = ("es", "nes", "pval", "lead_genes")
+
+
+def ranked_test(
+    statistic: np.ndarray, sets: Sequence[np.ndarray], *, n_resamples: int, seed: int, n_jobs: int | None
+) -> list[Enrichment]:
+    """Run GSEApy's preranked test with multilevel p-values. The score is the normalised enrichment score."""
+    import gseapy  # slow to import
+
+    rng = np.random.default_rng(seed)
+    # Ties would be ranked by the order of the genes.
+    ranking = statistic + rng.uniform(-1e-12, 1e-12, len(statistic))
+    # Made-up names, because GSEApy changes the letter case of real ones and joins them with semicolons.
+    ranked = pd.Series({f"G{gene}": value for gene, value in enumerate(ranking)})
+    options = {"method": "multilevel", "min_size": 1, "max_size": len(ranking), "threads": thread_count(n_jobs)}
+    options["seed"] = int(rng.integers(2**31))
+
+    def test(numbers: Sequence[int], n_random: int) -> dict[int, dict[str, Any]]:
+        def test_batch(batch: Sequence[int]) -> dict[int, dict[str, Any]]:
+            named = {f"S{number}": [f"G{gene}" for gene in sets[number]] for number in batch}
+            found = gseapy.prerank(ranked, named, permutation_num=n_random, **options).results
+            return {number: {field: found[f"S{number}"][field] for field in _FIELDS} for number in batch}
+
+        step = 1 + _BATCH_VALUES // len(ranking)
+        batches = [numbers[start : start + step] for start in range(0, len(numbers), step)]
+        return dict(ChainMap(*map_tiles(test_batch, batches, n_jobs=1, label="Gene sets")))
+
+    # Sets of similar size share their random sets, so they go into one batch.
+    results = test(sorted(range(len(sets)), key=lambda number: len(sets[number])), n_resamples)
+    results |= test([number for number, result in results.items() if np.isnan(result["pval"])], _MORE_RANDOM_SETS)
+    return [_enrichment(results[number]) for number in range(len(sets))]
+
+
+def _enrichment(result: dict[str, Any]) -> Enrichment:
+    leading_edge = np.array([int(gene[1:]) for gene in result["lead_genes"].split(";") if gene], int)
+    if np.isnan(result["pval"]):
+        # The sign alone is that rare, which bounds the p-value. Nothing is there to normalise the score with.
+        return Enrichment(result["es"], 2 * _SAME_SIGN_NEEDED / (_MORE_RANDOM_SETS + 1), leading_edge)
+    return Enrichment(result["nes"], result["pval"], leading_edge)
