@@ -9,7 +9,7 @@ import sys
 import anndata as ad
 import numpy as np
 import pandas as pd
-from common import EXTERNAL, markdown
+from common import EXTERNAL, publish
 
 import equichange as ec
 
@@ -56,7 +56,7 @@ def simulated(n_sets):
                 "Power among them": f"{scores['power'].mean():.0%}",
             }
         )
-    print(markdown(rows))
+    publish("validation", "cohorts", rows)
 
 
 def interferon(path):

@@ -12,6 +12,7 @@ import pandas as pd
 
 # Public data that is too large for the repository; docs/contributing.md lists it.
 EXTERNAL = Path(os.environ.get("EQUICHANGE_DATA", Path(__file__).parents[2] / "shared"))
+FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 
 
 def external_study(stem):

@@ -9,7 +9,7 @@ from itertools import combinations
 import anndata as ad
 import numpy as np
 import pandas as pd
-from common import EXTERNAL, external_study, markdown
+from common import EXTERNAL, external_study, publish
 from scipy import special, stats
 
 import equichange as ec
@@ -69,7 +69,7 @@ def targets(runs):
     for goal, (name, value) in zip(goals, accuracy(*interval_of(table)).items(), strict=True):
         spread = "{:.3f} ({:.3f} to {:.3f})".format(*repeated[name].agg(["mean", "min", "max"]))
         rows.append({"": name, "target": goal, "reference data": value, "fresh noise": spread})
-    print(f"## Targets\n\n{markdown(rows)}")
+    publish("validation", "dose-targets", rows)
     ratio = table["rss"] / DRC["rss"]
     print(f"RSS / drc's: at most {ratio.max():.4f}; below 0.99 for {(ratio < 0.99).mean():.1%} of genes.\n")
 
@@ -85,7 +85,7 @@ def targets(runs):
         }
         for status, part in table.groupby("status", observed=True)
     ]
-    print(markdown(rows))
+    publish("validation", "dose-status", rows)
 
 
 def options():
@@ -97,7 +97,7 @@ def options():
     ]
     for name, found in as_published(DRC["log_ec50"].to_numpy(), DRC["se_log_ec50"].to_numpy()).items():
         rows.append({"fits": "drc", "prior": name.replace("direct", "None"), "posterior": "normal"} | accuracy(*found))
-    print(f"## Every prior and posterior\n\n{markdown(rows)}")
+    publish("validation", "dose-options", rows)
 
 
 def simulate(n_runs):
@@ -132,7 +132,7 @@ def paper(errors, covered, priors):
                 "and 1st percentile": np.quantile(ratio[better], 0.01),
             }
         )
-    print(f"## The paper's simulation\n\n{markdown(rows)}")
+    publish("validation", "dose-paper-genes", rows)
 
     def line(name, stated, published, default):
         return {"": name, "the paper": stated, "ours, as published": published, "ours, default": default}
@@ -168,7 +168,7 @@ def paper(errors, covered, priors):
             coverage("default", "worse"),
         ),
     ]
-    print(markdown(rows))
+    publish("validation", "dose-paper", rows)
     print(f"The true log EC50s have mean {TRUTH.mean():.3f} and median {np.median(TRUTH):.3f}.\n")
 
 
@@ -203,7 +203,7 @@ def other_data():
                 "coverage, `fitted`": covered[true["status"] == "fitted"].mean(),
             }
         )
-    print(f"## Other data\n\n{markdown(rows)}")
+    publish("validation", "dose-other", rows)
 
 
 def potency():
@@ -233,7 +233,7 @@ def potency():
                 "median ratio": np.exp(table["log_ratio"].median()),
             }
         )
-    print(f"## Potency\n\n{markdown(rows)}")
+    publish("validation", "dose-potency", rows)
 
 
 def real_runs():
@@ -259,7 +259,7 @@ def real_runs():
                     "potency p < 0.05": (ec.get.potency(adata[:, part.index], names)["pval"] < 0.05).mean(),
                 }
             )
-    print(f"## Repeated real runs\n\nCells are raw / the paper's posterior / default.\n\n{markdown(rows)}")
+    publish("validation", "dose-runs", rows)
 
 
 def main():

@@ -1,7 +1,8 @@
 """Error rates and power of tl.tost and tl.replicability."""
 
+import matplotlib.pyplot as plt
 import numpy as np
-from common import publish
+from common import FIGURES, external_study, publish
 from simulations import call_signs, false_share_and_power, in_gene_order, mixed_effects, rate_and_power, simulate
 
 import equichange as ec
@@ -85,7 +86,40 @@ def replicability():
     publish("validation", "replicability", rows)
 
 
+def prostate():
+    adata = ec.pp.combine({name: external_study(f"data/prostate/{name}") for name in ("Welsh", "Yu", "Varambally")})
+    ec.tl.de(adata, "group", case="case", control="control")
+    rows = [{"Genes": "In all three lists (`get.overlap`)", "Number": len(ec.get.overlap(adata))}]
+    for r in (3, 2):
+        ec.tl.replicability(adata, min_studies=r)
+        rows.append({"Genes": f"Replicated in {r} of 3", "Number": (ec.get.replicability(adata)["padj"] < 0.05).sum()})
+    rows += call_counts(adata, ["Welsh", "Yu"], "Welsh against Yu, ")
+    publish("replicability", "prostate", rows)
+    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 4), width_ratios=[1, 2], layout="constrained")
+    ec.pl.heatmap(adata, n_genes=12, ax=left, show=False)
+    ec.pl.forest(adata, "HPN", ax=right, show=False)
+    figure.savefig(FIGURES / "prostate.png", dpi=90)
+
+
+def mov10():
+    adata = external_study("data/mov10/mov10")
+    ec.tl.de(adata, "group", case=["MOV10_knockdown", "MOV10_overexpression"], control="control")
+    publish("replicability", "mov10", call_counts(adata, None, ""))
+
+
+def call_counts(adata, studies, prefix):
+    ec.tl.eci(adata, studies)
+    ec.tl.tost(adata, studies, margin=1)
+    rows = [{"Genes": f"{prefix}`get.overlap`", "Number": len(ec.get.overlap(adata, studies=studies))}]
+    for name, table in (("`tl.eci`", ec.get.eci(adata)), ("`tl.tost(margin=1)`", ec.get.tost(adata))):
+        counts = table["call"].value_counts(sort=False).drop("none")
+        rows.append({"Genes": prefix + name, "Number": ", ".join(f"{n} {call}" for call, n in counts.items())})
+    return rows
+
+
 if __name__ == "__main__":
+    prostate()
+    mov10()
     tost_level()
     tost_calls()
     replicability()

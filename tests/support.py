@@ -1,5 +1,6 @@
 """Data and checks that several test files use."""
 
+import os
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 import equichange as ec
 
 FIXTURES = Path(__file__).parent / "fixtures"
-EXTERNAL = Path(__file__).parents[2] / "shared"
+EXTERNAL = Path(os.environ.get("EQUICHANGE_DATA", Path(__file__).parents[2] / "shared"))
 
 
 def external(path):

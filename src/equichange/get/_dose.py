@@ -1,6 +1,7 @@
 """Dose-response results, and the comparison of two studies' EC50s."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,10 @@ from anndata import AnnData
 
 from .._checks import check_n_jobs
 from .._messages import listing, logger
-from .._store.dose import DoseStudy, read_dose_params, read_dose_studies, read_dose_values
+from .._store.dose import read_dose_params, read_dose_studies, read_dose_values
+from .._store.inputs import label_colors
 from ._de import gene_positions
-from ._tables import most_significant_first
+from ._tables import most_significant_first, study_table
 
 # The statuses of genes that respond in one direction, and so have an EC50.
 RESPONDING = ("fitted", "unbounded", "outside_range")
@@ -56,7 +58,9 @@ def dose_response(adata: AnnData, *, key: str = "dose_response") -> pd.DataFrame
     >>> ec.get.dose_response(adata).columns[:6].tolist()
     ['study', 'gene', 'status', 'b', 'c', 'd']
     """
-    tables = [study_table(adata, study) for study in read_dose_studies(adata, key)]
+    tables = [
+        study_table(adata, study, list(study.table.columns.drop("checksum"))) for study in read_dose_studies(adata, key)
+    ]
     return most_significant_first(pd.concat(tables, ignore_index=True), "max_log_fc")
 
 
@@ -163,9 +167,35 @@ def potency(
     return most_significant_first(table, "log_ratio")
 
 
-def study_table(adata: AnnData, study: DoseStudy) -> pd.DataFrame:
-    """Return one study's rows, in the order of the genes."""
-    table = study.table.drop(columns="checksum").reset_index(drop=True)
-    table.insert(0, "gene", adata.var_names)
-    table.insert(0, "study", study.name)
-    return table
+@dataclass(frozen=True)
+class DoseView:
+    """What the plots need to know of one dose series."""
+
+    name: str
+    title: str
+    """The name, unless it is only a default."""
+    table: pd.DataFrame
+    """Indexed by gene."""
+    unit: str
+    tested: tuple[float, float]
+    """The lowest and the highest positive dose."""
+    prior: pd.DataFrame | None
+    prior_kind: str | None
+    color: str
+    """The same in every plot."""
+
+
+def dose_views(adata: AnnData, key: str, study: str | None) -> list[DoseView]:
+    """Describe one study, or all."""
+    params = read_dose_params(adata, key)
+    colors = {own.name: f"C{number}" for number, own in enumerate(read_dose_studies(adata, key))}
+    colors |= label_colors(adata, params.get("study", ""))
+    views = []
+    for own in read_dose_studies(adata, key, study):
+        doses = own.samples["dose"][own.samples["dose"] > 0]
+        title, tested = own.name * ("study" in params), (doses.min(), doses.max())
+        table = own.table.set_axis(adata.var_names)
+        views.append(
+            DoseView(own.name, title, table, params["dose"], tested, own.prior, params.get("prior"), colors[own.name])
+        )
+    return views

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._store.dose import DoseStudy
 from .._store.results import read_result, remaining_genes
 from .._store.slots import kind_of
 from .._store.studies import DE_COLUMNS, Study
@@ -35,7 +36,7 @@ def result_params(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
     return read_result(adata, key, kind).params
 
 
-def study_table(adata: AnnData, study: Study, columns: Sequence[str] = DE_COLUMNS) -> pd.DataFrame:
+def study_table(adata: AnnData, study: Study | DoseStudy, columns: Sequence[str] = DE_COLUMNS) -> pd.DataFrame:
     """Return a study's table with the columns `study` and `gene` in front."""
     table = study.table[list(columns)].reset_index(drop=True)
     table.insert(0, "gene", adata.var_names)

@@ -1,14 +1,11 @@
 """Plots of dose-response results."""
 
-import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 
 from .. import get
 from .._checks import check_choice
-from .._store.dose import DoseStudy, read_dose_params, read_dose_studies
-from .._store.inputs import label_colors
-from ..get._dose import RESPONDING, study_table
+from ..get._dose import RESPONDING, dose_views
 from ._canvas import Drawn, finish, literal, panels
 from ._dose_drawing import draw_accumulation, draw_curves, draw_prior, draw_shrinkage
 
@@ -51,11 +48,11 @@ def dose_curve(
     >>> ax = ec.pl.dose_curve(adata, "gene_0", show=False)
     """
     values = get.dose_values(adata, gene, key=key)
-    studies = read_dose_studies(adata, key, study)
-    fits = {own.name: own.table.iloc[adata.var_names.get_loc(gene)] for own in studies}
+    studies = dose_views(adata, key, study)
+    fits = {own.name: own.table.loc[gene] for own in studies}
     axes = panels([gene], ax)
-    draw_curves(values[values["study"].isin(list(fits))], fits, axes[0], _colors(adata, key))
-    axes[0].set(xlabel=_unit(adata, key), ylabel="log$_2$ expression")
+    draw_curves(values[values["study"].isin(list(fits))], fits, axes[0], {own.name: own.color for own in studies})
+    axes[0].set(xlabel=literal(studies[0].unit), ylabel="log$_2$ expression")
     return finish(axes, show)
 
 
@@ -91,12 +88,12 @@ def dose_shrinkage(
     >>> ec.tl.dose_response(adata, "dose")
     >>> ax = ec.pl.dose_shrinkage(adata, show=False)
     """
-    studies, unit = read_dose_studies(adata, key, study), _unit(adata, key)
-    axes = panels(_titles(adata, key, studies), ax)
+    studies = dose_views(adata, key, study)
+    axes = panels([own.title for own in studies], ax)
     for own_ax, own in zip(axes, studies, strict=True):
-        draw_shrinkage(study_table(adata, own), own_ax, _tested(own))
+        draw_shrinkage(own.table, own_ax, own.tested)
         shrunken = "not shrunk" if own.prior is None else "shrunken"
-        own_ax.set(xlabel=f"EC50, raw ({unit})", ylabel=f"EC50, {shrunken} ({unit})")
+        own_ax.set(xlabel=f"EC50, raw ({literal(own.unit)})", ylabel=f"EC50, {shrunken} ({literal(own.unit)})")
     return finish(axes, show)
 
 
@@ -132,12 +129,12 @@ def dose_prior(
     >>> ec.tl.dose_response(adata, "dose", prior="mixture")
     >>> ax = ec.pl.dose_prior(adata, show=False)
     """
-    studies, kind = read_dose_studies(adata, key, study), read_dose_params(adata, key).get("prior")
-    axes = panels(_titles(adata, key, studies), ax)
+    studies = dose_views(adata, key, study)
+    axes = panels([own.title for own in studies], ax)
     for own_ax, own in zip(axes, studies, strict=True):
         estimates = own.table["log_ec50_raw"][own.table["in_prior"]].to_numpy()
-        draw_prior(estimates, own.prior, own_ax, _tested(own), f"{kind} prior")
-        own_ax.set(xlabel=f"EC50, raw ({_unit(adata, key)})", ylabel="density per natural log")
+        draw_prior(estimates, own.prior, own_ax, own.tested, f"{own.prior_kind} prior")
+        own_ax.set(xlabel=f"EC50, raw ({literal(own.unit)})", ylabel="density per natural log")
     return finish(axes, show)
 
 
@@ -179,35 +176,11 @@ def dose_accumulation(
     >>> ax = ec.pl.dose_accumulation(adata, level=10, show=False)
     """
     check_choice("level", level, (10, 20, 50))
-    studies, colors = read_dose_studies(adata, key, study), _colors(adata, key)
+    studies = dose_views(adata, key, study)
     axes = panels([""], ax)
     for own in studies:
         doses = own.table[f"ec{int(level)}"][own.table["status"].isin(RESPONDING)].to_numpy()
-        draw_accumulation(doses, axes[0], _tested(own), own.name if _is_named(adata, key) else "", colors[own.name])
-    axes[0].set(xlabel=_unit(adata, key), ylabel=f"genes past their EC{int(level)}", ylim=(0, None))
+        draw_accumulation(doses, axes[0], own.tested, own.title, own.color)
+    axes[0].set(xlabel=literal(studies[0].unit), ylabel=f"genes past their EC{int(level)}", ylim=(0, None))
     axes[0].legend(loc="upper left", fontsize="small")
     return finish(axes, show)
-
-
-def _unit(adata: AnnData, key: str) -> str:
-    return literal(read_dose_params(adata, key)["dose"])
-
-
-def _is_named(adata: AnnData, key: str) -> bool:
-    return "study" in read_dose_params(adata, key)
-
-
-def _titles(adata: AnnData, key: str, studies: list[DoseStudy]) -> list[str]:
-    return [study.name if _is_named(adata, key) else "" for study in studies]
-
-
-def _tested(study: DoseStudy) -> tuple[float, float]:
-    doses = study.samples["dose"].to_numpy()
-    return np.min(doses[doses > 0]), doses.max()
-
-
-def _colors(adata: AnnData, key: str) -> dict[str, str]:
-    """Give each study the same colour in every plot."""
-    return {study.name: f"C{i}" for i, study in enumerate(read_dose_studies(adata, key))} | label_colors(
-        adata, read_dose_params(adata, key).get("study", "")
-    )
