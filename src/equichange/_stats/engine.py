@@ -6,6 +6,7 @@ the small normal equations that they form. Arrays of a tile are genes × resampl
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -34,6 +35,19 @@ class Model:
         """Fit some of the genes."""
         return project(self.values[genes], self.design, None if self.weights is None else self.weights[genes])
 
+    @cached_property
+    def null_residuals(self) -> np.ndarray:
+        """The residuals of the model without the effect; 0 where a value is missing."""
+        residuals = np.empty(self.values.shape)
+        for genes in tiles(*self.values.shape):
+            residuals[genes] = self.project(genes).null_residuals
+        return residuals
+
+    @cached_property
+    def weighted(self) -> np.ndarray:
+        """The genes whose samples do not all count alike."""
+        return np.isnan(self.values).any(axis=1) | (self.weights is not None)
+
 
 @dataclass(frozen=True)
 class Refits:
@@ -54,10 +68,7 @@ class Engine:
     def __init__(self, model: Model, resamples: Resamples) -> None:
         self.model = model
         self.n_resamples, n_samples = resamples.samples.shape
-        self._residuals = np.empty(model.values.shape)
-        for genes in tiles(*model.values.shape):
-            self._residuals[genes] = model.project(genes).null_residuals
-        self._weighted = np.isnan(model.values).any(axis=1) | (model.weights is not None)
+        self._residuals, self._weighted = model.null_residuals, model.weighted
 
         columns = _columns(model.design)
         self._n_columns = columns.shape[1]
@@ -70,7 +81,13 @@ class Engine:
                 "would need over 2 GB. Lower `n_resamples`, or run `tl.de` with fewer covariates."
             )
         self._counts = _gather(resamples.samples, resamples.counts, n_samples)
-        self._columns = np.hstack([_gather(resamples.samples, resamples.counts * c, n_samples) for c in columns.T])
+        self._uses_each_once = bool((self._counts == 1).all())
+        signed = resamples.counts * resamples.signs
+        gathered = [_gather(resamples.samples, signed * column, n_samples) for column in columns.T]
+        # Residuals are orthogonal to a nuisance column that no resample changes, such as a permutation's intercept.
+        while len(gathered) > 1 and (gathered[0] == columns[:, [-len(gathered)]]).all():
+            del gathered[0]
+        self._columns = np.hstack(gathered)
 
         unit_weights, unit_df = self._units(np.ones((1, n_samples)))
         gram, gram_terms = [], []
@@ -100,9 +117,12 @@ class Engine:
             unit_weights, unit_df = self._units(weights)
             factors, df = self._factorise(unit_weights @ self._terms, unit_df)
             weighted = weights * residuals
-        moments = (weighted @ self._columns).reshape(len(residuals), self._n_columns, -1)
-        squares = (weighted * residuals) @ self._counts
-        effect = kernels.solve(factors, df, moments, squares)
+        moments = (weighted @ self._columns).reshape(len(residuals), -1, self.n_resamples)
+        if self._uses_each_once:
+            squares = np.repeat(np.vecdot(weighted, residuals)[:, None], self.n_resamples, axis=1)
+        else:
+            squares = (weighted * residuals) @ self._counts
+        effect = kernels.solve(factors, df, moments, squares, self._n_columns - moments.shape[1])
         return effect, np.ascontiguousarray(factors[:, -1]), squares, df
 
     def _factorise(self, gram: np.ndarray, unit_df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -137,10 +157,22 @@ class Engine:
 
 
 class ModeratedEngine(Engine):
-    """An engine that estimates the prior anew in each resample. A variance trend keeps its shape."""
+    """An engine that estimates the prior anew in each resample. A variance trend keeps its shape.
 
-    def __init__(self, model: Model, resamples: Resamples, *, n_jobs: int | None) -> None:
+    With `hold_prior`, every resample is moderated towards the study's own prior instead.
+    """
+
+    def __init__(self, model: Model, resamples: Resamples, *, n_jobs: int | None, hold_prior: bool = False) -> None:
         super().__init__(model, resamples)
+        if hold_prior:
+            self._prior_scale = np.ones(self.n_resamples)
+            self._prior_df = np.full(self.n_resamples, model.prior.df)
+            self._pooled_df = np.full(self.n_resamples, float(model.values.size))
+        else:
+            self._estimate_priors(n_jobs)
+
+    def _estimate_priors(self, n_jobs: int | None) -> None:
+        model = self.model
         largest_df = int(self._counts.sum(axis=0).max())
         bias, sampling_variance = log_variance_moments(np.arange(largest_df + 1).clip(min=1))
 
@@ -164,6 +196,13 @@ class ModeratedEngine(Engine):
         effect, unscaled_variance, variance, df = self.least_squares(genes)
         prior = self.model.prior.variance[genes], self._prior_scale, self._prior_df, self._pooled_df
         return Refits(effect, *kernels.moderate(unscaled_variance, variance, df, *prior))
+
+
+def resolution(design: Design, resamples: Resamples) -> float:
+    """Return the share of resamples that repeat or mirror the first, and so the smallest p-value of a complete gene."""
+    probe = np.sin(np.arange(1, 3 * len(design.effect) + 1) ** 2).reshape(3, -1)  # any values without a pattern
+    effect = Engine(Model(probe, design, None, Prior(np.ones(3), 0)), resamples).least_squares(slice(None))[0]
+    return float(np.isclose(np.abs(effect), np.abs(effect[:, :1]), rtol=1e-9, atol=0).all(axis=0).mean())
 
 
 def _columns(design: Design) -> np.ndarray:

@@ -45,8 +45,11 @@ def factorise(gram: np.ndarray, df: np.ndarray, n_columns: int) -> None:
 
 
 @kernel
-def solve(factors: np.ndarray, df: np.ndarray, moments: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """Return the last column's coefficient, and overwrite `squares` with the residual variance."""
+def solve(factors: np.ndarray, df: np.ndarray, moments: np.ndarray, squares: np.ndarray, n_skipped: int) -> np.ndarray:
+    """Return the last column's coefficient, and overwrite `squares` with the residual variance.
+
+    `moments` leaves out the first `n_skipped` columns, whose moments are 0.
+    """
     n_genes, n_columns, n_resamples = moments.shape
     effect = np.empty((n_genes, n_resamples))
     explained = np.empty(n_resamples)
@@ -55,7 +58,7 @@ def solve(factors: np.ndarray, df: np.ndarray, moments: np.ndarray, squares: np.
         for r in range(n_resamples):
             explained[r] = 0
         for row in range(n_columns):
-            start = row * (row + 1) // 2
+            start = (n_skipped + row) * (n_skipped + row + 1) // 2 + n_skipped
             moment, inverse = moments[gene, row], factors[own, start + row]
             for column in range(row):
                 factor, earlier = factors[own, start + column], moments[gene, column]

@@ -9,6 +9,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from .linear import Design
+
 
 @dataclass(frozen=True)
 class Resamples:
@@ -21,6 +23,14 @@ class Resamples:
     """The sample that takes each row's label and covariates."""
     counts: np.ndarray
     """How often each row counts."""
+    signs: np.ndarray | int = 1
+    """−1 where a row's value changes its sign. Only a design without an intercept allows that."""
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, rows: slice) -> "Resamples":
+        return Resamples(self.samples[rows], self.counts[rows], np.broadcast_to(self.signs, self.samples.shape)[rows])
 
     @classmethod
     def from_counts(cls, counts: np.ndarray) -> "Resamples":
@@ -28,9 +38,9 @@ class Resamples:
         return cls(np.broadcast_to(np.arange(counts.shape[1]), counts.shape), counts)
 
     @classmethod
-    def from_samples(cls, samples: np.ndarray) -> "Resamples":
+    def from_samples(cls, samples: np.ndarray, signs: np.ndarray | int = 1) -> "Resamples":
         """Move samples between rows, as permutations do."""
-        return cls(samples, np.broadcast_to(1, samples.shape))
+        return cls(samples, np.broadcast_to(1, samples.shape), signs)
 
 
 def link_units(*labelings: np.ndarray) -> np.ndarray:
@@ -95,6 +105,50 @@ def permutations(labels: np.ndarray, blocks: np.ndarray, n_resamples: int, rng: 
     choices = (_deals(list(rows), list(np.unique(labels[rows], return_counts=True)[1])) for rows in by_label)
     dealt = np.array([np.concatenate(choice) for choice in product(*choices)])
     return dealt[:, np.argsort(np.concatenate(by_label))]
+
+
+def sign_flips(n_samples: int, n_resamples: int, rng: np.random.Generator) -> np.ndarray:
+    """Return the `signs` of resamples, listed or drawn as `permutations` are."""
+    if 2**n_samples <= n_resamples:
+        return np.array(list(product((1, -1), repeat=n_samples)), np.int8)
+    return _random_signs(n_samples, n_resamples, rng)
+
+
+def null_permutations(design: Design, n_resamples: int, rng: np.random.Generator) -> tuple[Resamples, bool]:
+    """Rearrange a study as its design allows when there is no effect. Also tell whether that is every way."""
+    n_samples = len(design.effect)
+    if design.blocks is None:
+        signs = sign_flips(n_samples, n_resamples, rng)
+        resamples = Resamples.from_samples(np.broadcast_to(np.arange(n_samples), signs.shape), signs)
+    else:
+        labels = np.unique(np.column_stack([design.effect, design.covariates]), axis=0, return_inverse=True)[1]
+        resamples = Resamples.from_samples(permutations(labels.ravel(), design.blocks, n_resamples, rng))
+    return resamples, len(resamples) <= n_resamples
+
+
+def null_bootstrap(design: Design, n_resamples: int, rng: np.random.Generator) -> Resamples:
+    """Fill the rows from cases and controls alike, with replacement. The data as observed comes first.
+
+    Batches draw among their own samples. A pair is drawn whole and then shuffled, and a log ratio gets a random sign.
+    """
+    n_samples = len(design.effect)
+    samples = np.tile(np.arange(n_samples), (n_resamples + 1, 1))
+    blocks = np.zeros(n_samples, int) if design.blocks is None else design.blocks
+    members = [np.flatnonzero(blocks == block) for block in np.unique(blocks)]
+    if design.paired:
+        for size in np.unique(design.block_sizes):
+            alike = np.array([rows for rows in members if len(rows) == size])
+            samples[1:, alike] = rng.permuted(rng.choice(alike, (n_resamples, len(alike))), axis=2)
+    else:
+        for rows in members:
+            samples[1:, rows] = rng.choice(rows, (n_resamples, len(rows)))
+    return Resamples.from_samples(samples, _random_signs(n_samples, n_resamples, rng) if design.blocks is None else 1)
+
+
+def _random_signs(n_samples: int, n_resamples: int, rng: np.random.Generator) -> np.ndarray:
+    signs = rng.choice(np.array([1, -1], np.int8), (n_resamples + 1, n_samples))
+    signs[0] = 1
+    return signs
 
 
 def _deals(samples: list[int], sizes: list[int]) -> Iterator[list[int]]:
