@@ -22,13 +22,13 @@ def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     adata
         With studies from :func:`equichange.tl.de` or imported tables.
     key
-        Where the studies are stored.
+        Where the studies are stored: `"rbm"` or `"sam"` for the results of those tests.
 
     Returns
     -------
     A row per study and gene, most significant first within each study: `group` (with `groupby`), `study`, `gene`,
     `log_fc` (log2, case minus control), `se`, `stat`, `df`, `pval`, `padj` and `mean_expr` (log2). A gene that a
-    study could not test has NaN.
+    study could not test has NaN. A result of :func:`equichange.tl.rbm` also has `pval_fwer`.
 
     Examples
     --------
@@ -40,7 +40,7 @@ def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     """
 
     def labelled(study: Study) -> pd.DataFrame:
-        table = study.table[DE_COLUMNS].reset_index(drop=True)
+        table = study.table.filter([*DE_COLUMNS, "pval_fwer"]).reset_index(drop=True)
         table.insert(0, "gene", adata.var_names)
         table.insert(0, "study", study.name)
         return table
@@ -66,7 +66,7 @@ def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = No
     Returns
     -------
     A row per study and sample: `group` (with `groupby`), `study`, `sample`, `label`, `is_case`, `block` (a number
-    that paired samples share) and `value`.
+    that paired samples share) and `value`. Log ratios all count as cases, with dye swaps turned back.
 
     Examples
     --------
@@ -80,14 +80,16 @@ def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = No
     tables = []
     for study in select_studies(adata, studies, key):
         if (record := study.record) is not None:
-            is_case = record.samples["effect"] > 0
+            effect, values = record.samples["effect"], read_log_values(adata, study, position)[0]
+            are_ratios = not record.control
+            is_case = (effect > 0) | are_ratios
             table = {
                 "study": study.name,
                 "sample": record.samples["sample"],
                 "label": np.where(is_case, record.case, record.control),
                 "is_case": is_case,
-                "block": record.samples["block"],
-                "value": read_log_values(adata, study, position)[0],
+                "block": np.arange(len(effect)) if are_ratios else record.samples["block"],
+                "value": values * effect if are_ratios else values,
             }
             tables.append((study.group, pd.DataFrame(table)))
     if not tables:

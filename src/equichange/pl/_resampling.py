@@ -1,0 +1,168 @@
+"""Observed statistics against those that chance would give."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from scipy.special import betaincinv
+
+from .. import get
+from .._checks import check_between, check_choice, check_count
+from ._canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, panels
+from ._scatter import _DIRECTION_COLORS, _RASTERIZE_FROM, draw_calls
+
+_MAX_BINS = 1000
+
+
+def sam(
+    adata: AnnData,
+    study: str | None = None,
+    *,
+    group: str | None = None,
+    delta: float | None = None,
+    alpha: float = 0.05,
+    key: str = "sam",
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Drawn:
+    """Plot SAM's observed d against the expected d, with the band of width Δ and the calls, in a panel per study.
+
+    Parameters
+    ----------
+    adata
+        With the result of :func:`equichange.tl.sam`.
+    study, group
+        The study and the group to show. Default: all.
+    delta
+        The threshold. Default: the smallest in :func:`equichange.get.sam` whose FDR is at most `alpha`.
+    alpha
+        The false discovery rate that chooses `delta`.
+    key
+        Where the result is stored.
+    ax, show
+        The Axes to draw on, and whether to show the figure. Default: `sc.settings.autoshow`.
+
+    Returns
+    -------
+    The Axes, or a list for several panels, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.simulate_two_groups()
+    >>> ec.tl.de(adata, "group", case="case", control="control")
+    >>> ec.tl.sam(adata)
+    >>> ax = ec.pl.sam(adata, show=False)
+    """
+    check_between("alpha", alpha, 0, 1)
+    if delta is not None:
+        check_between("delta", delta, 0, np.inf)
+    parts = facets(get.sam_genes(adata, key=key), study=study, group=group)
+    tables = facets(get.sam(adata, delta=delta, key=key), study=study, group=group)
+    axes = panels(parts, ax)
+    for own, (title, genes) in zip(axes, parts.items(), strict=True):
+        rows = tables[title]
+        if delta is None:
+            rows = rows[(rows["fdr"] <= alpha) & (rows["n_called"] > 0)]
+        if rows.empty:
+            draw_sam(genes, own, np.inf, f"No Δ has FDR ≤ {alpha:g}")
+        else:
+            row = rows.iloc[0]
+            draw_sam(genes, own, row["delta"], f"Δ = {row['delta']:g}, FDR {row['fdr']:.2g}")
+    return finish(axes, show)
+
+
+def pvalues(
+    adata: AnnData,
+    study: str | None = None,
+    *,
+    group: str | None = None,
+    kind: str | None = None,
+    bins: int = 20,
+    key: str = "de",
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Drawn:
+    """Plot the histogram and the QQ plot of each study's p-values.
+
+    Unchanged genes give a flat histogram and follow the diagonal; changed ones add a peak at 0. Any other shape
+    suggests that the model does not fit.
+
+    Parameters
+    ----------
+    adata
+        With any DE result.
+    study, group
+        The study and the group to show. Default: all.
+    kind
+        `"histogram"` or `"qq"`. Default: both side by side, or the histogram if `ax` is given.
+    bins
+        The number of bars.
+    key
+        Where the result is stored, such as `"rbm"` or `"sam"`.
+    ax, show
+        The Axes to draw on, and whether to show the figure. Default: `sc.settings.autoshow`.
+
+    Returns
+    -------
+    The Axes, or a list for several panels, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.simulate_two_groups()
+    >>> ec.tl.de(adata, "group", case="case", control="control")
+    >>> histogram, qq = ec.pl.pvalues(adata, show=False)
+    """
+    check_choice("kind", kind, (None, "histogram", "qq"))
+    check_count("bins", bins, 1, _MAX_BINS)
+    parts = facets(get.de(adata, key=key), study=study, group=group)
+    if all(part["pval"].isna().all() for part in parts.values()):
+        raise ValueError("There are no p-values to plot. If this is an imported table, export it with them.")
+    kinds = [kind] if kind else ["histogram", "qq"] if ax is None else ["histogram"]
+    wanted = [(title, own_kind) for title in parts for own_kind in kinds]
+    axes = panels([title for title, _ in wanted], ax)
+    for own, (title, own_kind) in zip(axes, wanted, strict=True):
+        pval = parts[title]["pval"].dropna().to_numpy()
+        if own_kind == "qq":
+            draw_qq(pval, own)
+        else:
+            draw_histogram(pval, own, bins)
+    return finish(axes, show)
+
+
+def draw_sam(table: pd.DataFrame, ax: Axes, delta: float, title: str) -> Axes:
+    """Draw a table of :func:`equichange.get.sam_genes` with the calls at `delta`."""
+    call = np.where(table["delta"] >= delta, np.where(table["stat"] > 0, "up", "down"), "none")
+    draw_calls(table.assign(x=table["expected"], y=table["stat"], call=call), ax, _DIRECTION_COLORS, title)
+    ax.axline((0, 0), slope=1, color=FAINT, linewidth=0.6, zorder=0)
+    for offset in (-delta, delta) if np.isfinite(delta) else ():
+        ax.axline((0, offset), slope=1, color=FAINT, linewidth=0.6, linestyle="--", zorder=0)
+    ax.set(xlabel="expected d", ylabel="observed d")
+    return ax
+
+
+def draw_histogram(pval: np.ndarray, ax: Axes, bins: int) -> Axes:
+    """Draw the bars, and the height that they would have if no gene changed."""
+    # A p-value on an edge, as permutations give them, belongs to the bar on its left: 0.05 is significant.
+    ax.hist(pval * (1 - 1e-9), bins, range=(0, 1), color=CALL_COLORS["none"], edgecolor="white", linewidth=0.5)
+    ax.axhline(len(pval) / bins, color=INK, linewidth=0.8, linestyle="--", label="no change")
+    ax.set(xlim=(0, 1), xlabel="p-value", ylabel="genes")
+    ax.legend(loc="best", fontsize="small", frameon=False)
+    return ax
+
+
+def draw_qq(pval: np.ndarray, ax: Axes) -> Axes:
+    """Draw the sorted p-values against uniform ones, with the pointwise 95% band of independent genes."""
+    n = len(pval)
+    ax.set(xlabel="expected $-$log$_{10}$ p-value", ylabel="observed $-$log$_{10}$ p-value")
+    if not n:
+        return ax
+    ranks = np.geomspace(1, n, 200)
+    low, high = (-np.log10(betaincinv(ranks, n + 1 - ranks, level)) for level in (0.975, 0.025))
+    ax.fill_between(-np.log10(ranks / (n + 1)), low, high, color=FAINT, alpha=0.25, linewidth=0)
+    ax.axline((0, 0), slope=1, color=FAINT, linewidth=0.6, zorder=0)
+    observed = -np.log10(np.maximum(np.sort(pval), np.finfo(float).tiny))
+    expected = -np.log10(np.arange(1, n + 1) / (n + 1))
+    ax.scatter(expected, observed, s=6, color=INK, linewidths=0, rasterized=n >= _RASTERIZE_FROM)
+    return ax

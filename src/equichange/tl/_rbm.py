@@ -1,0 +1,152 @@
+"""Resampling-based empirical Bayes tests."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import Literal
+
+import numpy as np
+from anndata import AnnData
+
+from .._checks import check_anndata, check_choice, resampling_seed
+from .._messages import logger
+from .._stats import rbm as stats
+from .._stats.engine import resolution
+from .._stats.fdr import benjamini_hochberg
+from .._stats.resamples import null_bootstrap, null_permutations
+from .._store.studies import Study, write_studies
+from ._models import load_model, tested_genes
+from ._retesting import USUAL_ALPHA, fits_to_retest, log_resamples, retested_study, warn_too_few_samples
+
+
+def rbm(
+    adata: AnnData,
+    studies: Sequence[str] | None = None,
+    *,
+    resampling: Literal["permutation", "bootstrap"] = "permutation",
+    statistic: Literal["t", "pval"] = "t",
+    pool: bool = False,
+    prior: Literal["auto", "fit", "resampled"] = "auto",
+    n_resamples: int = 1000,
+    rng: int | np.random.Generator | None = 0,
+    n_jobs: int | None = None,
+    de_key: str = "de",
+    key_added: str = "rbm",
+    copy: bool = False,
+) -> AnnData | None:
+    """Test each gene's moderated t against resamples of the data, instead of the t distribution (Li et al. 2013).
+
+    Every resample is fitted and moderated with the study's own design: its blocks, covariates, missing values and
+    voom weights. Log ratios change their signs. The result is a DE result, which other tools read through `de_key`.
+
+    Parameters
+    ----------
+    adata
+        With studies from :func:`equichange.tl.de` or :func:`equichange.tl.de_ratios`.
+    studies
+        The names of the studies to test. Default: all that have samples.
+    resampling
+        `"permutation"` shuffles the samples, and lists every arrangement if there are at most `n_resamples`.
+        `"bootstrap"` draws them with replacement, from cases and controls alike.
+    statistic
+        Whether to compare the resamples by the size of t or by its p-value.
+    pool
+        Whether to compare each gene with the resamples of all genes. That gives the small p-values that the FDR
+        needs when samples are few, and assumes that t has the same distribution in all unchanged genes.
+    prior
+        What each resample's variances are moderated towards. `"resampled"` estimates the prior anew in each, as the
+        paper does; changed genes inflate that prior, so when they are many, the others get too small p-values.
+        `"fit"` holds the study's prior, which keeps permutations exact. `"auto"` is `"fit"` for permutations and
+        `"resampled"` for the bootstrap.
+    n_resamples
+        The number of random resamples.
+    rng
+        A seed or a Generator.
+    n_jobs
+        The number of threads. Default: all usable cores. It does not change the result.
+    de_key
+        Where the fitted studies are stored.
+    key_added
+        Where to store the result.
+    copy
+        Whether to return a copy instead of writing to `adata`.
+
+    Returns
+    -------
+    `None`, or the copy. Read the result with `get.de(adata, key="rbm")`. It is stored in:
+
+    `.varm[f"{key_added}_{i}"]`
+        A copy of each study's table with a new `stat`, `pval` and `padj` (Benjamini-Hochberg), and with
+        `pval_fwer`, the Westfall-Young p-value that controls the chance of any false call.
+    `.uns[key_added]`
+        `studies`, which lists those tables; `details`, with each study's design, arguments and seed; and `params`.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="outcome", block="subject")
+    >>> ec.tl.rbm(adata, ["symptomatic"])
+    >>> float(ec.get.de(adata, key="rbm")["pval"].min()) == 2 / 2**9  # nine pairs
+    True
+    """
+    check_anndata(adata)
+    check_choice("resampling", resampling, ("permutation", "bootstrap"))
+    check_choice("statistic", statistic, ("t", "pval"))
+    check_choice("pool", pool, (False, True))
+    check_choice("prior", prior, ("auto", "fit", "resampled"))
+    seed = resampling_seed(n_resamples, rng, n_jobs)
+    if prior == "auto":
+        prior = "fit" if resampling == "permutation" else "resampled"
+    arguments: dict[str, object] = {"resampling": resampling, "statistic": statistic, "pool": bool(pool)}
+    arguments |= {"prior": prior, "n_resamples": int(n_resamples), "seed": seed}
+
+    def test(fit: Study) -> Study:
+        model, generator = load_model(adata, fit, null_weights=True), np.random.default_rng(seed)
+        if resampling == "permutation":
+            resamples, complete = null_permutations(model.design, int(n_resamples), generator)
+        else:
+            resamples, complete = null_bootstrap(model.design, int(n_resamples), generator), False
+        result = stats.rbm(
+            model, resamples, by_pvalue=statistic == "pval", pool=pool, hold_prior=prior == "fit", n_jobs=n_jobs
+        )
+        padj = benjamini_hochberg(result.pval)
+        log_resamples("tl.rbm", fit, len(resamples), complete=complete)
+        if not (padj < USUAL_ALPHA).any():
+            smallest = resolution(model.design, resamples)
+            _explain_resolution(fit, smallest, len(padj), len(resamples), complete=complete, pool=pool)
+        columns = {"stat": result.stat, "pval": result.pval, "padj": padj, "pval_fwer": result.pval_fwer}
+        return retested_study(fit, de_key, "tl.rbm", tested_genes(fit), columns, arguments | {"exact": complete})
+
+    results = [test(fit) for fit in fits_to_retest(adata, studies, de_key, key_added, "tl.rbm")]
+    adata = adata.copy() if copy else adata
+    write_studies(adata, key_added, results)
+    return adata if copy else None
+
+
+def _explain_resolution(
+    fit: Study, smallest: float, n_genes: int, n_resamples: int, *, complete: bool, pool: bool
+) -> None:
+    """Warn if too few resamples may be why no gene is significant."""
+    if smallest >= USUAL_ALPHA and complete:
+        hint = (
+            "" if pool else f" `pool=True` gives smaller p-values, and can find genes at an FDR above {smallest:.2g}."
+        )
+        warn_too_few_samples(fit, n_resamples, smallest, "`padj`" if pool else "p-value", hint)
+    elif smallest >= USUAL_ALPHA:
+        logger.warning(
+            "In %s, no gene can reach significance: no `padj` can be below %.2g. Raise `n_resamples`.",
+            fit.label,
+            smallest,
+        )
+    elif not pool and smallest * n_genes > USUAL_ALPHA:
+        logger.warning(
+            "In %s, no gene can reach significance on its own, and none does: %s give no p-value below %.2g, so an "
+            "FDR of %g needs at least %d of the %d genes to pass together. Use `pool=True`%s.",
+            fit.label,
+            f"the {n_resamples:,} arrangements" if complete else f"{n_resamples - 1:,} resamples",
+            smallest,
+            USUAL_ALPHA,
+            ceil(smallest * n_genes / USUAL_ALPHA),
+            n_genes,
+            "" if complete else ", or raise `n_resamples`",
+        )
