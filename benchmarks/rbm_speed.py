@@ -70,7 +70,7 @@ def speed():
         "tl.rbm": (lambda: ec.tl.rbm(adata), limma),
         "tl.rbm, prior resampled": (lambda: ec.tl.rbm(adata, prior="resampled"), limma),
         "tl.rbm, pooled": (lambda: ec.tl.rbm(adata, pool=True), limma),
-        "tl.rbm, bootstrap on p": (lambda: ec.tl.rbm(adata, resampling="bootstrap", statistic="pval"), limma),
+        "tl.rbm, bootstrap": (lambda: ec.tl.rbm(adata, resampling="bootstrap"), limma),
         "tl.sam": (lambda: ec.tl.sam(adata), numpy),
     }
     for name, (call, (baseline, slow)) in calls.items():

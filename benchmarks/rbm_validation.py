@@ -18,11 +18,10 @@ ALPHA = 0.05
 PUBLISHED = {
     "TSBP": {"prior": "resampled"},
     "PBP": {"prior": "resampled", "statistic": "pval"},
-    "TSBB": {"resampling": "bootstrap"},
-    "PBB": {"resampling": "bootstrap", "statistic": "pval"},
+    "TSBB": {"prior": "resampled", "resampling": "bootstrap"},
+    "PBB": {"prior": "resampled", "resampling": "bootstrap", "statistic": "pval"},
 }
-VARIANTS = {"default": {}, "pooled": {"pool": True}, **PUBLISHED}
-VARIANTS["pooled bootstrap"] = {"resampling": "bootstrap", "pool": True}
+VARIANTS = {"default": {}, "pooled": {"pool": True}, "bootstrap": {"resampling": "bootstrap"}, **PUBLISHED}
 simulate = ec.datasets.simulate_two_groups
 
 
@@ -69,7 +68,8 @@ def reference():
     adata = fit(external_study("reference/rbm/ovarian"))
     expected = pd.read_csv(EXTERNAL / "reference/rbm/expected.csv", index_col=0)
     rows = []
-    for method, column in (("default", "permutation"), ("TSBP", "permutation"), ("TSBB", "bootstrap")):
+    for method in ("default", "TSBP", "bootstrap", "TSBB"):
+        column = VARIANTS[method].get("resampling", "permutation")
         ec.tl.rbm(adata, n_resamples=2000, **VARIANTS[method])
         ours = table(adata, "rbm")
         gap = ours["pval"] - expected[f"pval_{column}"]
@@ -123,7 +123,7 @@ def null_designs(seed):
         adata.X = rng.poisson(rng.gamma(10, 0.1, adata.shape) * np.outer(depth, 2 ** rng.uniform(2, 10, 2000)))
         yield name, fit(adata)
 
-    for distribution, n in (("normal", 6), ("lognormal", 6), ("lognormal", 4)):
+    for distribution, n in product(("normal", "lognormal"), (4, 6)):
         adata = noise(n, distribution)
         adata.obs["age"] = rng.normal(size=2 * n) + np.repeat([1, 0], n)
         adata.X += np.outer(adata.obs["age"], rng.normal(size=2000))
@@ -163,7 +163,7 @@ def null():
 def variants():
     for distribution in ("normal", "lognormal"):
         results = {}
-        for n, seed in product((3, 4, 6, 12), range(30)):
+        for n, seed in product((3, 4, 6, 12), range(20)):
             adata = fit(simulate(n, n_genes=2000, distribution=distribution, log_fc=0.7, rng=seed))
             changed = adata.var["changed"]
             for method in ("limma", "SAM", *VARIANTS):
@@ -178,7 +178,7 @@ def prior():
     results = {}
     for share, seed in product((0, 0.1, 0.25, 0.5, 0.9), range(20)):
         adata = fit(simulate(6, n_genes=2000, changed=share, correlation=0, rng=seed))
-        for method in ("default", "TSBP", "TSBB"):
+        for method in ("default", "bootstrap", "TSBP", "TSBB"):
             level = (run(adata, method, seed)["pval"] <= ALPHA)[~adata.var["changed"]].mean()
             results.setdefault(method, {}).setdefault(f"{share:.0%} changed", []).append(level)
     print(markdown([{"variant": m} | {share: np.mean(own) for share, own in r.items()} for m, r in results.items()]))
@@ -186,9 +186,9 @@ def prior():
 
 def any_call():
     results = {}
-    for n, seed in product((3, 6), range(500)):
+    for n, seed in product((4, 8), range(400)):
         adata = fit(simulate(n, distribution="lognormal", changed=0, correlation=0.5, rng=seed))
-        for method in ("limma", "SAM", "default", "pooled", "pooled bootstrap"):
+        for method in ("limma", "SAM", "default", "pooled"):
             ours = run(adata, method, seed)
             for column in ("padj", "pval_fwer") if method == "default" else ("padj",):
                 found = (ours[column] < ALPHA).any()

@@ -101,7 +101,10 @@ def test_null_resamples_refit_the_moved_residuals(blocks, bootstrap, weighted):
         slow = fit_linear(moved, design, None if weights is None else weights[:, samples])
         np.testing.assert_allclose(effect[:, r], slow.effect, atol=1e-9)
         np.testing.assert_allclose(variance[:, r], slow.variance, atol=1e-9)
-        se = np.sqrt(moderate(slow.variance, slow.df, model.prior)[0]) * slow.unscaled_se
+        own = Model(moved, design, None if weights is None else weights[:, samples], model.prior)
+        factor = model.null_variance / own.null_variance
+        np.testing.assert_allclose(held.effect[:, r], slow.effect * np.sqrt(factor), atol=1e-9)
+        se = np.sqrt(moderate(slow.variance * factor, slow.df, model.prior)[0]) * slow.unscaled_se
         np.testing.assert_allclose(held.se[:, r], se)
 
 
@@ -145,7 +148,7 @@ def test_normal_scores_have_the_p_values_of_t(df, tolerance):
 
 @pytest.mark.parametrize(
     ("options", "column"),
-    [({}, "permutation"), ({"prior": "resampled"}, "permutation"), ({"resampling": "bootstrap"}, "bootstrap")],
+    [({"prior": p, "resampling": r}, r) for p, r in product(["fit", "resampled"], ["permutation", "bootstrap"])],
 )
 def test_agrees_with_the_r_package(options, column):
     expected = pd.read_csv(external("reference/rbm/expected.csv"), index_col=0)
@@ -168,6 +171,17 @@ def test_unchanged_genes_hold_their_level(design):
     pval = result(fit(adata, **options), n_resamples=199)["pval"][effect == 0].dropna()
     assert pval.min() > 0
     assert 0.035 < (pval <= 0.05).mean() < 0.06  # 0.05 and three standard errors
+
+
+@pytest.mark.parametrize("method", ["rbm", "sam"])
+def test_covariates_do_not_shrink_the_resamples(method):
+    """With equal variances the prior is all of the denominator, so nothing else would make up for it."""
+    rng = np.random.default_rng(0)
+    adata = make_study(5, 5, n_genes=5000)
+    adata.X = rng.normal(size=adata.shape)
+    adata.obs[["x", "y"]] = rng.normal(size=(10, 2))
+    getattr(ec.tl, method)(fit(adata, covariates=["age", "x", "y"]), n_resamples=199)
+    assert 0.035 < (ec.get.de(adata, key=method)["pval"] <= 0.05).mean() < 0.06
 
 
 def test_rounded_values_keep_their_ties():

@@ -44,6 +44,15 @@ class Model:
         return residuals
 
     @cached_property
+    def null_variance(self) -> np.ndarray:
+        """The residual variance of the model without the effect."""
+        variance = np.empty(len(self.values))
+        for genes in tiles(*self.values.shape):
+            fit = self.project(genes)
+            variance[genes] = np.vecdot(fit.null_residuals, fit.weights * fit.null_residuals) / (fit.df + 1)
+        return variance
+
+    @cached_property
     def weighted(self) -> np.ndarray:
         """The genes whose samples do not all count alike."""
         return np.isnan(self.values).any(axis=1) | (self.weights is not None)
@@ -63,9 +72,12 @@ class Engine:
 
     It resamples the residuals of the model without the effect. That leaves a bootstrap as it is, and makes a
     permutation that of Freedman and Lane. Weights and missing values move with their sample.
+
+    Covariates absorb part of the moved residuals, and drawing with replacement shrinks them. That is too kind to a
+    statistic with a fixed term in its denominator, so `keep_spread` scales each resample to the gene's `null_variance`.
     """
 
-    def __init__(self, model: Model, resamples: Resamples) -> None:
+    def __init__(self, model: Model, resamples: Resamples, *, keep_spread: bool = False) -> None:
         self.model = model
         self.n_resamples, n_samples = resamples.samples.shape
         self._residuals, self._weighted = model.null_residuals, model.weighted
@@ -82,6 +94,8 @@ class Engine:
             )
         self._counts = _gather(resamples.samples, resamples.counts, n_samples)
         self._uses_each_once = bool((self._counts == 1).all())
+        spread_changes = model.design.covariates.size or not self._uses_each_once
+        self._spread = model.null_variance if keep_spread and spread_changes else None
         signed = resamples.counts * resamples.signs
         gathered = [_gather(resamples.samples, signed * column, n_samples) for column in columns.T]
         # Residuals are orthogonal to a nuisance column that no resample changes, such as a permutation's intercept.
@@ -123,7 +137,10 @@ class Engine:
         else:
             squares = (weighted * residuals) @ self._counts
         effect = kernels.solve(factors, df, moments, squares, self._n_columns - moments.shape[1])
-        return effect, np.ascontiguousarray(factors[:, -1]), squares, df
+        unscaled_variance = np.ascontiguousarray(factors[:, -1])
+        if self._spread is not None:
+            kernels.rescale(effect, unscaled_variance, squares, df, self._spread[genes])
+        return effect, unscaled_variance, squares, df
 
     def _factorise(self, gram: np.ndarray, unit_df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         factors = gram.reshape(len(gram), -1, self.n_resamples)
@@ -159,11 +176,11 @@ class Engine:
 class ModeratedEngine(Engine):
     """An engine that estimates the prior anew in each resample. A variance trend keeps its shape.
 
-    With `hold_prior`, every resample is moderated towards the study's own prior instead.
+    With `hold_prior`, every resample is moderated towards the study's own prior instead, and keeps its spread.
     """
 
     def __init__(self, model: Model, resamples: Resamples, *, n_jobs: int | None, hold_prior: bool = False) -> None:
-        super().__init__(model, resamples)
+        super().__init__(model, resamples, keep_spread=hold_prior)
         if hold_prior:
             self._prior_scale = np.ones(self.n_resamples)
             self._prior_df = np.full(self.n_resamples, model.prior.df)

@@ -77,6 +77,23 @@ def solve(factors: np.ndarray, df: np.ndarray, moments: np.ndarray, squares: np.
 
 
 @kernel
+def rescale(
+    effect: np.ndarray, unscaled_variance: np.ndarray, variance: np.ndarray, df: np.ndarray, null_variance: np.ndarray
+) -> None:
+    """Scale each resample so that the model without the effect has the gene's `null_variance`."""
+    n_genes, n_resamples = effect.shape
+    for gene in range(n_genes):
+        own, target = min(gene, len(df) - 1), null_variance[gene]
+        for r in range(n_resamples):
+            squares = variance[gene, r] * df[own, r] + effect[gene, r] ** 2 / unscaled_variance[own, r]
+            wanted = target * (df[own, r] + 1)
+            # Copies of one sample have no spread but rounding error, which must not be blown up.
+            factor = wanted / squares if squares > _CANCELLATION * wanted else 1.0
+            variance[gene, r] *= factor
+            effect[gene, r] *= np.sqrt(factor)
+
+
+@kernel
 def variance_moments(
     variance: np.ndarray, logs: np.ndarray, df: np.ndarray, bias: np.ndarray, sampling_variance: np.ndarray
 ) -> np.ndarray:

@@ -50,7 +50,7 @@ class PooledNull:
     def _tails(self) -> np.ndarray:
         histogram = np.sum(list(self._histograms.values()), axis=0)
         beyond = np.cumsum(histogram[:, ::-1], axis=1)[:, ::-1]
-        return beyond[:, self._edge_of_gene + 1] / histogram.sum()
+        return np.take(beyond, self._edge_of_gene + 1, axis=1) / histogram.sum()
 
 
 def _bits(values: np.ndarray) -> np.ndarray:

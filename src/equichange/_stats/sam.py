@@ -139,7 +139,7 @@ def _sum_order_statistics(
 
     total = np.zeros(len(genes))
     for start in range(0, len(resamples), batch_size):
-        engine = Engine(model, resamples[start : start + batch_size])
+        engine = Engine(model, resamples[start : start + batch_size], keep_spread=True)
         list(map_tiles(fill, [(engine, tile) for tile in engine.tiles(len(genes))], n_jobs=n_jobs, label="Permuting"))
         rows = tiles(engine.n_resamples, len(genes), min_rows=8)
         total = sum(map_tiles(summarise, rows, n_jobs=n_jobs, label="Ranking"), total)

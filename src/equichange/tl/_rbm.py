@@ -25,7 +25,7 @@ def rbm(
     resampling: Literal["permutation", "bootstrap"] = "permutation",
     statistic: Literal["t", "pval"] = "t",
     pool: bool = False,
-    prior: Literal["auto", "fit", "resampled"] = "auto",
+    prior: Literal["fit", "resampled"] = "fit",
     n_resamples: int = 1000,
     rng: int | np.random.Generator | None = 0,
     n_jobs: int | None = None,
@@ -48,15 +48,15 @@ def rbm(
         `"permutation"` shuffles the samples, and lists every arrangement if there are at most `n_resamples`.
         `"bootstrap"` draws them with replacement, from cases and controls alike.
     statistic
-        Whether to compare the resamples by the size of t or by its p-value.
+        Whether to compare the resamples by the size of t or by its p-value. They differ where the degrees of
+        freedom do: with missing values, or with `prior="resampled"`.
     pool
         Whether to compare each gene with the resamples of all genes. That gives the small p-values that the FDR
         needs when samples are few, and assumes that t has the same distribution in all unchanged genes.
     prior
-        What each resample's variances are moderated towards. `"resampled"` estimates the prior anew in each, as the
-        paper does; changed genes inflate that prior, so when they are many, the others get too small p-values.
-        `"fit"` holds the study's prior, which keeps permutations exact. `"auto"` is `"fit"` for permutations and
-        `"resampled"` for the bootstrap.
+        What each resample's variances are moderated towards. `"fit"` is the study's own prior. `"resampled"`
+        estimates it anew in each, as published; changed genes inflate that prior, so when they are many, the
+        unchanged ones get too small p-values.
     n_resamples
         The number of random resamples.
     rng
@@ -93,10 +93,8 @@ def rbm(
     check_choice("resampling", resampling, ("permutation", "bootstrap"))
     check_choice("statistic", statistic, ("t", "pval"))
     check_choice("pool", pool, (False, True))
-    check_choice("prior", prior, ("auto", "fit", "resampled"))
+    check_choice("prior", prior, ("fit", "resampled"))
     seed = resampling_seed(n_resamples, rng, n_jobs)
-    if prior == "auto":
-        prior = "fit" if resampling == "permutation" else "resampled"
     arguments: dict[str, object] = {"resampling": resampling, "statistic": statistic, "pool": bool(pool)}
     arguments |= {"prior": prior, "n_resamples": int(n_resamples), "seed": seed}
 
