@@ -196,11 +196,25 @@ def any_call():
     print(markdown([{"method": m} | {n: np.mean(own) for n, own in r.items()} for m, r in results.items()]))
 
 
+# What the paper's text states; then the setting, the method and the measure that it speaks of.
+CLAIMS = [
+    ("limma is the most sensitive, also at n = 4", ("normal", 4, 0.1), "limma", "sensitivity"),
+    ("PBB is less sensitive than the other variants at small n", ("normal", 4, 0.1), "PBB", "sensitivity"),
+    ("PBB becomes sensitive as n grows", ("normal", 12, 0.1), "PBB", "sensitivity"),
+    ("SAM is insensitive at any n when most genes change", ("normal", 48, 0.75), "SAM", "sensitivity"),
+    ("limma rejects almost every gene of log-normal data", ("lognormal", 12, 0.1), "limma", "specificity"),
+    ("limma rejects almost every gene of mixed data", ("mixed", 48, 0.1), "limma", "specificity"),
+    ("PBB loses specificity when most genes change", ("lognormal", 4, 0.75), "PBB", "specificity"),
+    ("SAM holds an FDR of 5% on skewed data", ("lognormal", 4, 0.1), "SAM", "FDR"),
+    ("PBB holds an FDR of 5% on skewed data", ("lognormal", 4, 0.1), "PBB", "FDR"),
+]
+
+
 def paper():
     """The paper's calls: p ≤ 0.05 without adjustment, and for SAM the smallest Δ with an FDR of at most 0.05."""
-    rows = []
+    rows, settings = [], {}
     for distribution, n, share in product(("normal", "lognormal", "mixed"), (4, 12, 48), (0.1, 0.75)):
-        results = {}
+        results = settings[distribution, n, share] = {}
         for seed in range(15):
             adata = fit(simulate(n, distribution=distribution, changed=share, rng=seed))
             calls = {m: run(adata, m, seed)["pval"] <= ALPHA for m in ("limma", "TSBP", "PBB", "default")}
@@ -213,6 +227,13 @@ def paper():
                 results.setdefault(method, []).append((power, 1 - level, fdr))
         setting = {"noise": distribution, "n": n, "changed": f"{share:.0%}"}
         rows.append(setting | {method: cell(own, (2, 2, 2)) for method, own in results.items()})
+    claims = []
+    for text, (distribution, n, share), method, measure in CLAIMS:
+        column = ("sensitivity", "specificity", "FDR").index(measure)
+        own = {m: f"{np.mean(r, axis=0)[column]:.2f}" for m, r in settings[distribution, n, share].items()}
+        row = {"the paper states": text, "measure": f"{measure}: {distribution}, n = {n}, {share:.0%} changed"}
+        claims.append(row | {"as published": own[method], "default RBM": own["default"]})
+    print(markdown(claims))
     print("Sensitivity / specificity / FDR\n")
     print(markdown(rows))
 

@@ -116,7 +116,7 @@ class Engine:
         """Cut the genes into tiles of a size that suits `refit`."""
         n_genes = len(self._residuals) if n_genes is None else n_genes
         min_rows = min(64, 1 + 2**22 // (self.n_resamples * self._n_columns**2))
-        return tiles(n_genes, self.n_resamples, min_rows=min_rows)
+        return tiles(n_genes, max(self.n_resamples, 64), min_rows=min_rows)
 
     def least_squares(self, genes: slice | np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the effect, its variance at a residual variance of 1, the residual variance and its df.
