@@ -44,8 +44,7 @@ class PooledNull:
 
     def own_side(self) -> np.ndarray:
         """Return the share that are at least as large as each gene's and have its sign."""
-        positive, negative = self._tails()
-        return np.where(self._is_negative, negative, positive)
+        return np.choose(self._is_negative, self._tails())
 
     def _tails(self) -> np.ndarray:
         histogram = np.sum(list(self._histograms.values()), axis=0)
