@@ -3,7 +3,6 @@
 python benchmarks/cohorts.py [data sets per row]
 """
 
-import logging
 import sys
 
 import anndata as ad
@@ -69,7 +68,6 @@ def interferon(path):
 
 
 if __name__ == "__main__":
-    logging.getLogger("equichange").setLevel(logging.ERROR)
     if (kang := EXTERNAL / "data/kang2018/kang2018.h5ad").exists():
         interferon(kang)
     simulated(int(sys.argv[1]) if len(sys.argv) > 1 else 40)

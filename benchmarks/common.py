@@ -1,5 +1,6 @@
 """What the benchmarks share: external data, timing, peak memory and Markdown tables."""
 
+import logging
 import os
 import re
 import subprocess
@@ -13,6 +14,8 @@ import pandas as pd
 # Public data that is too large for the repository; docs/contributing.md lists it.
 EXTERNAL = Path(os.environ.get("EQUICHANGE_DATA", Path(__file__).parents[2] / "shared"))
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
+
+logging.getLogger("equichange").setLevel(logging.ERROR)
 
 
 def external_study(stem):

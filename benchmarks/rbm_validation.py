@@ -3,14 +3,13 @@
 Run `python benchmarks/rbm_validation.py`, or name sections: reference null variants prior any_call paper.
 """
 
-import logging
 import sys
 from itertools import product
 
 import anndata as ad
 import numpy as np
 import pandas as pd
-from common import EXTERNAL, external_study, markdown
+from common import EXTERNAL, external_study, publish
 
 import equichange as ec
 
@@ -75,7 +74,7 @@ def reference():
         gap = ours["pval"] - expected[f"pval_{column}"]
         t_gap = f"{(ours['stat'] - expected['stat']).abs().max():.0e}"
         rows.append({"variant": method, "mean absolute gap": gap.abs().mean(), "mean gap": gap.mean(), "t": t_gap})
-    print(markdown(rows))
+    publish("validation", "rbm-reference", rows)
     print(f"Sites with p ≤ 0.05: intercept {(intercept_pvalues(adata) <= ALPHA).mean():.1%}, ", end="")
     print(f"difference {(table(adata, 'de')['pval'] <= ALPHA).mean():.1%}\n")
 
@@ -98,7 +97,7 @@ def reference():
             row[f"{name}, R"] = f"{their[name]:.4g}"
             row[f"{name}, ours"] = f"{own[column].mean():.4g} ± {own[column].std():.2g}"
         rows.append(row)
-    print(markdown(rows))
+    publish("validation", "sam-reference", rows)
 
 
 def null_designs(seed):
@@ -157,7 +156,7 @@ def null():
     for name, methods in pvalues.items():
         row = {"design": name} | {method: (pd.concat(own) <= ALPHA).mean() for method, own in methods.items()}
         rows.append(row | {"smallest p, default": pd.concat(methods["default"]).min()})
-    print(markdown(rows))
+    publish("validation", "rbm-null", rows)
 
 
 def variants():
@@ -171,7 +170,8 @@ def variants():
                 level = rates(ours["pval"] <= ALPHA, changed)[0]
                 outcome = level, *rates(ours["padj"] < ALPHA, changed)[1:]
                 results.setdefault(method, {}).setdefault(f"n = {n}", []).append(outcome)
-        print(markdown([{distribution: m} | {n: cell(own) for n, own in r.items()} for m, r in results.items()]))
+        rows = [{distribution: m} | {n: cell(own) for n, own in r.items()} for m, r in results.items()]
+        publish("validation", f"rbm-{distribution}", rows)
 
 
 def prior():
@@ -181,7 +181,8 @@ def prior():
         for method in ("default", "bootstrap", "TSBP", "TSBB"):
             level = (run(adata, method, seed)["pval"] <= ALPHA)[~adata.var["changed"]].mean()
             results.setdefault(method, {}).setdefault(f"{share:.0%} changed", []).append(level)
-    print(markdown([{"variant": m} | {share: np.mean(own) for share, own in r.items()} for m, r in results.items()]))
+    rows = [{"variant": m} | {share: np.mean(own) for share, own in r.items()} for m, r in results.items()]
+    publish("validation", "rbm-prior", rows)
 
 
 def any_call():
@@ -193,7 +194,8 @@ def any_call():
             for column in ("padj", "pval_fwer") if method == "default" else ("padj",):
                 found = (ours[column] < ALPHA).any()
                 results.setdefault(f"{method}, `{column}`", {}).setdefault(f"n = {n}", []).append(found)
-    print(markdown([{"method": m} | {n: np.mean(own) for n, own in r.items()} for m, r in results.items()]))
+    rows = [{"method": m} | {n: np.mean(own) for n, own in r.items()} for m, r in results.items()]
+    publish("validation", "rbm-any-call", rows)
 
 
 # What the paper's text states; then the setting, the method and the measure that it speaks of.
@@ -233,14 +235,11 @@ def paper():
         own = {m: f"{np.mean(r, axis=0)[column]:.2f}" for m, r in settings[distribution, n, share].items()}
         row = {"the paper states": text, "measure": f"{measure}: {distribution}, n = {n}, {share:.0%} changed"}
         claims.append(row | {"as published": own[method], "default RBM": own["default"]})
-    print(markdown(claims))
-    print("Sensitivity / specificity / FDR\n")
-    print(markdown(rows))
+    publish("validation", "li-claims", claims)
+    publish("validation", "li", rows)
 
 
 if __name__ == "__main__":
-    logging.getLogger("equichange").setLevel(logging.ERROR)
     for section in (reference, null, variants, prior, any_call, paper):
         if section.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            print(f"## {section.__name__}\n", flush=True)
             section()

@@ -84,3 +84,16 @@ def test_changing_a_returned_table_does_not_change_the_result(adata):
         table = getter(adata)
         table.loc[:, "pval"] = 2.0
         assert getter(adata)["pval"].max() <= 1
+
+
+@pytest.mark.parametrize("method", ["rbm", "sam"])
+def test_a_new_fit_outdates_resampled_tests(adata, method):
+    retest = getattr(ec.tl, method)
+    retest(adata, n_resamples=20)
+    ec.tl.eci(adata, de_key=method, n_resamples=10)
+    fit(adata, covariates="age")
+    for read in (lambda: ec.get.de(adata, key=method), lambda: ec.get.eci(adata)):
+        with refused(adata, f"Run `tl.{method}` again"):
+            read()
+    retest(adata, n_resamples=20)
+    assert len(ec.get.de(adata, key=method)) == 400

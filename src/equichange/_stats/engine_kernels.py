@@ -9,7 +9,7 @@ from .linear import RANK_TOLERANCE
 from .parallel import kernel
 
 # Residual squares are a difference of two sums, so below this share of them they are rounding error.
-_CANCELLATION = 1e-12
+_CANCELLATION = 1e-9
 
 
 @kernel

@@ -14,7 +14,8 @@ _MAX_GENES = 10_000
 # The grid is even near 0, in steps of this many median standard errors, and widens beyond.
 _STEP, _EVEN_STEPS, _WIDE_STEPS = 0.7, 10, 10
 # Pseudo-genes on the axes, as a share of the real ones, keep noise from passing for small shared effects.
-_AXES_SHARE = 0.02
+# That share is a choice, so resamples vary it by up to the second number as a factor.
+_AXES_SHARE, _AXES_SPREAD = 0.02, 8.0
 _ITERATIONS, _BOOTSTRAP_ITERATIONS = 300, 60
 _BATCH = 20
 
@@ -71,8 +72,9 @@ def simulate_power(
     def simulate(first: int) -> list[np.ndarray]:
         rng = np.random.default_rng([seed, first])
         weights = rng.standard_exponential((len(genes), min(_BATCH, n_resamples - first)), np.float32)
+        varied = pseudo * _AXES_SPREAD ** (2 * rng.random(weights.shape[1], np.float32) - 1)
         outcomes = []
-        for refitted in _expectation_maximisation(likelihood, shares, weights, pseudo, _BOOTSTRAP_ITERATIONS).T:
+        for refitted in _expectation_maximisation(likelihood, shares, weights, varied, _BOOTSTRAP_ITERATIONS).T:
             posterior = np.cumsum(likelihood * refitted, axis=1)
             truth = cells[:, (posterior < rng.random((len(genes), 1), np.float32) * posterior[:, -1:]).sum(axis=1)]
             variance = (df * se**2 + (estimate - truth) ** 2) / rng.chisquare(df + 1)

@@ -11,7 +11,7 @@ from anndata import AnnData
 from .comparisons import Comparison
 from .matrix import fingerprint
 from .slots import kind_of, read_entry, write_entry
-from .studies import has_studies, read_studies
+from .studies import has_studies, read_studies, refuse_outdated
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,9 @@ def read_result(adata: AnnData, key: str, kind: str) -> Result:
     entry = read_entry(adata, key, kind, made_by=f"tl.{kind}")
     params = entry["params"]
     if has_studies(adata, params["de_key"]):
-        current = read_studies(adata, params["de_key"])
-        for source in entry["sources"].itertuples():
-            refitted = [study for study in current if study.name == source.study]
-            if refitted and all(study.fingerprint != source.fingerprint for study in refitted):
-                raise ValueError(
-                    f"`{refitted[0].made_by}` has replaced study {source.study!r} since `tl.{kind}` ran. "
-                    f"Run `tl.{kind}` again."
-                )
+        read_studies(adata, params["de_key"])  # a resampled test may itself be outdated
+    for source in entry["sources"].itertuples():
+        refuse_outdated(adata, params["de_key"], source.study, source.fingerprint, made_by=f"tl.{kind}")
     if origin := kind_of(adata, params.get("origin_key", "")):
         table = adata.uns[params["origin_key"]].get("table")
         if table is None or "call" not in table or _fingerprint(table) != params["origin_fingerprint"]:

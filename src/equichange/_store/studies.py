@@ -70,12 +70,29 @@ def has_studies(adata: AnnData, key: str) -> bool:
     return kind_of(adata, key) == "de"
 
 
+def makers(adata: AnnData, key: str) -> set[str]:
+    """Name the functions that wrote the studies under a key."""
+    return set(adata.uns[key]["studies"]["made_by"]) if has_studies(adata, key) else set()
+
+
+def refuse_outdated(adata: AnnData, de_key: str, name: str, fingerprint: str, *, made_by: str) -> None:
+    """Refuse what was made from a study that has been replaced. One that was only deleted contradicts nothing."""
+    if has_studies(adata, de_key):
+        current = [row for row in adata.uns[de_key]["studies"].itertuples() if row.study == name]
+        if current and all(row.fingerprint != fingerprint for row in current):
+            raise ValueError(
+                f"`{current[0].made_by}` has replaced study {name!r} since `{made_by}` ran. Run `{made_by}` again."
+            )
+
+
 def read_studies(adata: AnnData, key: str) -> list[Study]:
     """Return every study under a key, in the order in which they were added."""
     entry = read_entry(adata, key, "de", made_by=f"tl.{key}" if key in ("rbm", "sam") else "tl.de")
     studies = []
     for row in entry["studies"].itertuples():
         details = entry["details"][row.table]
+        if source := details["extras"].get("source"):
+            refuse_outdated(adata, source["de_key"], row.study, source["fingerprint"], made_by=row.made_by)
         record = Record(**details["record"]) if "record" in details else None
         table = read_gene_table(adata, row.table, made_by=row.made_by)
         group = row.group if row.grouped else None

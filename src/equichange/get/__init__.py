@@ -5,6 +5,7 @@ from ._dose import dose_response, dose_values, potency
 from ._enrich import enrich
 from ._genes import eci, replicability, tost
 from ._power import power
+from ._sam import sam, sam_genes
 from ._studies import overlap, similarity
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "potency",
     "power",
     "replicability",
+    "sam",
+    "sam_genes",
     "similarity",
     "tost",
 ]

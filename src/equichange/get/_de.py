@@ -10,8 +10,8 @@ from .._messages import listing
 from .._store.comparisons import select_studies
 from .._store.inputs import label_colors
 from .._store.results import stack_groups
-from .._store.studies import DE_COLUMNS, Study, read_log_values, read_studies
-from ._tables import most_significant_first
+from .._store.studies import DE_COLUMNS, read_log_values, read_studies
+from ._tables import most_significant_first, study_table
 
 
 def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
@@ -38,15 +38,11 @@ def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     >>> ec.get.de(adata).shape
     (4147, 9)
     """
-
-    def labelled(study: Study) -> pd.DataFrame:
-        table = study.table.filter([*DE_COLUMNS, "pval_fwer"]).reset_index(drop=True)
-        table.insert(0, "gene", adata.var_names)
-        table.insert(0, "study", study.name)
-        return table
-
-    table = stack_groups([(study.group, labelled(study)) for study in read_studies(adata, key)])
-    return most_significant_first(table, "stat")
+    tables = [
+        (study.group, study_table(adata, study, [name for name in (*DE_COLUMNS, "pval_fwer") if name in study.table]))
+        for study in read_studies(adata, key)
+    ]
+    return most_significant_first(stack_groups(tables), "stat")
 
 
 def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = None, key: str = "de") -> pd.DataFrame:

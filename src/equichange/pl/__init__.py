@@ -6,6 +6,7 @@ from ._gene import gene
 from ._intervals import eci_intervals, forest
 from ._matrices import dotplot, heatmap, similarity
 from ._power import power
+from ._resampling import pvalues, sam
 from ._scatter import eci, tost, volcano
 
 __all__ = [
@@ -21,6 +22,8 @@ __all__ = [
     "gene",
     "heatmap",
     "power",
+    "pvalues",
+    "sam",
     "similarity",
     "tost",
     "volcano",

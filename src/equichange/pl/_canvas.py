@@ -12,8 +12,10 @@ from .._messages import listing
 
 # From the colour-blind-safe palette of Okabe and Ito.
 CALL_COLORS = {"none": "#BBBBBB", "different": "#CC79A7", "equivalent": "#0072B2", "inverse": "#D55E00"}
+DIRECTION_COLORS = {"none": CALL_COLORS["none"], "up": "#009E73", "down": "#7B4FA3"}
 INK, FAINT = "#333333", "#999999"
 MAX_PANELS, MAX_GENES = 60, 200
+RASTERIZE_FROM = 1000
 _PANELS_PER_ROW = 4
 
 Drawn = Axes | list[Axes] | None

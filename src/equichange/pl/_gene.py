@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 
 from .. import get
 from ..get._de import condition_colors
-from ._canvas import FAINT, INK, Drawn, facets, finish, literal, panels
+from ._canvas import DIRECTION_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels
 
-_CONTROL_COLOR, _CASE_COLOR = "#777777", "#009E73"
+_CONTROL_COLOR, _CASE_COLOR = "#777777", DIRECTION_COLORS["up"]
 
 
 def gene(
@@ -58,7 +58,8 @@ def gene(
     axes = panels(parts, ax, (1 + 1.7 * n_studies if n_studies > 2 else None, None))
     colors = condition_colors(adata, key)
     for own, part in zip(axes, parts.values(), strict=True):
-        draw_samples(part, own, colors).set_ylabel(f"{literal(gene)}: log$_2$ expression")
+        quantity = "ratio" if part["is_case"].all() else "expression"
+        draw_samples(part, own, colors).set_ylabel(f"{literal(gene)}: log$_2$ {quantity}")
     return finish(axes, show)
 
 
@@ -68,8 +69,10 @@ def draw_samples(table: pd.DataFrame, ax: Axes, colors: Mapping[str, str]) -> Ax
     jitter = np.random.default_rng(0)
     for number, (study, samples) in enumerate(table.groupby("study", sort=False)):
         start = 2.6 * number
+        if samples["is_case"].all():  # log ratios have a single column
+            start -= 0.5
         samples = samples.assign(x=start + samples["is_case"] + jitter.uniform(-0.14, 0.14, len(samples)))
-        names[start + 0.5] = literal(study) + " (not measured)" * bool(samples["value"].isna().all())
+        names[2.6 * number + 0.5] = literal(study) + " (not measured)" * bool(samples["value"].isna().all())
         for _, pair in samples.groupby("block"):
             if len(pair) == 2:
                 ax.plot(pair["x"], pair["value"], color=FAINT, linewidth=0.5, zorder=1)

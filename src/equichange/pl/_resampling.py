@@ -8,8 +8,8 @@ from scipy.special import betaincinv
 
 from .. import get
 from .._checks import check_between, check_choice, check_count
-from ._canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, panels
-from ._scatter import _DIRECTION_COLORS, _RASTERIZE_FROM, draw_calls
+from ._canvas import CALL_COLORS, DIRECTION_COLORS, FAINT, INK, RASTERIZE_FROM, Drawn, facets, finish, panels
+from ._scatter import draw_calls
 
 _MAX_BINS = 1000
 
@@ -134,7 +134,7 @@ def pvalues(
 def draw_sam(table: pd.DataFrame, ax: Axes, delta: float, title: str) -> Axes:
     """Draw a table of :func:`equichange.get.sam_genes` with the calls at `delta`."""
     call = np.where(table["delta"] >= delta, np.where(table["stat"] > 0, "up", "down"), "none")
-    draw_calls(table.assign(x=table["expected"], y=table["stat"], call=call), ax, _DIRECTION_COLORS, title)
+    draw_calls(table.assign(x=table["expected"], y=table["stat"], call=call), ax, DIRECTION_COLORS, title)
     ax.axline((0, 0), slope=1, color=FAINT, linewidth=0.6, zorder=0)
     for offset in (-delta, delta) if np.isfinite(delta) else ():
         ax.axline((0, offset), slope=1, color=FAINT, linewidth=0.6, linestyle="--", zorder=0)
@@ -164,5 +164,5 @@ def draw_qq(pval: np.ndarray, ax: Axes) -> Axes:
     ax.axline((0, 0), slope=1, color=FAINT, linewidth=0.6, zorder=0)
     observed = -np.log10(np.maximum(np.sort(pval), np.finfo(float).tiny))
     expected = -np.log10(np.arange(1, n + 1) / (n + 1))
-    ax.scatter(expected, observed, s=6, color=INK, linewidths=0, rasterized=n >= _RASTERIZE_FROM)
+    ax.scatter(expected, observed, s=6, color=INK, linewidths=0, rasterized=n >= RASTERIZE_FROM)
     return ax

@@ -11,12 +11,9 @@ from matplotlib.axes import Axes
 from .. import get
 from .._checks import check_between
 from ..get._tables import result_params
-from ._canvas import CALL_COLORS, FAINT, Drawn, facets, finish, literal, panels
+from ._canvas import CALL_COLORS, DIRECTION_COLORS, FAINT, RASTERIZE_FROM, Drawn, facets, finish, literal, panels
 from ._genes import chosen_genes, rows_of
 from ._point_labels import label_points
-
-_DIRECTION_COLORS = {"none": CALL_COLORS["none"], "up": "#009E73", "down": "#7B4FA3"}
-_RASTERIZE_FROM = 1000
 
 
 def volcano(
@@ -75,7 +72,7 @@ def volcano(
     for own, part in zip(axes, parts.values(), strict=True):
         own.set(xlabel="log$_2$ fold change", ylabel="$-$log$_{10}$ p-value")
         own.axvline(0, color=FAINT, linewidth=0.6, zorder=0)
-        draw_calls(part, own, _DIRECTION_COLORS, f"FDR {alpha:g}")
+        draw_calls(part, own, DIRECTION_COLORS, f"FDR {alpha:g}")
     label_points(axes, labelled)
     return finish(axes, show)
 
@@ -209,7 +206,7 @@ def draw_calls(table: pd.DataFrame, ax: Axes, colors: Mapping[str, str], title: 
             s=5 if call == "none" else 9,
             color=color,
             linewidths=0,
-            rasterized=len(table) >= _RASTERIZE_FROM,
+            rasterized=len(table) >= RASTERIZE_FROM,
             label=None if call == "none" else f"{call} ({len(points):,})",
         )
     style = {"fontsize": "small", "title_fontsize": "small", "handletextpad": 0.1, "borderpad": 0.3}

@@ -1,11 +1,14 @@
 """Tools: differential expression in each study, and the methods that compare studies."""
 
 from ._de import de
+from ._de_ratios import de_ratios
 from ._dose_response import dose_response
 from ._eci import eci
 from ._enrich import enrich
 from ._power import power
+from ._rbm import rbm
 from ._replicability import replicability
+from ._sam import sam
 from ._tost import tost
 
-__all__ = ["de", "dose_response", "eci", "enrich", "power", "replicability", "tost"]
+__all__ = ["de", "de_ratios", "dose_response", "eci", "enrich", "power", "rbm", "replicability", "sam", "tost"]

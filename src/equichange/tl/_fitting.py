@@ -120,7 +120,7 @@ def _fit_counts(
             )
 
     refuse_empty(counts)
-    genes = np.flatnonzero(expressed_genes(counts, np.unique(design.effect, return_counts=True)[1].min()))
+    genes = np.flatnonzero(expressed_genes(counts, int(np.unique(design.effect, return_counts=True)[1].min())))
     if len(genes) < _MIN_EXPRESSED:
         raise UnfitStudyError(
             f"In {contrast.label}, only {len(genes)} genes have enough counts for voom, which needs {_MIN_EXPRESSED}. "

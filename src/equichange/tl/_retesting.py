@@ -10,7 +10,7 @@ from anndata import AnnData
 from .._messages import listing, logger
 from .._store.comparisons import select_studies
 from .._store.slots import check_key
-from .._store.studies import Study, has_studies, read_studies
+from .._store.studies import Study, makers
 
 # The level at which messages judge whether anything can be significant.
 USUAL_ALPHA = 0.05
@@ -27,12 +27,11 @@ def fits_to_retest(
             f"The key {de_key!r} holds a result of `{retested[0].made_by}`, but `{method}` starts from the fit. "
             f"Pass `de_key={retested[0].extras['source']['de_key']!r}`."
         )
-    for old in read_studies(adata, key_added) if has_studies(adata, key_added) else []:
-        if old.made_by != method:
-            raise ValueError(
-                f"The key {key_added!r} holds results of `{old.made_by}`, which `{method}` must not overwrite. "
-                "Choose another `key_added`."
-            )
+    if others := makers(adata, key_added) - {method}:
+        raise ValueError(
+            f"The key {key_added!r} holds results of `{min(others)}`, which `{method}` must not overwrite. "
+            "Choose another `key_added`."
+        )
     imported = dict.fromkeys(study.name for study in studies if study.record is None)
     fitted = [study for study in studies if study.record is not None]
     problem = f"`{method}` resamples samples, which imported tables lack: {listing(imported)}."
