@@ -151,3 +151,38 @@ LOGS = make_study().X
 )
 def test_ordinary_data_passes(values):
     assert ec.get.de(fit(with_values(values)))["pval"].notna().all()
+
+
+@pytest.mark.parametrize("combined", [False, True])
+def test_scaled_genes_after_dropping_samples(combined):
+    studies = {name: make_study(8, 8, seed=seed) for seed, name in enumerate("ab")}
+    for name, study in studies.items():
+        sc.pp.scale(study)
+        studies[name] = study[3:].copy()
+    adata = ec.pp.combine(studies) if combined else studies["a"]
+    with refused(adata, "scaled to mean 0"):
+        fit(adata)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "warning"),
+    [
+        ({"person": list("aabbcddeef")}, {"donor": "person"}, "labels of 'person' repeat within a group"),
+        ({"study": list("xy") * 5}, {}, "Fitting 'x', 'y' as one study"),
+        ({"years": list("1234567123")}, {"covariates": "years"}, "factor with 7 levels"),
+        ({}, {"layer": "other"}, "If it holds log2 values, pass `log_base=2`"),
+        ({"batch": list("xy") * 5}, {"block": "batch", "layer": "other", "log_base": 2}, None),
+    ],
+)
+def test_doubtful_designs_get_a_warning(columns, options, warning, caplog):
+    adata = make_study()
+    adata.obs, adata.layers["other"], adata.uns["log1p"] = adata.obs.assign(**columns), adata.X, {"base": None}
+    fit(adata, **options)
+    assert warning in caplog.text if warning else not caplog.text
+
+
+def test_choices_follow_scanpys_verbosity(monkeypatch):
+    notes = []
+    monkeypatch.setattr(sc.logging, "info", notes.append)
+    fit(make_study())
+    assert "Using limma for study 'case', which holds log values." in notes

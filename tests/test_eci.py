@@ -40,6 +40,7 @@ def test_quickstart_finds_the_interferon_response():
     ec.tl.eci(adata)
     table = ec.get.eci(adata)
     assert " ".join(table) == "gene log_fc_a log_fc_b eci ci_low ci_high ratio ratio_low ratio_high pval padj call"
+    assert table.attrs["studies"] == ["female", "male"]
     assert (table["call"] == "equivalent").sum() == 236
     assert {"IFI44L", "GBP1", "IFIT3"} <= set(table["gene"][:10])
 

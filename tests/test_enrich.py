@@ -46,7 +46,7 @@ def test_calls_genes_and_saving(adata, method, tmp_path):
         pd.testing.assert_frame_equal(ec.get.enrich(saved_and_read(adata, tmp_path, kind)), ec.get.enrich(adata))
     assert ec.get.enrich(adata[:, ["g100", "g999"]]).set_index("set").loc["opposite", "genes"] == "g100"
     widths = [bar.get_width() for bar in ec.pl.enrich(adata, show=False).patches]
-    assert sorted(widths) == sorted(table["score"])
+    assert sorted(widths) == sorted(table["score"][table["score"] != 0])
     pd.testing.assert_frame_equal(
         run(adata[:, ::-1].copy(), dict(reversed(SETS.items())), method=method, n_jobs=1), table
     )
@@ -84,11 +84,12 @@ def test_random_sets(adata, method):
     assert (run(adata, sets, method=method)["pval"] < 0.05).mean() <= 0.065
 
 
-def test_an_inverse_set_is_found_when_almost_all_genes_agree():
-    adata = compared(np.repeat([2, 2, 0], [700, 100, 1200]), np.repeat([2, 0, 0], [700, 100, 1200]))
-    row = run(adata, {"against": names(range(700, 1100))}).loc["against"]
-    assert row["pval"] < 0.001
-    assert row["score"] < 0
+def test_among_agreeing_genes_only_opposite_change_is_inverse(capfd):
+    adata = compared(np.repeat([2, 2, 0], [400, 30, 570]), np.repeat([2, -2, 0], [400, 30, 570]))
+    table = run(adata, {"unchanged": names(range(600, 800)), "opposite": names(range(400, 500))})
+    assert table["call"].to_dict() == {"opposite": "inverse", "unchanged": "none"}
+    assert table.loc["unchanged", "pval"] > 0.05
+    assert "NaN" not in capfd.readouterr().err
 
 
 @both_methods

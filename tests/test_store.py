@@ -97,3 +97,15 @@ def test_a_new_fit_outdates_resampled_tests(adata, method):
             read()
     retest(adata, n_resamples=20)
     assert len(ec.get.de(adata, key=method)) == 400
+
+
+def test_lazily_read_results(adata, tmp_path):
+    saved_and_read(adata, tmp_path, "zarr")
+    make_study().write_zarr(tmp_path / "study.zarr")
+    lazy, study = (ad.experimental.read_lazy(tmp_path / f"{name}.zarr") for name in ("saved", "study"))
+    for getter in (ec.get.de, ec.get.eci, ec.get.overlap, lambda own: ec.get.gene_values(own, "g1")):
+        # anndata drops unused categories when it loads a lazy table.
+        pd.testing.assert_frame_equal(getter(lazy), getter(adata), check_dtype=False, check_categorical=False)
+    with pytest.raises(TypeError, match="to_memory"):
+        ec.tl.eci(lazy)
+    assert ec.pp.combine({"a": study}).shape == (10, 200)

@@ -5,15 +5,20 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 MIN_RESAMPLES, MAX_RESAMPLES = 10, 100_000
 
 
-def check_anndata(adata: object) -> None:
-    """Refuse anything but an AnnData."""
+def check_anndata(adata: Any, *, lazy: bool = False) -> None:
+    """Refuse anything but an AnnData, and one from `read_lazy` unless `lazy` allows it."""
     if not isinstance(adata, AnnData):
         raise TypeError(f"Expected an AnnData, got {type(adata).__name__}. `pp.combine` makes one from studies.")
+    if not lazy and not isinstance(adata.obs, pd.DataFrame):
+        raise TypeError(
+            "This AnnData was read lazily. Call `adata.to_memory()`, or sum its cells with `pp.pseudobulk`."
+        )
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:

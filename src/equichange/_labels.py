@@ -25,6 +25,8 @@ def obs_column(obs: pd.DataFrame, column: str, argument: str) -> pd.Series:
         raise ValueError(
             f"`{argument}` must name a column of `obs`, but there is no {column!r}. "
             f"The columns are: {listing(obs.columns, 30)}."
+            + " If it varies within a pseudobulk sample, add it to `by` in `pp.pseudobulk`."
+            * ("n_cells" in obs)
         )
     return obs[column]
 

@@ -1,9 +1,10 @@
-"""Over-representation of calls in gene sets. A set is an array of positions among the tested genes."""
+"""Gene-set statistics. A set is an array of positions among the tested genes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 from scipy.stats import hypergeom
 
 
@@ -15,6 +16,19 @@ class Enrichment:
     pval: float
     genes: np.ndarray
     """The members that carry the result."""
+
+
+def lean_pvalue(statistic: np.ndarray, members: np.ndarray, score: float) -> float:
+    """Test that a set's own statistics lean the way of its score, if those of all genes lean the other way.
+
+    Among genes that mostly agree, a set of unchanged ones ranks low without being inverse. With the overall lean,
+    being enriched already implies leaning, so the p-value is 0.
+    """
+    if score * statistic.mean() > 0:
+        return 0.0
+    own = statistic[members]
+    # The normal approximation to flipping each gene's sign.
+    return float(ndtr(-np.sign(score) * own.sum() / (np.linalg.norm(own) or 1)))
 
 
 def overrepresentation(calls: np.ndarray, sets: Sequence[np.ndarray]) -> list[Enrichment]:

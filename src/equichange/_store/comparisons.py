@@ -72,13 +72,19 @@ def comparisons(
     chosen = list(dict.fromkeys(study.name for study in studies))
     if len(chosen) < (min_studies or 2) or (exactly_two and len(chosen) > 2):
         needs = "exactly two" if exactly_two else f"at least {min_studies or 2}"
-        fix = "Name two with `studies=`" if exactly_two and len(chosen) > 2 else "Name more, or add them with `tl.de`"
+        fix = (
+            "Name two with `studies=`"
+            if exactly_two and len(chosen) > 2
+            else "Name more, or make them with `tl.de(study=...)`"
+        )
         raise ValueError(f"`{method}` compares {needs} studies, but got {len(chosen)}: {listing(chosen)}. {fix}.")
     for study in studies:
         if lacking := [column for column in columns if study.record is None and study.table[column].isna().all()]:
             raise ValueError(
-                f"`{method}` needs {listing(lacking)}, which the table of {study.label} lacks. Export the table "
-                "with it, or use `tl.sdef`, for which p-values are enough."
+                f"`{method}` needs {listing(lacking)}, which the table of {study.label} lacks. Export it if the tool "
+                "can, or fit the samples with `tl.de`. As it is, the table serves `tl.sdef`"
+                + " and `tl.replicability`" * (lacking == ["se"])
+                + "."
             )
 
     needed = min_studies or len(chosen)
@@ -94,7 +100,7 @@ def comparisons(
             found.append(comparison)
     if not found:
         raise ValueError(
-            f"`{method}` has nothing to compare: {'; '.join(problems)}. "
+            f"`{method}` has nothing to compare: {'; '.join(problems[:3])}. "
             "Check that the studies name their genes and groups alike."
         )
     for problem in problems:

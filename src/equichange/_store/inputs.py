@@ -13,19 +13,27 @@ STUDY_COLUMN = "study"
 # A second column, because users rename and reuse the first.
 INPUT_COLUMN = "combine_input"
 _MASK = "measured"
+# As this package, scanpy and decoupler call it.
+_CELL_COUNT_COLUMNS = ["n_cells", "n_obs_aggregated", "psbulk_cells", "psbulk_n_cells"]
 
 
-def mark_combined(adata: AnnData, names: Sequence[str], bases: Sequence[float], measured: np.ndarray) -> None:
-    """Record each input's name and log base, and the genes × inputs mask of what it measured."""
+def describe_input(name: str, data: AnnData | None) -> dict[str, object]:
+    """Say what scanpy has recorded about an input's scale. A table has no `data`."""
+    base, scaled = (2.0, False) if data is None else (_own_log_base(data), _own_scale_mark(data))
+    return {"name": name, "log_base": base, "scaled": scaled}
+
+
+def mark_combined(adata: AnnData, inputs: Sequence[Mapping[str, object]], measured: np.ndarray) -> None:
+    """Record the inputs, and the genes × inputs mask of what each one measured."""
     adata.varm[_MASK] = measured
-    write_entry(adata, "combine", "combine", {}, {"inputs": pd.DataFrame({"name": names, "log_base": bases})})
+    write_entry(adata, "combine", "combine", {}, {"inputs": pd.DataFrame(inputs)})
 
 
 def carry_inputs(source: AnnData, target: AnnData) -> None:
     """Give an object with the same genes and unlogged values what `pp.combine` recorded in another."""
     if is_combined(source):
-        names = np.asarray(source.uns["combine"]["inputs"]["name"]).tolist()
-        mark_combined(target, names, [2.0] * len(names), measured_mask(source))
+        names = _inputs(source)["name"]
+        mark_combined(target, [describe_input(name, None) for name in names], measured_mask(source))
 
 
 def mark_pseudobulk(adata: AnnData, by: Sequence[str]) -> None:
@@ -44,12 +52,17 @@ def pseudobulk_columns(adata: AnnData) -> list[str]:
     return [str(column) for column in adata.uns["pseudobulk"]["params"]["by"]] if made else []
 
 
+def cell_counts(adata: AnnData) -> np.ndarray:
+    """Return the number of cells in each pseudobulk sample; NaN for any other sample."""
+    return adata.obs.filter(_CELL_COUNT_COLUMNS).select_dtypes("number").astype(float).max(axis=1).to_numpy(float)
+
+
 def input_codes(adata: AnnData) -> np.ndarray:
     """Return the position of each sample's input; all 0 unless the object was combined."""
     if not is_combined(adata) or not adata.n_obs:
         return np.zeros(adata.n_obs, int)
     labels = np.asarray(adata.obs[INPUT_COLUMN]) if INPUT_COLUMN in adata.obs else [None]
-    codes = pd.Index(adata.uns["combine"]["inputs"]["name"]).get_indexer(labels)
+    codes = pd.Index(_inputs(adata)["name"]).get_indexer(labels)
     if (codes < 0).any() or _MASK not in adata.varm:
         raise ValueError(
             f"`obs[{INPUT_COLUMN!r}]` and `varm[{_MASK!r}]` say which genes each sample measured, but one was "
@@ -66,12 +79,26 @@ def measured_mask(adata: AnnData) -> np.ndarray:
 def log_bases(adata: AnnData) -> np.ndarray:
     """Return the base of each sample's logs: that of `sc.pp.log1p`, else that of its input, else 2."""
     if is_combined(adata) and "log1p" not in adata.uns:
-        return adata.uns["combine"]["inputs"]["log_base"].to_numpy(float)[input_codes(adata)]
-    return np.full(adata.n_obs, own_log_base(adata))
+        return _inputs(adata)["log_base"].to_numpy(float)[input_codes(adata)]
+    return np.full(adata.n_obs, _own_log_base(adata))
 
 
-def own_log_base(adata: AnnData) -> float:
-    """Return the base that `sc.pp.log1p` recorded, else 2."""
+def scale_marks(adata: AnnData) -> np.ndarray:
+    """Return for each sample whether `sc.pp.scale` has left its traces, on whichever layer it ran."""
+    if is_combined(adata) and _inputs(adata)["scaled"].any():
+        return _inputs(adata)["scaled"].to_numpy(bool)[input_codes(adata)]
+    return np.full(adata.n_obs, _own_scale_mark(adata))
+
+
+def _inputs(adata: AnnData) -> pd.DataFrame:
+    return in_memory(adata.uns["combine"]["inputs"])
+
+
+def _own_scale_mark(adata: AnnData) -> bool:
+    return "mean" in adata.var and "std" in adata.var
+
+
+def _own_log_base(adata: AnnData) -> float:
     return float(adata.uns["log1p"].get("base") or np.e) if "log1p" in adata.uns else 2.0
 
 

@@ -31,7 +31,7 @@ def read_entry(adata: AnnData, key: str, kind: str, *, made_by: str) -> Mapping[
         others = [other for other in adata.uns if kind_of(adata, other) == kind]
         hint = f", or use one of the keys {others}" if others else ""
         raise ValueError(f"There is no result of `{made_by}` under the key {key!r}. Run `{made_by}` first{hint}.")
-    entry = adata.uns[key]
+    entry = in_memory(adata.uns[key])
     if entry["params"]["format_version"] > FORMAT_VERSION:
         raise ValueError(f"A newer equichange wrote `adata.uns[{key!r}]`. Upgrade equichange to read it.")
     return entry
@@ -44,9 +44,13 @@ def read_gene_table(adata: AnnData, slot: str, *, made_by: str) -> pd.DataFrame:
     return in_memory(adata.varm[slot])
 
 
-def in_memory(table: Any) -> pd.DataFrame:
-    """Load a table that `read_lazy` left on disk."""
-    return table if isinstance(table, pd.DataFrame) else table.to_memory()
+def in_memory(stored: Any) -> Any:
+    """Load the tables and arrays that `read_lazy` left on disk."""
+    if hasattr(stored, "to_memory"):
+        return stored.to_memory()
+    if isinstance(stored, Mapping):
+        return {key: in_memory(value) for key, value in stored.items()}
+    return stored.compute() if hasattr(stored, "compute") else stored
 
 
 def free_slots(key: str, taken: set[str]) -> Iterator[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .matrix import fingerprint, read_again
-from .slots import free_slots, kind_of, read_entry, read_gene_table, write_entry
+from .slots import free_slots, in_memory, kind_of, read_entry, read_gene_table, write_entry
 
 DE_COLUMNS = ["log_fc", "se", "stat", "df", "pval", "padj", "mean_expr"]
 
@@ -78,7 +78,7 @@ def makers(adata: AnnData, key: str) -> set[str]:
 def refuse_outdated(adata: AnnData, de_key: str, name: str, fingerprint: str, *, made_by: str) -> None:
     """Refuse what was made from a study that has been replaced. One that was only deleted contradicts nothing."""
     if has_studies(adata, de_key):
-        current = [row for row in adata.uns[de_key]["studies"].itertuples() if row.study == name]
+        current = [row for row in in_memory(adata.uns[de_key]["studies"]).itertuples() if row.study == name]
         if current and all(row.fingerprint != fingerprint for row in current):
             raise ValueError(
                 f"`{current[0].made_by}` has replaced study {name!r} since `{made_by}` ran. Run `{made_by}` again."

@@ -95,8 +95,12 @@ def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = No
 
 def gene_positions(known: pd.Index, genes: list[str]) -> np.ndarray:
     """Look up genes by name, and suggest the right letter case."""
+    if any(pd.api.types.is_list_like(gene) for gene in genes):
+        raise TypeError("Name one gene here. `pl.heatmap` and `pl.eci_intervals` show several.")
+    if numbers := [gene for gene in genes if not isinstance(gene, str)]:
+        raise TypeError(f"Gene names are text: write {str(numbers[0])!r}.")
     positions = known.get_indexer_for(genes)
-    if unknown := [str(gene) for gene in genes if gene not in known]:
+    if unknown := [gene for gene in genes if gene not in known]:
         similar = known[known.str.lower().isin([gene.lower() for gene in unknown])]
         hint = f"Did you mean {listing(similar)}?" if len(similar) else f"Names look like {listing(known[:3])}."
         raise ValueError(f"There is no gene {listing(unknown)}. {hint}")

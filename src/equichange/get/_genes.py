@@ -23,7 +23,7 @@ def eci(adata: AnnData, *, key: str = "eci") -> pd.DataFrame:
     `group`, `gene`
         `group` is there with `groupby`.
     `log_fc_a`, `log_fc_b`
-        The log2 fold changes, in the order of the studies.
+        The log2 fold changes, in the order of the studies, which `.attrs["studies"]` names.
     `eci`, `ci_low`, `ci_high`
         The index and its bootstrap interval.
     `ratio`, `ratio_low`, `ratio_high`
@@ -68,7 +68,7 @@ def tost(adata: AnnData, *, key: str = "tost") -> pd.DataFrame:
     `pval`, `padj`
         The test that the gene changes in both studies, and within the margin.
     `log_fc_a`, `log_fc_b`
-        The log2 fold changes, in the order of the studies.
+        The log2 fold changes, in the order of the studies, which `.attrs["studies"]` names.
     `call`
         `equivalent`, `inverse`, `different` or `none`.
 

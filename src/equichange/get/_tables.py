@@ -22,8 +22,10 @@ def most_significant_first(table: pd.DataFrame, strength: str | None = None) -> 
 
 def gene_result(adata: AnnData, key: str, kind: str, strength: str) -> pd.DataFrame:
     """Return a cross-study result that has a row per gene."""
-    table = read_result(adata, key, kind).tables["table"]
-    return most_significant_first(remaining_genes(adata, table, kind), strength)
+    result = read_result(adata, key, kind)
+    table = most_significant_first(remaining_genes(adata, result.tables["table"], kind), strength)
+    table.attrs["studies"] = result.params["studies"]
+    return table
 
 
 def has_result(adata: AnnData, key: str, kind: str) -> bool:

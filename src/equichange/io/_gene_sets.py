@@ -50,6 +50,10 @@ def _from_table(table: pd.DataFrame) -> Iterable[tuple[object, Iterable[object]]
 
 def _from_gmt(path: Path) -> list[tuple[object, Iterable[object]]]:
     """Read lines of a name, a description and the genes. A line without genes is a title or a note."""
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"There is no file {os.fspath(path)!r}. Pass the path of a GMT file; nothing is downloaded."
+        )
     lines = decode(read_bytes(path)).splitlines()
     separator = max("\t;,|", key=lambda mark: sum(line.count(mark) >= 2 for line in lines))
     rows = [[cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])] for line in lines]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import ceil
+from textwrap import wrap
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -24,6 +25,11 @@ Drawn = Axes | list[Axes] | None
 def literal(text: object) -> str:
     """Keep matplotlib from reading a user's label as a formula."""
     return str(text).replace("$", r"\$")
+
+
+def wrapped(text: object, width: int = 28) -> str:
+    """Break a user's label into lines that fit a panel."""
+    return literal("\n".join(wrap(str(text), width)))
 
 
 def select(table: pd.DataFrame, column: str, wanted: object | None) -> pd.DataFrame:
@@ -67,7 +73,7 @@ def panels(
     for own, title in zip(axes, titles, strict=True):
         own.set_axisbelow(True)
         if title:
-            own.set_title(literal(title))
+            own.set_title(wrapped(title))
     return axes
 
 

@@ -53,7 +53,7 @@ def enrich(
     """
     check_count("n_sets", n_sets, 1, MAX_GENES)
     parts = facets(get.enrich(adata, key=key), group=group)
-    shown = [part.head(n_sets) for part in parts.values()]
+    shown = [part.head(min(n_sets, max((part["score"] != 0).sum(), 1))) for part in parts.values()]
     longest = min(max(part["set"].str.len().max() for part in shown), _LONGEST_NAME)
     axes = panels(parts, ax, (4.5 + 0.085 * longest, rows_height(max(map(len, shown)) + 1)))
     for own, part in zip(axes, shown, strict=True):

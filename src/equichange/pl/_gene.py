@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from .. import get
 from ..get._de import condition_colors
-from ._canvas import DIRECTION_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels
+from ._canvas import DIRECTION_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels, wrapped
 
 _CONTROL_COLOR, _CASE_COLOR = "#777777", DIRECTION_COLORS["up"]
 
@@ -55,7 +55,7 @@ def gene(
     table = get.gene_values(adata, gene, studies=studies, key=key)
     parts = facets(table, group=group)
     n_studies = table["study"].nunique()
-    axes = panels(parts, ax, (1 + 1.7 * n_studies if n_studies > 2 else None, None))
+    axes = panels(parts, ax, (1.5 + 1.7 * max(n_studies, 2), None))
     colors = condition_colors(adata, key)
     for own, part in zip(axes, parts.values(), strict=True):
         quantity = "ratio" if part["is_case"].all() else "expression"
@@ -72,7 +72,7 @@ def draw_samples(table: pd.DataFrame, ax: Axes, colors: Mapping[str, str]) -> Ax
         if samples["is_case"].all():  # log ratios have a single column
             start -= 0.5
         samples = samples.assign(x=start + samples["is_case"] + jitter.uniform(-0.14, 0.14, len(samples)))
-        names[2.6 * number + 0.5] = literal(study) + " (not measured)" * bool(samples["value"].isna().all())
+        names[2.6 * number + 0.5] = wrapped(study, 15) + " (not measured)" * bool(samples["value"].isna().all())
         for _, pair in samples.groupby("block"):
             if len(pair) == 2:
                 ax.plot(pair["x"], pair["value"], color=FAINT, linewidth=0.5, zorder=1)
@@ -81,12 +81,12 @@ def draw_samples(table: pd.DataFrame, ax: Axes, colors: Mapping[str, str]) -> Ax
             ax.scatter(side["x"], side["value"], s=18, color=color, linewidths=0, alpha=0.85, zorder=2)
             centre = start + is_case
             ax.plot([centre - 0.3, centre + 0.3], [side["value"].mean()] * 2, color=INK, linewidth=1.5, zorder=3)
-            ticks[centre] = literal(label)
+            ticks[centre] = wrapped(label, 22)
     crowded = max(map(len, ticks.values())) > 9
     slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     ax.set_xticks(list(ticks), list(ticks.values()), minor=False, fontsize="small", **slant)
     top = ax.secondary_xaxis("top")
-    top.set_xticks(list(names), list(names.values()), fontsize="small" if crowded else None)
+    top.set_xticks(list(names), list(names.values()), fontsize="small")
     top.tick_params(length=0)
     ax.set_xlim(-0.6, max(names) + 1.1)
     ax.grid(False, axis="x")

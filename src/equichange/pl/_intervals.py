@@ -15,7 +15,7 @@ from .._labels import as_label, as_list
 from ..get._de import gene_positions
 from ..get._studies import side_by_side
 from ..get._tables import has_result, result_params
-from ._canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels, rows_height
+from ._canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels, rows_height, wrapped
 from ._genes import chosen_genes, rows_of
 
 
@@ -68,7 +68,7 @@ def eci_intervals(
     axes = panels(parts, ax, (None, rows_height(max(map(len, shown)))))
     for own, part in zip(axes, shown, strict=True):
         draw_intervals(part.assign(label=part["gene"], color=part["call"].map(CALL_COLORS)), own)
-        studies = " and ".join(map(literal, params["studies"]))
+        studies = wrapped(" and ".join(params["studies"]), 36)
         own.set(xlim=(-1.05, 1.05), xlabel=f"{name} with {100 * (1 - params['alpha']):g}% interval\n{studies}")
         for call in part["call"].unique():
             own.plot([], [], "o-", color=CALL_COLORS[call], markersize=4, label=call)
@@ -83,7 +83,7 @@ def draw_intervals(table: pd.DataFrame, ax: Axes) -> Axes:
     ax.hlines(rows, table["low"], table["high"], colors=colors, linewidth=1.5)
     ax.scatter(table["x"], rows, c=colors, s=20, zorder=3)
     untested = np.where(table["x"].isna(), " (not tested)", "")
-    ax.set_yticks(rows, [literal(label) + note for label, note in zip(table["label"], untested, strict=True)])
+    ax.set_yticks(rows, [wrapped(label) + note for label, note in zip(table["label"], untested, strict=True)])
     ax.tick_params(axis="y", labelsize="small")
     ax.set_ylim(len(table) - 0.4, -0.6)
     return ax

@@ -14,7 +14,7 @@ from .. import get
 from .._checks import check_between
 from ..get._studies import side_by_side
 from ..get._tables import has_result, result_params
-from ._canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels, rows_height
+from ._canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, panels, rows_height, wrapped
 from ._genes import chosen_genes
 
 _AGREEMENT = LinearSegmentedColormap.from_list(
@@ -74,6 +74,8 @@ def heatmap(
         ranking = facets(get.replicability(adata, key=key), group=None)
         studies = result_params(adata, key, "replicability")["studies"] if studies is None else studies
     parts = facets(side_by_side(adata, studies, de_key), group=group)
+    if ranking and group is None:
+        parts = {title: part for title, part in parts.items() if title in ranking}
     shown = {}
     for title, part in parts.items():
         worst = part.assign(pval=part["pval"].fillna(1)).groupby("gene", sort=False, as_index=False)["pval"].max()
@@ -200,7 +202,7 @@ def dotplot(
     def area(padj: np.ndarray) -> np.ndarray:
         return 12 + (_LARGEST_DOT - 12) * -np.log10(np.maximum(padj, 10**-top)) / top
 
-    (own,) = axes = panels([""], ax, (3.2 + 0.4 * len(groups), max(rows_height(len(rows)), 3.6)))
+    (own,) = axes = panels([""], ax, (3.2 + 0.4 * len(groups), max(rows_height(len(rows)), 4.5)))
     outline = np.where(dots["call"] == "none", _NOT_TESTED, INK)[tested]
     colors = _AGREEMENT((dots["eci"][tested] + 1) / 2)
     own.scatter(x[tested], y[tested], area(dots["padj"][tested]), colors, edgecolors=outline, linewidths=0.7)
@@ -209,6 +211,11 @@ def dotplot(
     exponents = (0, top // 2, top)
     keys = [plt.Line2D([], [], ls="", marker="o", ms=area(10**-power) ** 0.5, color=FAINT) for power in exponents]
     names = [f"{'≤ ' * bool(power == top)}{10**-power:g}" for power in exponents]
+    keys += [
+        plt.Line2D([], [], ls="", marker="o", ms=8, color="white", mec=INK),
+        plt.Line2D([], [], ls="", marker="x", ms=4, color=FAINT),
+    ]
+    names += ["called", "not tested"]
     own.legend(keys, names, title="padj", loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, fontsize="small")
     scale = ScalarMappable(Normalize(-1, 1), _AGREEMENT)
     own.figure.colorbar(scale, own.inset_axes((1.08, 0, 0.3 / (len(groups) + 1), 0.35)), label="ECI", ticks=[-1, 0, 1])
@@ -225,8 +232,10 @@ def draw_matrix(table: pd.DataFrame, ax: Axes, colors: Colormap, reach: float, l
 
 
 def _label_cells(ax: Axes, rows: pd.Index, columns: pd.Index) -> None:
-    ax.set_xticks(range(len(columns)), list(map(literal, columns)), rotation=45, ha="right", rotation_mode="anchor")
-    ax.set_yticks(range(len(rows)), list(map(literal, rows)))
+    ax.set_xticks(
+        range(len(columns)), [wrapped(label) for label in columns], rotation=45, ha="right", rotation_mode="anchor"
+    )
+    ax.set_yticks(range(len(rows)), [wrapped(label) for label in rows])
     ax.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5))
     ax.tick_params(labelsize="small")
     ax.grid(False)

@@ -62,6 +62,10 @@ def draw_power(table: pd.DataFrame, ax: Axes, statistic: str) -> Axes:
     """Draw one column of :func:`equichange.get.power` with its range."""
     ax.plot(table["n_samples"], table[statistic], "o-", color=INK, markersize=4)
     ax.vlines(table["n_samples"], table[f"{statistic}_low"], table[f"{statistic}_high"], color=INK, alpha=0.3, lw=4)
-    ax.set(xlabel="Samples per group", ylabel=_LABELS[statistic], ylim=(0, 1.02 if statistic == "power" else None))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(
+        xlabel="Samples per group, or pairs",
+        ylabel=_LABELS[statistic],
+        ylim=(0, 1.02 if statistic == "power" else None),
+    )
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return ax

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from .. import get
 from .._checks import check_between
 from ..get._tables import result_params
-from ._canvas import CALL_COLORS, DIRECTION_COLORS, FAINT, RASTERIZE_FROM, Drawn, facets, finish, literal, panels
+from ._canvas import CALL_COLORS, DIRECTION_COLORS, FAINT, RASTERIZE_FROM, Drawn, facets, finish, panels, wrapped
 from ._genes import chosen_genes, rows_of
 from ._point_labels import label_points
 
@@ -174,21 +174,27 @@ def _plot_fold_changes(
     labelled = [_labelled(adata, table, genes, n_genes) for table in tables]
     axes = panels(parts, ax)
     for own, table in zip(axes, tables, strict=True):
-        draw_fold_changes(table, own, params["studies"], params.get("margin"))
+        draw_fold_changes(table, own, params["studies"], params.get("margin"), params.get("min_ratio"))
     label_points(axes, labelled)
     return axes
 
 
-def draw_fold_changes(table: pd.DataFrame, ax: Axes, studies: Sequence[str], margin: float | None = None) -> Axes:
-    """Draw `y` against `x` on equal scales, with the diagonals of equal and opposite change."""
+def draw_fold_changes(
+    table: pd.DataFrame, ax: Axes, studies: Sequence[str], margin: float | None, min_ratio: float | None
+) -> Axes:
+    """Draw `y` against `x` on equal scales, with the diagonals, and around them the bands of a claim."""
     reach = 1.1 * np.nanmax(np.abs(table[["x", "y"]].to_numpy()), initial=0) or 1
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-    ax.set_xlabel(f"{literal(studies[0])}: log$_2$ fold change")
-    ax.set_ylabel(f"{literal(studies[1])}: log$_2$ fold change")
+    gap = " " if max(map(len, studies)) <= 12 else "\n"
+    xlabel, ylabel = (f"{wrapped(study)}:{gap}log$_2$ fold change" for study in studies)
+    ax.set(xlabel=xlabel, ylabel=ylabel)
     for slope, call in ((1, "equivalent"), (-1, "inverse")):
-        if margin is not None:
-            x = np.array([-reach, reach])
-            ax.fill_between(x, slope * x - margin, slope * x + margin, color=CALL_COLORS[call], alpha=0.08, lw=0)
+        x = np.array([-reach, 0, reach])
+        if margin or min_ratio:
+            sides = (
+                (slope * x - margin, slope * x + margin) if margin else (slope * x * min_ratio, slope * x / min_ratio)
+            )
+            ax.fill_between(x, *sides, color=CALL_COLORS[call], alpha=0.08, lw=0)
         ax.axline((0, 0), slope=slope, color=FAINT, linewidth=0.6, linestyle="--", zorder=0)
     ax.axhline(0, color=FAINT, linewidth=0.6, zorder=0)
     ax.axvline(0, color=FAINT, linewidth=0.6, zorder=0)

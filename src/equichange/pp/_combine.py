@@ -11,16 +11,17 @@ from scipy import sparse
 from .._checks import check_choice
 from .._labels import as_label
 from .._messages import listing, logger
+from .._stats.scale import are_counts
 from .._store.inputs import (
     carry_colors,
+    describe_input,
     is_combined,
     label_colors,
     mark_combined,
     mark_pseudobulk,
-    own_log_base,
     pseudobulk_columns,
 )
-from .._store.studies import write_studies
+from .._store.studies import has_studies, write_studies
 from ._duplicates import GeneMap, map_genes
 from ._gene_names import check_overlap, matchable_names
 from ._stacking import merge_var, stack_matrices, stack_obs
@@ -64,7 +65,7 @@ def combine(
     `.varm["measured"]`
         Genes × inputs: whether the input has the gene. Dense data also holds NaN there.
     `.uns["combine"]`
-        `inputs`, with each one's name and log base, and `params`.
+        `inputs`, with each one's name and scale, and `params`.
     `.uns["de"]`, `.varm["de_<i>"]`
         The tables, stored as :func:`equichange.tl.de` stores its studies.
 
@@ -82,7 +83,10 @@ def combine(
     annotations = {name: data.var if isinstance(data, AnnData) else data for name, data in inputs.items()}
     if gene_symbols is not None and not any(gene_symbols in own for own in annotations.values()):
         columns = listing(dict.fromkeys(column for own in annotations.values() for column in own))
-        raise ValueError(f"`gene_symbols`: no input has a column {gene_symbols!r}. Their columns are: {columns}.")
+        raise ValueError(
+            f"`gene_symbols`: no input has a column {gene_symbols!r}. Their columns are: {columns}. "
+            "For a table's file, pass it to `io.read_de` as `gene=`."
+        )
     samples = {name: data for name, data in inputs.items() if isinstance(data, AnnData)}
     tables = {
         name: read_table(name, data, gene_symbols, complete=bool(complete))
@@ -100,13 +104,18 @@ def combine(
         else map_genes(name, names, duplicates, _means(samples[name]) if duplicates == "max_mean" else None)
         for name, names in matchable_names(given, merge_par_y=duplicates == "sum").items()
     }
+    for name, data in samples.items():
+        if maps[name].summed is not None and not _has_counts(data):
+            logger.warning(
+                "Summing duplicates of %r, which holds no whole counts. A sum of logs is wrong: for log values, "
+                'use `duplicates="max_mean"`.',
+                name,
+            )
     genes, measured = _joined_genes({name: own.genes for name, own in maps.items()}, join)
     adata = (
         _stack(samples, maps, genes) if samples else AnnData(np.zeros((0, len(genes))), var=pd.DataFrame(index=genes))
     )
-    mark_combined(
-        adata, list(inputs), [own_log_base(samples[name]) if name in samples else 2.0 for name in inputs], measured
-    )
+    mark_combined(adata, [describe_input(name, samples.get(name)) for name in inputs], measured)
     if summed_by := list(dict.fromkeys(column for data in samples.values() for column in pseudobulk_columns(data))):
         mark_pseudobulk(adata, summed_by)
     for data in samples.values():
@@ -133,6 +142,10 @@ def _checked_inputs(studies: Mapping[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{name!r} is itself combined. Pass all the original inputs to one `pp.combine` call.")
         if not data.n_obs or not data.n_vars:
             raise ValueError(f"{name!r} is empty: {data.n_obs} samples × {data.n_vars} genes. Leave it out.")
+        if has_studies(data, "de"):
+            logger.warning("The DE results in %r are not carried over. Run `tl.de` on the combined object.", name)
+        if not isinstance(data.obs, pd.DataFrame):  # from read_lazy
+            inputs[name] = data.to_memory()
     return inputs
 
 
@@ -183,6 +196,11 @@ def _in_memory(matrix: Any) -> Any:
     matrix = matrix.compute() if hasattr(matrix, "compute") else matrix
     matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
     return matrix if sparse.issparse(matrix) else np.asarray(matrix)
+
+
+def _has_counts(data: AnnData) -> bool:
+    sample = _in_memory(next(iter(_matrices(data).values()))[:1])
+    return are_counts(sample.data if sparse.issparse(sample) else sample)
 
 
 def _means(data: AnnData) -> np.ndarray:

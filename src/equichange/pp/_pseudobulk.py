@@ -72,7 +72,7 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
     >>> list(samples.obs)
     ['study', 'donor', 'condition', 'cell_type', 'n_cells']
     """
-    check_anndata(adata)
+    check_anndata(adata, lazy=True)
     check_count("min_cells", min_cells, 0)
     obs, by = in_memory(adata.obs), list(dict.fromkeys(as_list(by)))
     if not by or "n_cells" in by:

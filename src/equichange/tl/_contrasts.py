@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from .._labels import as_label, as_list, obs_column, obs_labels
 from .._messages import listing, logger
-from .._store.inputs import STUDY_COLUMN, is_combined, pseudobulk_columns
+from .._store.inputs import STUDY_COLUMN, cell_counts, is_combined
 from .._store.studies import study_label
 
 
@@ -121,6 +121,9 @@ def find_contrasts(
         raise ValueError(f"`groupby` must be another column than `study` and `condition`; got {groupby!r}.")
     has_label = labels.isin([*cases, control])
     levels = split(adata, selected, study, "study")
+    unused = study is None and STUDY_COLUMN in adata.obs and STUDY_COLUMN not in (condition, groupby)
+    if unused and len(pooled := adata.obs[STUDY_COLUMN][selected & has_label].unique()) > 1:
+        logger.warning('Fitting %s as one study. To compare them, pass `study="study"`.', listing(pooled))
     if absent := [level for level, members in levels.items() if not (members & has_label).any()]:
         logger.warning("Not fitting %s: no sample is labelled %s.", listing(absent), listing([*cases, control]))
         levels = {level: members for level, members in levels.items() if level not in absent}
@@ -130,7 +133,7 @@ def find_contrasts(
             "Select one study with `mask_obs`, or give one `case`."
         )
 
-    are_cell_types = study in pseudobulk_columns(adata) and study != STUDY_COLUMN
+    are_cell_types = study not in (None, STUDY_COLUMN) and not np.isnan(cell_counts(adata)[selected]).any()
     contrasts = []
     for level, members in levels.items():
         if level is not None and not are_cell_types:
@@ -151,7 +154,12 @@ def check_group_sizes(contrast: Contrast) -> None:
         if size < 2:
             raise UnfitStudyError(
                 f"In {contrast.label}, {label!r} has {'only 1 sample' if size else 'no sample'}. "
-                "Each group needs at least 2 replicates: add samples, or leave it out with `mask_obs`."
+                "Each group needs at least 2 replicates"
+                + (
+                    "; a lower `min_cells` in `pp.pseudobulk` keeps more."
+                    if contrast.optional
+                    else ": add samples, or leave the study out with `mask_obs`."
+                )
             )
 
 

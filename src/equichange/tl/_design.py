@@ -9,13 +9,14 @@ import pandas as pd
 from anndata import AnnData
 
 from .._labels import as_label, obs_column, obs_labels
-from .._messages import listing
+from .._messages import listing, logger
 from .._stats.linear import Design, residual_df
 from .._store.inputs import input_codes, measured_mask, pseudobulk_columns
 from .._store.matrix import checksums
 from ._contrasts import Contrast, UnfitStudyError
 
 MAX_COVARIATE_COLUMNS = 100
+_MANY_LEVELS = 6
 # With fewer genes, or fewer distinct values, two samples can be equal by chance.
 _ENOUGH_TO_RECOGNISE = 20
 
@@ -65,6 +66,7 @@ def describe_samples(
         return ["" if not columns or any(map(pd.isna, row)) else json.dumps(row) for row in rows]
 
     varying = [column for column in pseudobulk_columns(adata) if column in obs and obs[column].nunique() > 1]
+    _warn_of_repeats(obs, contrast, design, [donor] if donor else varying)
     # Equal values reveal a control that the user put into two inputs of pp.combine.
     everywhere = measured_mask(adata).all(axis=1)
     probe = values[np.flatnonzero(everywhere)[:: 1 + everywhere.sum() // 5000]].T
@@ -89,6 +91,19 @@ def stored_design(samples: pd.DataFrame) -> Design:
     return Design(samples["effect"].to_numpy(float), covariates, None if blocks[0] < 0 else blocks)
 
 
+def _warn_of_repeats(obs: pd.DataFrame, contrast: Contrast, design: Design, columns: list[str]) -> None:
+    """Warn unless one of the columns that name individuals tells apart the samples of each group."""
+    are_batches = len(design.block_sizes) > 1 and not design.paired
+    repeats = (pd.DataFrame({"who": obs[column], "group": design.effect}).dropna().duplicated() for column in columns)
+    if columns and all(own.any() for own in repeats) and (not are_batches or "n_cells" in obs):
+        logger.warning(
+            "In %s, the labels of %s repeat within a group, but every sample counts as an independent replicate, "
+            "so the p-values are too small. For cell types, pass `groupby`; otherwise sum or average the repeats.",
+            contrast.label,
+            listing(columns),
+        )
+
+
 def _complete_column(obs: pd.DataFrame, column: str, argument: str, contrast: Contrast) -> pd.Series:
     values = obs_column(obs, column, argument)
     if (unusable := values.isna() | values.isin([np.inf, -np.inf])).any():
@@ -111,6 +126,13 @@ def _covariate_columns(obs: pd.DataFrame, column: str, contrast: Contrast, room:
         raise ValueError(
             f"With {column!r}, the covariates of {contrast.label} need more than {MAX_COVARIATE_COLUMNS} columns. "
             "Pass a label with many levels as `block`, and store numbers as numbers."
+        )
+    if not numeric and codes.max() >= _MANY_LEVELS and pd.to_numeric(values.astype(str), errors="coerce").notna().all():
+        logger.warning(
+            "The covariate %r holds numbers as labels, so it is a factor with %d levels. For a slope, convert it with "
+            "`.astype(float)`.",
+            column,
+            codes.max() + 1,
         )
     if not numeric or codes.max() == 0:
         return np.eye(codes.max() + 1)[codes, 1:]

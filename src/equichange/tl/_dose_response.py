@@ -135,7 +135,7 @@ def dose_response(
             expressed, samples["library_size"] = normalise_counts(values, series, adata.obs_names[series.samples])
             values[~expressed] = np.nan
         else:
-            samples["log_base"] = sample_log_bases(adata, series.samples, log_base, series.label)
+            samples["log_base"] = sample_log_bases(adata, series.samples, layer, log_base, series.label)
         result = analyse(to_log2(values, samples).T, series.doses, settings, n_jobs=n_jobs)
         _report(series, result, settings)
         status = pd.Categorical.from_codes(result.status, [status.name for status in Status])

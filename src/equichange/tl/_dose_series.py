@@ -70,7 +70,7 @@ def normalise_counts(counts: np.ndarray, series: Series, names: pd.Index) -> tup
             raise ValueError(f"In {series.label}, the samples {listing(names[empty], 4)} have no counts. Remove them.")
 
     refuse_empty(counts)
-    expressed = expressed_genes(counts, max(2, np.bincount(Doses.of(series.doses).of_sample).min()))
+    expressed = expressed_genes(counts, max(2, int(np.bincount(Doses.of(series.doses).of_sample).min())))
     if expressed.sum() < _MIN_EXPRESSED:
         raise ValueError(
             f"In {series.label}, only {expressed.sum()} genes have enough counts, and normalising needs "

@@ -60,7 +60,7 @@ def fit_study(
         genes, fit, normalisation = _fit_counts(values, design, contrast, samples["sample"], recentre)
         samples["library_size"], trend = normalisation.library_sizes, normalisation.trend
     else:
-        samples["log_base"] = sample_log_bases(adata, contrast.samples, log_base, contrast.label)
+        samples["log_base"] = sample_log_bases(adata, contrast.samples, layer, log_base, contrast.label)
         values = to_log2(values, samples)
         genes, fit = np.arange(len(values)), fit_limma(values, design, trend=method == "limma-trend")
 
@@ -88,7 +88,8 @@ def refuse_taken_names(adata: AnnData, key: str, contrasts: Sequence[Contrast]) 
         if namesakes and not _is_refit(adata, old, namesakes):
             raise ValueError(
                 f"The name {old.name!r} is taken by a study of another contrast. Give the new one a `name`, or "
-                f"store it under another `key_added`. To replace the old one, pass `name={old.name!r}`."
+                f"store it under another `key_added`. To replace the old one, select its samples with `mask_obs` "
+                f"and pass `name={old.name!r}`."
             )
 
 

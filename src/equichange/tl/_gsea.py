@@ -1,13 +1,16 @@
 """The ranked gene-set test, which GSEApy computes."""
 
+import os
+import threading
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._stats.enrichment import Enrichment
+from .._stats.enrichment import Enrichment, lean_pvalue
 from .._stats.parallel import map_tiles, thread_count
 
 # GSEApy keeps a running sum over all genes for each set, so sets go to it in batches of this many sums.
@@ -16,6 +19,7 @@ _BATCH_VALUES = 10**6
 # random sets look inverse, so an inverse set needs many more of them.
 _SAME_SIGN_NEEDED, _MORE_RANDOM_SETS = 10, 20_000
 _FIELDS = ("es", "nes", "pval", "lead_genes")
+_stderr_lock = threading.Lock()
 
 
 def ranked_test(
@@ -35,7 +39,8 @@ def ranked_test(
     def test(numbers: Sequence[int], n_random: int) -> dict[int, dict[str, Any]]:
         def test_batch(batch: Sequence[int]) -> dict[int, dict[str, Any]]:
             named = {f"S{number}": [f"G{gene}" for gene in sets[number]] for number in batch}
-            found = gseapy.prerank(ranked, named, permutation_num=n_random, **options).results
+            with _without_native_messages():
+                found = gseapy.prerank(ranked, named, permutation_num=n_random, **options).results
             return {number: {field: found[f"S{number}"][field] for field in _FIELDS} for number in batch}
 
         step = 1 + _BATCH_VALUES // len(ranking)
@@ -44,13 +49,32 @@ def ranked_test(
 
     # Sets of similar size share their random sets, so they go into one batch.
     results = test(sorted(range(len(sets)), key=lambda number: len(sets[number])), n_resamples)
-    results |= test([number for number, result in results.items() if np.isnan(result["pval"])], _MORE_RANDOM_SETS)
-    return [_enrichment(results[number]) for number in range(len(sets))]
+    own_lean = {number: lean_pvalue(statistic, sets[number], result["es"]) for number, result in results.items()}
+    rare = [number for number, result in results.items() if np.isnan(result["pval"]) and own_lean[number] < 0.05]
+    results |= test(rare, _MORE_RANDOM_SETS)
+    return [
+        _enrichment(results[number], own_lean[number], _MORE_RANDOM_SETS if number in rare else n_resamples)
+        for number in range(len(sets))
+    ]
 
 
-def _enrichment(result: dict[str, Any]) -> Enrichment:
+def _enrichment(result: dict[str, Any], own_lean: float, n_random: int) -> Enrichment:
     leading_edge = np.array([int(gene[1:]) for gene in result["lead_genes"].split(";") if gene], int)
-    if np.isnan(result["pval"]):
+    score, pval = result["nes"], result["pval"]
+    if np.isnan(pval):
         # The sign alone is that rare, which bounds the p-value. Nothing is there to normalise the score with.
-        return Enrichment(result["es"], 2 * _SAME_SIGN_NEEDED / (_MORE_RANDOM_SETS + 1), leading_edge)
-    return Enrichment(result["nes"], result["pval"], leading_edge)
+        score, pval = result["es"], min(2 * _SAME_SIGN_NEEDED / (n_random + 1), 1)
+    return Enrichment(score, max(pval, own_lean), leading_edge)
+
+
+@contextmanager
+def _without_native_messages() -> Iterator[None]:
+    """Hide what GSEApy's compiled core prints about the rare signs that `ranked_test` deals with."""
+    with _stderr_lock, open(os.devnull, "w") as sink:
+        original = os.dup(2)
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original, 2)
+            os.close(original)

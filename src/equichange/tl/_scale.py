@@ -5,11 +5,9 @@ from anndata import AnnData
 
 from .._messages import listing, logger
 from .._stats.scale import LARGEST_LOG, are_counts, are_linear, are_scaled_genes, single_cell_signs
-from .._store.inputs import input_codes, log_bases
+from .._store.inputs import cell_counts, input_codes, log_bases, scale_marks
 from .._store.matrix import read_values
 
-# What this package, scanpy and decoupler call the number of cells in a pseudobulk.
-_CELL_COUNT_COLUMNS = ("n_cells", "n_obs_aggregated", "psbulk_cells", "psbulk_n_cells")
 _PROBE_SAMPLES, _PROBE_GENES = 100, 500
 
 
@@ -29,17 +27,27 @@ def read_finite(adata: AnnData, samples: np.ndarray, layer: str | None, label: s
     return values
 
 
-def sample_log_bases(adata: AnnData, samples: np.ndarray, log_base: float | None, label: str) -> np.ndarray:
+def sample_log_bases(
+    adata: AnnData, samples: np.ndarray, layer: str | None, log_base: float | None, label: str
+) -> np.ndarray:
     """Return the base of each sample's logs: the user's, or else the recorded one."""
     bases = log_bases(adata)[samples] if log_base is None else np.full(len(samples), float(log_base))
-    if (bases != 2).any():
+    if (bases != 2).any() and layer is not None and log_base is None:
+        logger.warning(
+            "Taking the layer %r of %s as logs of base %.3g, because `sc.pp.log1p` recorded that, though not for which "
+            "layer. If it holds log2 values, pass `log_base=2`.",
+            layer,
+            label,
+            bases.max(),
+        )
+    elif (bases != 2).any():
         logger.info("Converting %s from logs of base %.3g to log2.", label, bases.max())
     return bases
 
 
 def refuse_cells(adata: AnnData, samples: np.ndarray, layer: str | None, label: str, argument: str = "method") -> None:
     """Refuse single cells. It reads only a few samples, so it is quick also for an atlas."""
-    if any(column in adata.obs and (adata.obs[column].iloc[samples] > 1).any() for column in _CELL_COUNT_COLUMNS):
+    if (cell_counts(adata)[samples] > 1).any():
         return
     probed = samples[:: 1 + len(samples) // _PROBE_SAMPLES]
     values = read_finite(adata, probed, layer, label)
@@ -71,7 +79,7 @@ def holds_counts(
             "intensities, TPM or normalised counts, take logs first (`sc.pp.log1p`). If they are estimated counts "
             f"from salmon or RSEM, pass `{as_counts}`."
         )
-    if smallest < 0 and _were_scaled(adata, samples, layer):
+    if smallest < 0 and _were_scaled(adata, samples, layer, values):
         raise ValueError(
             f"The genes of {label} are scaled to mean 0 and variance 1, as by `sc.pp.scale`, which destroys their "
             "fold changes. Use the counts or log values from before scaling, for example with `layer=`."
@@ -79,8 +87,11 @@ def holds_counts(
     return False
 
 
-def _were_scaled(adata: AnnData, samples: np.ndarray, layer: str | None) -> bool:
+def _were_scaled(adata: AnnData, samples: np.ndarray, layer: str | None, values: np.ndarray) -> bool:
     """Look at the study, its input and all the data, since scaling may have run on any of them."""
+    # Once samples are dropped the moments are only roughly right, which is telling beside scanpy's traces.
+    if scale_marks(adata)[samples].any() and abs(np.nanmean(values)) < 0.5 and 0.5 < np.nanstd(values) < 1.5:
+        return True
     inputs = input_codes(adata)
     same_input = np.flatnonzero(np.isin(inputs, inputs[samples]))
     candidates = {len(rows): rows for rows in (samples, same_input, np.arange(adata.n_obs))}

@@ -35,7 +35,7 @@ def pool_neighbours(doses: Doses) -> np.ndarray:
     groups, group, filled = [], 0, 0
     for level, size in zip(doses.levels, sizes, strict=True):
         groups.append(group)
-        filled += size
+        filled += int(size)
         if filled >= wanted or np.isinf(level):
             group, filled = group + 1, 0
     return np.array(groups)[doses.of_sample]
