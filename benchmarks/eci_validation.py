@@ -25,8 +25,7 @@ def data_sets(variant, n):
 
 
 def eci(adata, **options):
-    ec.tl.eci(adata, **options)
-    return in_gene_order(ec.get.eci(adata))
+    return in_gene_order(eci_table(adata, **options))
 
 
 def default_test():
@@ -80,33 +79,50 @@ def alternatives():
     publish("validation", "eci-alternatives", list(rows.values()))
 
 
+def neums_scores(n, reference):
+    scores = {}
+    for seed in range(N_DATA_SETS):
+        adata = ec.datasets.simulate_eci(n, reference=reference, rng=seed)
+        ec.tl.de(adata, "group", case="case", control="control", study="study")
+        truth = set(adata.var_names[adata.var["call"] == "equivalent"])
+        for name, table in {
+            '`tl.eci(method="bca")`': eci_table(adata, method="bca"),
+            "`tl.eci`": eci_table(adata, n_resamples=10),
+            '`tl.tost(margin=1, method="published")`': tost_table(adata, method="published"),
+            "`tl.tost(margin=1)`": tost_table(adata),
+            "Both lists at padj < 0.05": ec.get.overlap(adata).assign(padj=0),
+        }.items():
+            called = set(table["gene"][table["padj"] < 0.05])
+            right = len(called & truth)
+            f1, false_share = 2 * right / (len(called) + len(truth)), (len(called) - right) / max(len(called), 1)
+            scores.setdefault(name, []).append([f1, false_share])
+    return {name: "{:.3f} ({:.2f})".format(*np.mean(own, axis=0)) for name, own in scores.items()}
+
+
+def eci_table(adata, **options):
+    return ec.get.eci(ec.tl.eci(adata, copy=True, **options))
+
+
+def tost_table(adata, **options):
+    return ec.get.tost(ec.tl.tost(adata, margin=1, copy=True, **options))
+
+
 def neums():
-    reference = external_study("data/prostate/Welsh")
-    rows = {"Paper: ECI bootstrap": {"n = 5": "", "n = 10": "0.925", "n = 20": "0.953 (one run)"}}
-    rows["Paper: TOST"] = {"n = 5": "< 0.2", "n = 10": "< 0.2", "n = 20": "0 (one run)"}
-    for n in (5, 10, 20):
-        scores = {}
-        for seed in range(N_DATA_SETS):
-            adata = ec.datasets.simulate_eci(n, reference=reference, rng=seed)
-            ec.tl.de(adata, "group", case="case", control="control", study="study")
-            truth = set(adata.var_names[adata.var["call"] == "equivalent"])
-            for name, table in {
-                '`method="bca"`, padj alone': ec.get.eci(ec.tl.eci(adata, method="bca", copy=True)),
-                "`tl.eci`": ec.get.eci(ec.tl.eci(adata, n_resamples=10, copy=True)),
-                '`tl.tost(margin=1, method="published")`': ec.get.tost(
-                    ec.tl.tost(adata, margin=1, method="published", copy=True)
-                ),
-                "`tl.tost(margin=1)`": ec.get.tost(ec.tl.tost(adata, margin=1, copy=True)),
-                "Both lists at padj < 0.05": ec.get.overlap(adata).assign(padj=0),
-            }.items():
-                called = set(table["gene"][table["padj"] < 0.05])
-                right = len(called & truth)
-                scores.setdefault(name, []).append(
-                    [2 * right / (len(called) + len(truth)), 1 - right / len(called) if called else 0]
-                )
-        for name, own in scores.items():
-            rows.setdefault(name, {})[f"n = {n}"] = "{:.3f} ({:.2f})".format(*np.mean(own, axis=0))
-    publish("validation", "neums", [{"F1 (FDR)": name} | row for name, row in rows.items()])
+    rows = [
+        {
+            "Effects from": "Pancreas (the paper)",
+            "Method": "ECI bootstrap",
+            "n = 10": "0.925",
+            "n = 20": "0.953, one run",
+        },
+        {"Effects from": "Pancreas (the paper)", "Method": "TOST", "n = 10": "below 0.2", "n = 20": "0, one run"},
+    ]
+    for source, reference in {"Prostate (Welsh)": external_study("data/prostate/Welsh"), "The default": None}.items():
+        small, large = (neums_scores(n, reference) for n in (10, 20))
+        rows += [
+            {"Effects from": source, "Method": name, "n = 10": small[name], "n = 20": large[name]} for name in small
+        ]
+    publish("validation", "neums", rows)
 
 
 if __name__ == "__main__":

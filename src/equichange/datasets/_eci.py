@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.stats import truncnorm
+from scipy.stats import truncnorm, ttest_ind
 
 from .._checks import check_anndata, check_count
 from .._labels import as_label, obs_labels
@@ -29,8 +29,9 @@ def simulate_eci(
 ) -> AnnData:
     """Simulate two studies in which 30% of the genes change equivalently, after Neums et al. (2022).
 
-    Those genes change from 1 to 2.5 times as much in the second study as in the first. Half of the others change in
-    the first study only, and half in the second. Values are normal, truncated at 0.
+    Those genes are chosen among the ones that the first study detects (twofold, p < 0.05), as far as there are enough,
+    and change from 1 to 2.5 times as much in the second. Half of the others change in the first study only, and half
+    in the second. Values are normal, truncated at 0.
 
     Parameters
     ----------
@@ -73,10 +74,6 @@ def simulate_eci(
         pool = _changed_genes(reference, condition, case, control)
         change, sd_control, sd_case = generator.choice(pool, n_genes, axis=1)
 
-    place = generator.permutation(n_genes) / n_genes
-    equivalent, second_only = place < _EQUIVALENT_SHARE, place >= (1 + _EQUIVALENT_SHARE) / 2
-    factor = np.where(equivalent, generator.uniform(1, _LARGEST_FACTOR, n_genes), second_only)
-    log_fc_a, log_fc_b = change * ~second_only, change * factor
     level = generator.gamma(_MEAN_SHAPE, _MEAN_SCALE, n_genes)
 
     def draw(log_fc: np.ndarray, is_case: bool) -> np.ndarray:
@@ -86,7 +83,14 @@ def simulate_eci(
         sd = np.where(is_case & (log_fc != 0), sd_case, sd_control)
         return truncnorm.rvs(-mean / sd, np.inf, mean, sd, size=(n_samples, n_genes), random_state=generator)
 
-    values = np.vstack([draw(log_fc, is_case) for log_fc in (log_fc_a, log_fc_b) for is_case in (True, False)])
+    second_only = generator.permutation(n_genes) / n_genes >= (1 + _EQUIVALENT_SHARE) / 2
+    log_fc_a = change * ~second_only
+    cases, controls = draw(log_fc_a, True), draw(log_fc_a, False)
+    detected = (np.abs(cases.mean(axis=0) - controls.mean(axis=0)) > 1) & (ttest_ind(cases, controls).pvalue < 0.05)
+    preference = np.lexsort([generator.random(n_genes), ~detected, second_only])
+    equivalent = np.argsort(preference) < _EQUIVALENT_SHARE * n_genes
+    log_fc_b = change * np.where(equivalent, generator.uniform(1, _LARGEST_FACTOR, n_genes), second_only)
+    values = np.vstack([cases, controls, draw(log_fc_b, True), draw(log_fc_b, False)])
     obs = {
         "study": np.repeat(["a", "b"], 2 * n_samples),
         "group": np.tile(np.repeat(["case", "control"], n_samples), 2),

@@ -9,15 +9,14 @@ from anndata import AnnData
 
 from .._labels import as_label, obs_column
 from .._messages import listing, logger
-from .._stats.counts import expressed_genes, tmm_library_sizes
+from .._stats.counts import tmm_library_sizes
 from .._stats.dose.summary import N_PARAMETERS, Doses
 from .._store.studies import study_label
 from ._contrasts import selected_samples, split, study_column
+from ._scale import filter_counts
 
 # Time grows with the number of distinct doses, and the precision of a curve with their range.
 MAX_DOSES, MAX_DOSE_RATIO = 1_000, 1e30
-# Fewer genes do not define a normalisation.
-_MIN_EXPRESSED = 10
 
 
 @dataclass(frozen=True)
@@ -62,21 +61,8 @@ def find_series(adata: AnnData, dose: str, *, study: str | None, control: Any, m
 
 def normalise_counts(counts: np.ndarray, series: Series, names: pd.Index) -> tuple[np.ndarray, np.ndarray]:
     """Return which genes are expressed, and the samples' TMM library sizes."""
-    if np.nanmin(counts) < 0:
-        raise ValueError(f'There are negative values in {series.label}, so they are not counts. Use `scale="log"`.')
-
-    def refuse_empty(of: np.ndarray) -> None:
-        if (empty := np.nansum(of, axis=0) == 0).any():
-            raise ValueError(f"In {series.label}, the samples {listing(names[empty], 4)} have no counts. Remove them.")
-
-    refuse_empty(counts)
-    expressed = expressed_genes(counts, max(2, int(np.bincount(Doses.of(series.doses).of_sample).min())))
-    if expressed.sum() < _MIN_EXPRESSED:
-        raise ValueError(
-            f"In {series.label}, only {expressed.sum()} genes have enough counts, and normalising needs "
-            f'{_MIN_EXPRESSED}. Give it all the genes, or use `scale="log"` if these are log values.'
-        )
-    refuse_empty(counts[expressed])
+    replicates = max(2, int(np.bincount(Doses.of(series.doses).of_sample).min()))
+    expressed = filter_counts(counts, replicates, names, series.label, as_logs='scale="log"')
     logger.info(
         "The counts of %s are normalised (TMM) and logged (log2 CPM); %d of %d genes have enough counts to test.",
         series.label,

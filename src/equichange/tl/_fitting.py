@@ -7,7 +7,6 @@ import pandas as pd
 from anndata import AnnData
 
 from .._messages import listing, logger
-from .._stats.counts import expressed_genes
 from .._stats.de import ModeratedFit, Normalisation, fit_limma, fit_voom
 from .._stats.fdr import benjamini_hochberg
 from .._stats.linear import Design
@@ -16,10 +15,7 @@ from .._store.matrix import checksums, to_log2
 from .._store.studies import Record, Study, has_studies, read_studies
 from ._contrasts import Contrast, UnfitStudyError
 from ._design import describe_samples
-from ._scale import sample_log_bases
-
-# Fewer genes define neither a normalisation nor a mean-variance trend.
-_MIN_EXPRESSED = 10
+from ._scale import filter_counts, sample_log_bases
 
 
 def fit_each(contrasts: Sequence[Contrast], fit: Callable[[Contrast], Study]) -> list[Study]:
@@ -108,28 +104,9 @@ def _is_refit(adata: AnnData, old: Study, namesakes: Sequence[Contrast]) -> bool
 def _fit_counts(
     counts: np.ndarray, design: Design, contrast: Contrast, names: pd.Series, recentre: bool
 ) -> tuple[np.ndarray, ModeratedFit, Normalisation]:
-    if np.nanmin(counts) < 0:
-        raise ValueError(
-            f'voom needs counts, but {contrast.label} has negative values. For logs, use `method="limma"`.'
-        )
-
-    def refuse_empty(of: np.ndarray) -> None:
-        if (empty := np.nansum(of, axis=0) == 0).any():
-            raise UnfitStudyError(
-                f"In {contrast.label}, the samples {listing(names[empty], 4)} have no counts in the expressed genes. "
-                "Remove them."
-            )
-
-    refuse_empty(counts)
-    genes = np.flatnonzero(expressed_genes(counts, int(np.unique(design.effect, return_counts=True)[1].min())))
-    if len(genes) < _MIN_EXPRESSED:
-        raise UnfitStudyError(
-            f"In {contrast.label}, only {len(genes)} genes have enough counts for voom, which needs {_MIN_EXPRESSED}. "
-            'Give it all the genes, or use `method="limma"` if these are log values.'
-        )
-    counts = counts[genes]
-    refuse_empty(counts)
-    fit, normalisation = fit_voom(counts, design, recentre=recentre)
+    smallest_group = np.unique(design.effect, return_counts=True)[1].min()
+    genes = np.flatnonzero(filter_counts(counts, int(smallest_group), names, contrast.label, as_logs='method="limma"'))
+    fit, normalisation = fit_voom(counts[genes], design, recentre=recentre)
     if normalisation.shift:
         logger.info(
             "In %s, TMM left the unchanged genes shifted by %.3f (log2); the normalisation now removes that.",

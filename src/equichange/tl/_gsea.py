@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -70,7 +71,12 @@ def _enrichment(result: dict[str, Any], own_lean: float, n_random: int) -> Enric
 @contextmanager
 def _without_native_messages() -> Iterator[None]:
     """Hide what GSEApy's compiled core prints about the rare signs that `ranked_test` deals with."""
-    with _stderr_lock, open(os.devnull, "w") as sink:
+    # Its deprecated use of pandas is nothing that our users can change either.
+    with (
+        _stderr_lock,
+        warnings.catch_warnings(action="ignore", category=DeprecationWarning),
+        open(os.devnull, "w") as sink,
+    ):
         original = os.dup(2)
         os.dup2(sink.fileno(), 2)
         try:

@@ -1,14 +1,19 @@
 """Judge whether a study's values are counts or logs, and refuse what is neither."""
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._messages import listing, logger
+from .._stats.counts import expressed_genes
 from .._stats.scale import LARGEST_LOG, are_counts, are_linear, are_scaled_genes, single_cell_signs
 from .._store.inputs import cell_counts, input_codes, log_bases, scale_marks
 from .._store.matrix import read_values
+from ._contrasts import UnfitStudyError
 
 _PROBE_SAMPLES, _PROBE_GENES = 100, 500
+# Fewer genes define neither a normalisation nor a mean-variance trend.
+_MIN_EXPRESSED = 10
 
 
 def read_finite(adata: AnnData, samples: np.ndarray, layer: str | None, label: str) -> np.ndarray:
@@ -85,6 +90,30 @@ def holds_counts(
             "fold changes. Use the counts or log values from before scaling, for example with `layer=`."
         )
     return False
+
+
+def filter_counts(
+    counts: np.ndarray, smallest_group: int, names: pd.Index | pd.Series, label: str, *, as_logs: str
+) -> np.ndarray:
+    """Return which genes are expressed, and refuse what cannot be normalised."""
+    if np.nanmin(counts) < 0:
+        raise ValueError(f"There are negative values in {label}, so they are not counts. For logs, pass `{as_logs}`.")
+
+    def refuse_empty(of: np.ndarray) -> None:
+        if (empty := np.nansum(of, axis=0) == 0).any():
+            raise UnfitStudyError(
+                f"In {label}, the samples {listing(names[empty], 4)} have no counts in expressed genes. Remove them."
+            )
+
+    refuse_empty(counts)
+    expressed = expressed_genes(counts, smallest_group)
+    if expressed.sum() < _MIN_EXPRESSED:
+        raise UnfitStudyError(
+            f"In {label}, only {expressed.sum()} genes have enough counts, and normalising needs {_MIN_EXPRESSED}. "
+            f"Give it all the genes, or pass `{as_logs}` if these are log values."
+        )
+    refuse_empty(counts[expressed])
+    return expressed
 
 
 def _were_scaled(adata: AnnData, samples: np.ndarray, layer: str | None, values: np.ndarray) -> bool:
