@@ -1,0 +1,163 @@
+"""Choose and run the tests of overlap that suit the studies, and say what they allow."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._messages import listing, logger
+from .._stats.engine import Model
+from .._stats.sdef.arrangements import Layout, arrange, isolate, linked_by_individuals
+from .._stats.sdef.lists import Maxima, share_as_extreme
+from .._stats.sdef.permutation import Lists, permute_samples
+from .._stats.sdef.refits import carried, permuted
+from .._stats.sdef.thinning import shuffle_genes
+from .._store.studies import Study
+from ._dependence import find_sharing
+from ._models import load_model, tested_genes
+
+
+@dataclass(frozen=True)
+class OverlapTest:
+    """One null distribution. The overlap is significant if it stands out in all of them."""
+
+    study: str
+    """The study that is taken to be unrelated to the others; empty if all are."""
+    permuted: str
+    """`"genes"`, `"samples"` or `"individuals"`."""
+    maxima: Maxima
+    smallest_pval: float
+
+
+def gene_tests(lists: Lists, n_resamples: int, seed: int) -> list[OverlapTest]:
+    """Run the paper's test."""
+    maxima = shuffle_genes(lists.depth, lists.grid, n_resamples, np.random.default_rng(seed))
+    return [OverlapTest("", "genes", maxima, 1 / (n_resamples + 1))]
+
+
+def sample_tests(
+    adata: AnnData,
+    studies: Sequence[Study],
+    genes: np.ndarray,
+    lists: Lists,
+    *,
+    independent: bool,
+    n_resamples: int,
+    seed: int,
+    n_jobs: int | None,
+) -> Iterator[OverlapTest]:
+    """Permute each study in turn, and then together those that share individuals. A table has its genes shuffled."""
+    rng = np.random.default_rng(seed)
+    models = {at: _model(adata, study, genes) for at, study in enumerate(studies) if study.record is not None}
+    sharing = find_sharing(studies)
+    layouts = {
+        at: Layout.of(model.design, sharing.sample[sharing.study == own], sharing.individual[sharing.study == own])
+        for own, (at, model) in enumerate(models.items())
+    }
+    linked = {} if independent else layouts
+
+    for at, study in enumerate(studies):
+        if at not in models:
+            maxima = shuffle_genes(lists.depth, lists.grid, n_resamples, rng, only=at)
+            yield OverlapTest(study.name, "genes", maxima, 1 / (n_resamples + 1))
+            continue
+        layout, refitted = isolate(layouts[at], {other: own for other, own in linked.items() if other != at})
+        arranged = arrange([layout], n_resamples, rng)
+        (samples,) = arranged.samples
+        moving = {at: permuted(models[at], samples)}
+        for other in refitted:
+            moving[other] = carried(models[other], models[at], layout.rows_of(layouts[other].sample), samples)
+        (maxima,) = permute_samples(lists, moving, [at], len(samples), n_jobs)
+        mirror_ties = not lists.grid.signed and not refitted
+        yield OverlapTest(
+            study.name, "samples", maxima, arranged.observed_share + mirror_ties * arranged.mirrored_share
+        )
+
+    for together in linked_by_individuals(linked) if linked else []:
+        arranged = arrange([layouts[at] for at in together], n_resamples, rng)
+        moving = {at: permuted(models[at], samples) for at, samples in zip(together, arranged.samples, strict=True)}
+        mirror_ties = not lists.grid.signed or len(together) == len(studies)
+        smallest = arranged.observed_share + mirror_ties * arranged.mirrored_share
+        results = permute_samples(lists, moving, together, len(arranged.samples[0]), n_jobs)
+        for at, maxima in zip(together, results, strict=True):
+            yield OverlapTest(studies[at].name, "individuals", maxima, smallest)
+
+
+def summarise_tests(tests: Sequence[OverlapTest]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a row per test, and the null distributions of the tests with the largest p-values."""
+    table = pd.DataFrame(
+        {
+            "study": test.study,
+            "permuted": test.permuted,
+            "n_arrangements": len(test.maxima.excess),
+            "smallest_pval": min(test.smallest_pval, 1.0),
+            "excess": test.maxima.excess[0],
+            "pval": share_as_extreme(test.maxima.excess),
+            "t_max": test.maxima.ratio[0],
+            "pval_t_max": share_as_extreme(test.maxima.ratio),
+        }
+        for test in tests
+    )
+    excess, ratio = tests[table["pval"].argmax()].maxima.excess, tests[table["pval_t_max"].argmax()].maxima.ratio
+    statistic = pd.Categorical.from_codes(np.repeat([0, 1], [len(excess), len(ratio)]), ["excess", "t_max"])
+    return table, pd.DataFrame({"statistic": statistic, "value": np.hstack([excess, ratio])})
+
+
+def judge(tests: pd.DataFrame, alpha: float, n_resamples: int, subject: str) -> str:
+    """Return the verdict, and explain it in the log unless the overlap is significant."""
+    able = tests["smallest_pval"] < alpha
+    if (tests["pval"][able] >= alpha).any():
+        by_genes = (tests["permuted"] == "genes").all()
+        outcome = "R(h) and the gene lists are " + ("no findings" if by_genes else "withheld")
+        logger.warning("The overlap of %s is not significant (p = %.3g). %s.", subject, tests["pval"].max(), outcome)
+        return "not significant"
+    if able.all():
+        return "significant"
+    if 1 / (n_resamples + 1) >= alpha:
+        cause = f"{n_resamples} resamples are too few. Raise `n_resamples`"
+    else:
+        cause = f"the samples of {listing(tests['study'][~able].unique())} have too few arrangements"
+    logger.warning(
+        "The overlap of %s cannot be tested, as no p-value below %.3g is possible: %s. The gene lists and R(h) are "
+        "returned, but co-expression or shared samples alone could explain them.",
+        subject,
+        tests["smallest_pval"].max(),
+        cause,
+    )
+    return "untestable"
+
+
+def check_independence(studies: Sequence[Study], by_genes: bool, independent: bool | None, subject: str) -> bool:
+    """Warn of dependence that the test cannot allow for. Return false if the user has said that there is some."""
+    if independent:
+        return True
+    tables = [study.name for study in studies if study.record is None]
+    shares = len(tables) < len(studies) and (sharing := find_sharing(studies)).spans_studies(sharing.individual)
+    if independent is not None and (by_genes or tables or not shares):
+        logger.warning(
+            "The overlap of %s cannot be tested: they are dependent, and the test can allow only for the samples and "
+            "donors that `tl.de` recorded, by permuting them. The p-values and R(h) ignore the dependence.",
+            subject,
+        )
+        return False
+    if by_genes and shares:
+        logger.warning('%s share samples or individuals, which `null="genes"` takes for overlap. Use "auto".', subject)
+    if tables:
+        logger.warning(
+            "Imported tables (%s) have no samples to permute, so their genes are shuffled. That ignores co-expression, "
+            "and takes a shared control for overlap. If they share no samples or donors, pass `independent=True`.",
+            listing(tables),
+        )
+    return True
+
+
+def _model(adata: AnnData, study: Study, genes: np.ndarray) -> Model:
+    """Read a study on the genes that all studies tested."""
+    model = load_model(adata, study, null_weights=True)
+    if len(genes) == len(model.values):
+        return model
+    rows = np.searchsorted(tested_genes(study), genes)
+    weights = None if model.weights is None else model.weights[rows]
+    return Model(model.values[rows], model.design, weights, replace(model.prior, variance=model.prior.variance[rows]))
