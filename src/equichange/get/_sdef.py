@@ -172,7 +172,8 @@ def sdef_tests(adata: AnnData, *, key: str = "sdef") -> pd.DataFrame:
     `n_arrangements`, `smallest_pval`
         How many arrangements were used, the observed one included, and the smallest p-value that they allow.
     `excess`, `pval`, `t_max`, `pval_t_max`
-        The observed maxima of (O − E)/√E and of T, computed as in the permutations, with their p-values.
+        The observed maxima of (O − E)/√E and of T, computed as in the permutations, with their p-values. When
+        samples of more than two studies are permuted, `excess` is standardised.
 
     Examples
     --------

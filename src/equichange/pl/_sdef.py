@@ -119,7 +119,8 @@ def sdef_null(
         bins = np.histogram_bin_edges(values, 40).tolist()
         own.hist(values[1:], bins, color=CALL_COLORS["none"], label=f"permuted {test['permuted']}{whose}")
         own.axvline(values[0], color=_color(params), label=f"observed, p = {test[column]:.2g}")
-        own.set(xlabel=f"Largest {name} over the thresholds\n{_subject(params)}", ylabel="Permutations")
+        standardised = statistic == "excess" and len(params["studies"]) > 2 and test["permuted"] != "genes"
+        own.set(xlabel=f"Largest {'standardised ' * standardised}{name}\n{_subject(params)}", ylabel="Permutations")
         own.margins(y=0.25)
         own.legend(fontsize="small", loc="upper center", framealpha=0.9)
     return finish(axes, show)

@@ -22,6 +22,8 @@ from ._models import gene_table
 from ._sdef_null import check_independence, gene_tests, judge, sample_tests, summarise_tests
 
 MAX_STUDIES, MAX_THRESHOLDS = 12, 10_000
+# More than two studies keep a value per resample and threshold.
+MAX_KEPT_VALUES = 10**7
 
 
 def sdef(
@@ -72,7 +74,7 @@ def sdef(
         `True` permutes each study alone, whatever it shares. `False` marks the result as untestable unless the
         test can allow for what is shared. Default: what the samples say.
     n_resamples
-        The number of permutations per test. If there are no more arrangements than this, each is used once.
+        The number of permutations per test. If there are at most twice as many arrangements, each is used once.
     rng
         A seed or a Generator.
     n_jobs
@@ -122,6 +124,11 @@ def sdef(
     compared = comparisons(adata, studies, de_key, method="tl.sdef", columns=columns)
     for comparison in compared:
         _check_studies(comparison.studies, null, direction)
+        if len(comparison.studies) > 2 and null != "genes" and n_resamples * len(grid) > MAX_KEPT_VALUES:
+            raise ValueError(
+                f"With more than two studies, resamples × thresholds may be at most {MAX_KEPT_VALUES:,}. "
+                "Lower `n_resamples`, or raise `step`."
+            )
 
     def compare(comparison: Comparison) -> dict[str, pd.DataFrame]:
         genes = np.flatnonzero(comparison.tested(columns).all(axis=1))

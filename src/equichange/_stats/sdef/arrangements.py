@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..linear import Design
-from ..resamples import link_units, permutations
+from ..resamples import count_arrangements, link_units, permutations
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,11 @@ def arrange(layouts: Sequence[Layout], n_resamples: int, rng: np.random.Generato
     homes = [who if who in split else -1 for who, *_ in members]
     strata = _number([(home, *(at[:2] for at in rows)) for home, rows in zip(homes, slots, strict=True)])
     kinds = _number([tuple(layouts[study].kind[row] for study, _, row in rows) for rows in slots])
-    order = permutations(kinds, strata, n_resamples, rng) if slots else np.zeros((1, 0), int)
+    order = np.zeros((1, 0), int)
+    if slots:
+        # For at most twice the work, the p-value of a small study does not depend on the seed.
+        n_possible = count_arrangements(kinds, strata)
+        order = permutations(kinds, strata, n_possible if n_possible <= 2 * n_resamples else n_resamples, rng)
 
     slot_rows = np.zeros((len(slots), max(map(len, slots), default=0)), int)
     for slot, rows in enumerate(slots):

@@ -48,11 +48,6 @@ class Maxima:
     ratio: np.ndarray
     """T = O/E."""
 
-    @classmethod
-    def join(cls, parts: Sequence["Maxima"]) -> "Maxima":
-        """Put batches of resamples one after another."""
-        return cls(np.hstack([part.excess for part in parts]), np.hstack([part.ratio for part in parts]))
-
 
 def depths(scores: np.ndarray, signs: np.ndarray | None, thresholds: np.ndarray) -> np.ndarray:
     """Count the ascending thresholds that each score does not exceed."""
@@ -112,10 +107,9 @@ def overlap_excess(common: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return (common - expected) / np.sqrt(np.where(expected > 0, expected, np.nan))
 
 
-def maxima(common: np.ndarray, expected: np.ndarray, expected_given_rest: np.ndarray) -> Maxima:
-    """Maximise both statistics over the last axis. No overlap at all, or too little, gives 0."""
-    statistics = overlap_excess(common, expected_given_rest), overlap_ratio(common, expected)
-    return Maxima(*(np.fmax.reduce(values, axis=-1, initial=0) for values in statistics))
+def largest(statistic: np.ndarray) -> np.ndarray:
+    """Maximise over the thresholds. Empty lists, or less overlap than chance throughout, give 0."""
+    return np.fmax.reduce(statistic, axis=-1, initial=0)
 
 
 def share_as_extreme(values: np.ndarray) -> float:

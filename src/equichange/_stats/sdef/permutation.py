@@ -9,12 +9,25 @@ import numpy as np
 from ..engine import Engine, ModeratedEngine
 from ..parallel import kernel, map_tiles
 from ..tails import tabulated_confidence
-from .lists import Grid, Maxima, add_to_tally, expected_overlap, maxima, meet, meet_all, tally_sizes
+from .lists import (
+    Grid,
+    Maxima,
+    add_to_tally,
+    expected_overlap,
+    largest,
+    meet,
+    meet_all,
+    overlap_excess,
+    overlap_ratio,
+    tally_sizes,
+)
 from .refits import Moving
 
 # A batch has at most this many resamples, and resamples × thresholds, which bounds the tallies.
 _BATCH_RESAMPLES, _BATCH_CELLS = 2048, 2**20
 _TILES_PER_TASK = 16
+# Keeps rounding error from being scaled up at a threshold where nothing varies.
+_MIN_VARIANCE = 1e-6
 # Quantiles of |log2 FC| come from a histogram of its logarithm, with bins 0.5% wide.
 _LOWEST_OCTAVE, _OCTAVES, _BINS_PER_OCTAVE = -12, 18, 128
 _HALF_BINS = _OCTAVES * _BINS_PER_OCTAVE // 2
@@ -42,16 +55,26 @@ def permute_samples(
     """Refit the `moving` studies in `n_rows` resamples, and return the statistics of each `tested` study.
 
     A study's excess is measured against the overlap of all the others, so that their agreement is not its own.
+    With more than two studies, that overlap is a small co-expressed set at the lowest thresholds, whose noise would
+    decide the maximum. So the excess is then standardised at each threshold.
     """
     step = min(_BATCH_RESAMPLES, _BATCH_CELLS // len(lists.grid))
     batches = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
-    parts = [list(_batch_maxima(lists, moving, tested, batch, n_jobs)) for batch in batches]
-    return [Maxima.join(own) for own in zip(*parts, strict=True)]
+    parts = [list(_batch_statistics(lists, moving, tested, batch, n_jobs)) for batch in batches]
+    results = []
+    for own in zip(*parts, strict=True):
+        excess, ratio = map(np.concatenate, zip(*own, strict=True))
+        if len(lists.depth) > 2:
+            # Every row is treated alike, the observed one too, which keeps the test exact.
+            excess = largest((excess - excess.mean(axis=0)) / np.sqrt(excess.var(axis=0) + _MIN_VARIANCE))
+        results.append(Maxima(excess, ratio))
+    return results
 
 
-def _batch_maxima(
+def _batch_statistics(
     lists: Lists, moving: dict[int, Moving], tested: Sequence[int], batch: slice, n_jobs: int | None
-) -> Iterator[Maxima]:
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield each tested study's excess, already maximised if there are two studies, and its largest T."""
     grid, (n_studies, n_genes) = lists.grid, lists.depth.shape
     engines, builders = [], {}
     for study, own in moving.items():
@@ -83,9 +106,12 @@ def _batch_maxima(
         totals = {name: totals.get(name, 0) + tally for name, tally in tallies.items()}
     sizes = {name: tally_sizes(tally, grid.signed) for name, tally in totals.items()}
     expected = expected_overlap([*(sizes[study] for study in moving), *map(grid.sizes, fixed)], n_genes)
+    common = sizes[_ALL].sum(axis=1)
+    ratio = largest(overlap_ratio(common, expected))
     for study in tested:
         rest = sizes[study,] if len(moving) > 1 else grid.sizes(in_fixed[0][:, 0])
-        yield maxima(sizes[_ALL].sum(axis=1), expected, expected_overlap([sizes[study], rest], n_genes))
+        excess = overlap_excess(common, expected_overlap([sizes[study], rest], n_genes))
+        yield np.nan_to_num(excess) if n_studies > 2 else largest(excess), ratio
 
 
 def _tasks(engines: Sequence[Engine]) -> list[list[slice]]:

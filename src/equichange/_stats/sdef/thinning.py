@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..parallel import tiles
-from .lists import Grid, Maxima, expected_overlap, maxima, meet_all
+from .lists import Grid, Maxima, expected_overlap, largest, meet_all, overlap_excess, overlap_ratio
 
 # Resamples drawn in one call, below which NumPy's overhead shows.
 _MIN_BATCH = 256
@@ -37,11 +37,15 @@ def shuffle_genes(
     sizes = shuffled = [grid.sizes(own) for own in depth]
     if only is not None:
         shuffled = [sizes[only], grid.sizes(meet_all(np.delete(depth, only, axis=0)))]
-    expected = expected_overlap(sizes, n_genes), expected_overlap(shuffled, n_genes)
-    parts = [maxima(grid.sizes(meet_all(depth)).sum(axis=0)[None], *expected)]
+    expected, expected_shuffled = expected_overlap(sizes, n_genes), expected_overlap(shuffled, n_genes)
+
+    def maxima(common: np.ndarray) -> list[np.ndarray]:
+        return [largest(overlap_excess(common, expected_shuffled)), largest(overlap_ratio(common, expected))]
+
+    parts = [maxima(grid.sizes(meet_all(depth)).sum(axis=0)[None])]
     for batch in tiles(n_resamples, len(grid), min_rows=_MIN_BATCH):
-        parts.append(maxima(shuffled_overlaps(shuffled, n_genes, batch.stop - batch.start, rng), *expected))
-    return Maxima.join(parts)
+        parts.append(maxima(shuffled_overlaps(shuffled, n_genes, batch.stop - batch.start, rng)))
+    return Maxima(*np.hstack(parts))
 
 
 def _widest_overlap(sizes: list[np.ndarray], n_genes: int, n_draws: int, rng: np.random.Generator) -> np.ndarray:
