@@ -124,7 +124,8 @@ def sdef(
     compared = comparisons(adata, studies, de_key, method="tl.sdef", columns=columns)
     for comparison in compared:
         _check_studies(comparison.studies, null, direction)
-        if len(comparison.studies) > 2 and null != "genes" and n_resamples * len(grid) > MAX_KEPT_VALUES:
+        by_samples = null != "genes" and any(study.record for study in comparison.studies)
+        if by_samples and len(comparison.studies) > 2 and n_resamples * len(grid) > MAX_KEPT_VALUES:
             raise ValueError(
                 f"With more than two studies, resamples × thresholds may be at most {MAX_KEPT_VALUES:,}. "
                 "Lower `n_resamples`, or raise `step`."
