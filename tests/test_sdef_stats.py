@@ -231,3 +231,18 @@ def test_crossed_contrasts_are_permuted_within_each_other():
     assert not refitted
     assert len(samples) == 36
     assert (sex.effect[samples] == sex.effect).all()
+
+
+@pytest.mark.parametrize("in_b", [np.r_[2:5, 7:10], np.r_[12:15, 7:10]], ids=["nested", "one batch shared"])
+def test_a_study_follows_permutations_of_some_of_its_samples(in_b):
+    rng = np.random.default_rng(8)
+    values, weights = 8 + noise(rng, 15), rng.uniform(0.5, 2, (300, 15))
+    design = Design(np.repeat([1.0, 0, 1, 0], [5, 5, 1, 1]), np.zeros((12, 0)), np.repeat([1, 0], [10, 2]))
+    a = model_of(values[:, :12], design, weights[:, :12])
+    b = model_of(values[:, in_b], two_groups(rng, 3), weights[:, in_b])
+    layout = layout_of(b.design, in_b)
+    (samples,) = arrange([layout], 20, rng).samples
+    filling = np.tile(np.arange(15), (len(samples), 1))
+    filling[:, in_b] = in_b[samples]
+    slow = [fit_limma(values[:, own[:12]], design, weights=weights[:, own[:12]]) for own in filling]
+    assert_refits(carried(a, b, layout.rows_of(np.arange(12)), samples), slow)

@@ -74,7 +74,11 @@ def carried(model: Model, source: Model, source_rows: np.ndarray, samples: np.nd
 def _by_rows(pool: Model, filling: np.ndarray) -> Moving:
     """Give the design a spare row, which never counts, for each sample from outside."""
     n_rows, n_samples = filling.shape[1], pool.values.shape[1]
-    design = _rows(pool.design, np.arange(n_samples).clip(max=n_rows - 1))
+    if n_samples == n_rows:
+        return permuted(pool, filling)
+    # In the first block, so that the engine sees its first column change and takes no residuals as orthogonal.
+    spare = np.full(n_samples - n_rows, np.argmin(np.asarray(pool.design.blocks)))
+    design = _rows(pool.design, np.append(np.arange(n_rows), spare))
 
     def resamples(batch: slice) -> Resamples:
         samples = np.pad(filling[batch], ((0, 0), (0, n_samples - n_rows)))
