@@ -22,7 +22,7 @@ FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "sdef.png"
 N_RESAMPLES = 199
 N_GENES, N_MODULES = 1000, 10
 # No p-value depends on the posterior, which would take most of the time.
-without_posterior = mock.patch("equichange._stats.sdef.curve.posterior_ratios", return_value=np.ones(1))
+without_posterior = mock.patch("equichange._stats.sdef.curve.posterior_ratios", lambda *_: np.ones(1))  # noqa: PT008
 
 
 def fit(adata, **options):
@@ -246,7 +246,7 @@ def simulated(runs, designs=None):
     rows = []
     for number in designs or range(len(DESIGNS)):
         label, make, design, options = DESIGNS[number]
-        row = {"Design": label}
+        row = {"Design": label, "Data sets": runs}
         for truth, name in TRUTHS.items():
             pvals = []
             for seed in range(runs):
