@@ -24,15 +24,16 @@ def external_study(stem):
     return ad.AnnData(values.to_numpy().T.copy(), obs=samples, var=values[[]])
 
 
+def timed(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
 def seconds(call, repeats=5):
     """The median wall time, after one call that compiles."""
     call()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return sorted(times)[repeats // 2]
+    return sorted(timed(call) for _ in range(repeats))[repeats // 2]
 
 
 def peak_megabytes(call):

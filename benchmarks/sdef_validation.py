@@ -4,7 +4,6 @@ Usage: python benchmarks/sdef_validation.py [paper] [real] [shuffled] [simulated
 """
 
 import argparse
-import logging
 from pathlib import Path
 from unittest import mock
 
@@ -12,7 +11,7 @@ import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from common import EXTERNAL, external_study, markdown
+from common import EXTERNAL, external_study, publish
 
 import equichange as ec
 
@@ -70,7 +69,7 @@ def paper(runs):
             f"{name}: largest difference in T {np.abs(curve['T'] - expected['T']).max():.0e}; "
             f"pval {rules['pval'].iloc[0]:.3f}, pval_t_max {rules['pval_t_max'].iloc[0]:.3f}\n"
         )
-    print(markdown(rows))
+    publish("validation", "blangiardo", rows)
 
 
 def real(runs):
@@ -92,7 +91,7 @@ def real(runs):
     add("the three, same direction", cohorts, direction="same")
     for direction in ("any", "opposite", "same"):
         add(f"MOV10, {direction} direction", mov10, direction=direction)
-    print(markdown(rows))
+    publish("validation", "sdef-real", rows)
 
     ec.tl.sdef(cohorts)
     figure, axes = plt.subplots(1, 3, figsize=(13, 4), layout="constrained")
@@ -142,7 +141,8 @@ def shuffled(runs):
         return rejections(f"Yu's tumours in three groups of {size}, one the shared control", make, runs)
 
     rows = [shuffle("Welsh", ["Yu"]), shuffle("Yu", ["Welsh"]), shuffle("Varambally", ["Welsh", "Yu"])]
-    print(markdown([*rows, shared_control(6), shared_control(15)]))
+    rows += [shared_control(6), shared_control(15)]
+    publish("validation", "sdef-shuffled", rows)
 
 
 class Simulation:
@@ -242,11 +242,10 @@ TRUTHS = {"none": "No effects", "one": "None in the last", "unrelated": "Unrelat
 
 
 @without_posterior
-def simulated(runs, designs=None):
+def simulated(runs):
     rows = []
-    for number in designs or range(len(DESIGNS)):
-        label, make, design, options = DESIGNS[number]
-        row = {"Design": label, "Data sets": runs}
+    for number, (label, make, design, options) in enumerate(DESIGNS):
+        row = {"Design": label}
         for truth, name in TRUTHS.items():
             pvals = []
             for seed in range(runs):
@@ -255,7 +254,7 @@ def simulated(runs, designs=None):
                 pvals.append(summary(adata, **own)["pval"].iloc[0])
             row[name] = float(np.mean(np.array(pvals) < 0.05))
         rows.append(row)
-    print(markdown(rows))
+    publish("validation", "sdef-simulated", rows)
 
 
 if __name__ == "__main__":
@@ -264,7 +263,5 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--runs", type=int, default=100, help="data sets per error rate")
     arguments = parser.parse_args()
-    logging.getLogger("equichange").setLevel(logging.ERROR)
     for part in arguments.parts:
-        print(f"## {part}\n")
         parts[part](arguments.runs)

@@ -93,10 +93,8 @@ def bca(
 
     def summarise(genes: slice) -> np.ndarray:
         fits = [engine.refit(b.rows[genes]) for engine, b in zip(engines, bootstraps, strict=True)]
-        values = _index(
-            *(fit.effect.astype(np.float32) for fit in fits),
-            *(tabulated_confidence(fit.effect / fit.se, fit.df) for fit in fits),
-        )
+        confidences = [tabulated_confidence(np.divide(fit.effect, fit.se, out=fit.se), fit.df) for fit in fits]
+        values = _index(fits[0].effect, fits[1].effect, *confidences)
         replicates = np.sort(values[:, :n_resamples], axis=1)
         n_valid, n_below, n_negative = _count_below(replicates, estimate[genes])
         # Half a resample keeps both proportions, and so the p-value, away from 0.
@@ -143,10 +141,10 @@ def _rescale(deviations: np.ndarray, observed: np.ndarray, stretch: np.ndarray, 
 
 @kernel
 def _index(a: np.ndarray, b: np.ndarray, confidence_a: np.ndarray, confidence_b: np.ndarray) -> np.ndarray:
-    out = np.empty_like(a)
+    out = np.empty_like(confidence_a)
     for gene in range(a.shape[0]):
         for r in range(a.shape[1]):
-            x, y = a[gene, r], b[gene, r]
+            x, y = np.float32(a[gene, r]), np.float32(b[gene, r])
             larger = max(max(x * x, y * y), np.float32(1e-36))
             out[gene, r] = x * y / larger * min(confidence_a[gene, r], confidence_b[gene, r])
     return out

@@ -115,7 +115,7 @@ class Engine:
     def tiles(self, n_genes: int | None = None) -> list[slice]:
         """Cut the genes into tiles of a size that suits `refit`."""
         n_genes = len(self._residuals) if n_genes is None else n_genes
-        min_rows = min(64, 1 + 2**22 // (self.n_resamples * self._n_columns**2))
+        min_rows = min(128, 1 + 2**22 // (self.n_resamples * self._n_columns**2))
         return tiles(n_genes, max(self.n_resamples, 64), min_rows=min_rows)
 
     def least_squares(self, genes: slice | np.ndarray) -> tuple[np.ndarray, ...]:

@@ -52,9 +52,12 @@ def solve(factors: np.ndarray, df: np.ndarray, moments: np.ndarray, squares: np.
     """
     n_genes, n_columns, n_resamples = moments.shape
     effect = np.empty((n_genes, n_resamples))
-    explained = np.empty(n_resamples)
+    explained, per_df = np.empty(n_resamples), np.empty(n_resamples)
     for gene in range(n_genes):
         own = min(gene, len(factors) - 1)
+        if own == gene:
+            for r in range(n_resamples):
+                per_df[r] = 1 / df[own, r] if df[own, r] > 0 else 0.0
         for r in range(n_resamples):
             explained[r] = 0
         for row in range(n_columns):
@@ -69,10 +72,10 @@ def solve(factors: np.ndarray, df: np.ndarray, moments: np.ndarray, squares: np.
         moment, inverse = moments[gene, n_columns - 1], factors[own, factors.shape[1] - 1]
         for r in range(n_resamples):
             effect[gene, r] = moment[r] * inverse[r] if inverse[r] > 0 else np.nan
+        own_squares = squares[gene]
         for r in range(n_resamples):
-            rest = squares[gene, r] - explained[r]
-            real = (rest > _CANCELLATION * squares[gene, r]) & (df[own, r] > 0)
-            squares[gene, r] = rest / df[own, r] if real else 0.0
+            rest = own_squares[r] - explained[r]
+            own_squares[r] = rest * per_df[r] if rest > _CANCELLATION * own_squares[r] else 0.0
     return effect
 
 

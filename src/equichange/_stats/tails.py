@@ -40,7 +40,7 @@ def level_df(level: np.ndarray) -> np.ndarray:
 
 def tabulated_confidence(t: np.ndarray, df: np.ndarray) -> np.ndarray:
     """Look up 1 − p to within 0.001, for genes × resamples. `df` may have a single row or column; NaN gives 0."""
-    return _look_up(t.astype(np.float32, copy=False), df_level(df), _confidence_table())
+    return _look_up(t, df_level(df), _confidence_table())
 
 
 @cache
@@ -55,13 +55,13 @@ def _confidence_table() -> np.ndarray:
 @kernel
 def _look_up(t: np.ndarray, level: np.ndarray, table: np.ndarray) -> np.ndarray:
     n_genes, n_resamples = t.shape
-    out = np.empty_like(t)
+    out = np.empty(t.shape, np.float32)
     flat, cells = table.ravel(), np.empty(n_resamples, np.uint32)
     one, n_cells = np.float32(1), np.float32(_T_CELLS)
     for gene in range(n_genes):
         own, result, levels = t[gene], out[gene], level[min(gene, len(level) - 1)]
         for r in range(n_resamples):
-            position = n_cells - n_cells / (one + abs(own[r]))
+            position = n_cells - n_cells / (one + abs(np.float32(own[r])))
             position = position if position > 0 else np.float32(0)
             cells[r] = np.uint32(position)
             result[r] = position - np.float32(cells[r])

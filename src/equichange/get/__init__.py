@@ -6,6 +6,7 @@ from ._enrich import enrich
 from ._genes import eci, replicability, tost
 from ._power import power
 from ._sam import sam, sam_genes
+from ._sdef import sdef, sdef_curve, sdef_genes, sdef_tests
 from ._studies import overlap, similarity
 
 __all__ = [
@@ -21,6 +22,10 @@ __all__ = [
     "replicability",
     "sam",
     "sam_genes",
+    "sdef",
+    "sdef_curve",
+    "sdef_genes",
+    "sdef_tests",
     "similarity",
     "tost",
 ]

@@ -8,6 +8,7 @@ from ._matrices import dotplot, heatmap, similarity
 from ._power import power
 from ._resampling import pvalues, sam
 from ._scatter import eci, tost, volcano
+from ._sdef import sdef, sdef_null
 
 __all__ = [
     "dose_accumulation",
@@ -24,6 +25,8 @@ __all__ = [
     "power",
     "pvalues",
     "sam",
+    "sdef",
+    "sdef_null",
     "similarity",
     "tost",
     "volcano",

@@ -9,6 +9,7 @@ from ._power import power
 from ._rbm import rbm
 from ._replicability import replicability
 from ._sam import sam
+from ._sdef import sdef
 from ._tost import tost
 
-__all__ = ["de", "de_ratios", "dose_response", "eci", "enrich", "power", "rbm", "replicability", "sam", "tost"]
+__all__ = ["de", "de_ratios", "dose_response", "eci", "enrich", "power", "rbm", "replicability", "sam", "sdef", "tost"]

@@ -44,7 +44,7 @@ def ranked_test(
                 found = gseapy.prerank(ranked, named, permutation_num=n_random, **options).results
             return {number: {field: found[f"S{number}"][field] for field in _FIELDS} for number in batch}
 
-        step = 1 + _BATCH_VALUES // len(ranking)
+        step = max(_BATCH_VALUES // len(ranking), 50)
         batches = [numbers[start : start + step] for start in range(0, len(numbers), step)]
         return dict(ChainMap(*map_tiles(test_batch, batches, n_jobs=1, label="Gene sets")))
 

@@ -35,10 +35,8 @@ def permuted(model: Model, samples: np.ndarray) -> Moving:
     if model.design.blocks is not None:
         return Moving(model, lambda batch: Resamples.from_samples(samples[batch]))
     n_samples = model.values.shape[1]
-    residuals, twice = _null_residuals(model), np.tile(np.arange(n_samples), 2)
-    weights = None if model.weights is None else model.weights[:, twice]
-    both = Model(np.hstack([residuals, -residuals]), _rows(model.design, twice), weights, model.prior)
-    return Moving(both, lambda batch: Resamples.from_counts((samples[batch] < n_samples) * 1))
+    signs = np.where(samples[:, :n_samples] < n_samples, 1, -1)
+    return Moving(model, lambda batch: Resamples.from_samples(samples[batch, :n_samples] % n_samples, signs[batch]))
 
 
 def carried(model: Model, source: Model, source_rows: np.ndarray, samples: np.ndarray) -> Moving:
@@ -113,7 +111,4 @@ def _rows(design: Design, rows: np.ndarray) -> Design:
 
 def _null_residuals(model: Model) -> np.ndarray:
     """Return the residuals of the model without the effect; NaN where a value is missing."""
-    residuals = np.empty(model.values.shape)
-    for genes in tiles(*model.values.shape):
-        residuals[genes] = np.where(np.isnan(model.values[genes]), np.nan, model.project(genes).null_residuals)
-    return residuals
+    return np.where(np.isnan(model.values), np.nan, model.null_residuals)

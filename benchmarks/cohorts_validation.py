@@ -1,9 +1,4 @@
-"""Error rates of the single-cell workflow on simulated cohorts.
-
-python benchmarks/cohorts.py [data sets per row]
-"""
-
-import sys
+"""Error rates of the single-cell workflow on simulated cohorts, and its result on real cells."""
 
 import anndata as ad
 import numpy as np
@@ -70,4 +65,4 @@ def interferon(path):
 if __name__ == "__main__":
     if (kang := EXTERNAL / "data/kang2018/kang2018.h5ad").exists():
         interferon(kang)
-    simulated(int(sys.argv[1]) if len(sys.argv) > 1 else 40)
+    simulated(40)

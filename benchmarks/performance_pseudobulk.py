@@ -1,11 +1,6 @@
-"""Memory and speed of `pp.pseudobulk`.
-
-python benchmarks/pseudobulk.py memory   # against sc.get.aggregate
-python benchmarks/pseudobulk.py disk     # 1,000,000 × 20,000; needs 8 GB in the temporary folder (Linux)
-"""
+"""Memory and speed of `pp.pseudobulk`, for performance.py. The part on disk needs Linux."""
 
 import multiprocessing
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -16,6 +11,7 @@ import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
+from common import publish, seconds
 from scipy import sparse
 
 import equichange as ec
@@ -44,12 +40,12 @@ def make_counts(n_cells, rng):
     return sparse.csr_matrix((values, genes.ravel(), starts), shape=(n_cells, N_GENES))
 
 
-def in_memory():
+def pseudobulk_in_memory():
     import scanpy as sc
 
     rng = np.random.default_rng(0)
     counts = make_counts(50_000, rng)
-    print("matrix | cells | pp.pseudobulk, s | sc.get.aggregate, s | ratio")
+    rows = []
     for name, matrix in (
         ("CSR", counts),
         ("CSR", counts[:5000]),
@@ -61,14 +57,17 @@ def in_memory():
         theirs = partial(sc.get.aggregate, cells, BY, "sum")
         result, baseline = ours(), theirs()  # also compiles both
         assert np.array_equal(result.X, baseline[result.obs_names].layers["sum"])
-        seconds = np.median([[timed(run) for run in (ours, theirs)] for _ in range(7)], axis=0)
-        print(f"{name} | {cells.n_obs:,} | {seconds[0]:.3f} | {seconds[1]:.3f} | {seconds[0] / seconds[1]:.2f}")
-
-
-def timed(run):
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
+        own, other = seconds(ours, 7), seconds(theirs, 7)
+        rows.append(
+            {
+                "Matrix": name,
+                "Cells": f"{cells.n_obs:,}",
+                "`pp.pseudobulk`, s": own,
+                "`sc.get.aggregate`, s": other,
+                "Ratio": f"{other / own:.1f}×",
+            }
+        )
+    publish("performance", "pseudobulk-memory", rows)
 
 
 def write_atlas(path, n_cells=1_000_000, step=20_000):
@@ -96,24 +95,26 @@ def measure(path, mode):
     start = time.perf_counter()
     cells = ad.read_h5ad(path, backed="r") if mode == "backed" else ad.experimental.read_lazy(path)
     sums = ec.pp.pseudobulk(cells, BY).X
-    seconds = time.perf_counter() - start
+    elapsed = time.perf_counter() - start
     # Unlike getrusage, this does not inherit the peak of the parent process.
     peak_kib = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    return sums, seconds, peak_kib * 1024 / 1e9
+    return sums, elapsed, peak_kib * 1024 / 1e9
 
 
-def from_disk():
+def pseudobulk_from_disk():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "atlas.h5ad"
         expected = write_atlas(path)
-        print(f"{path.stat().st_size / 1e9:.1f} GB on disk")
-        print("read as | s | peak memory of the process, GB | exact")
+        rows = []
         for mode in ("backed", "read_lazy"):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                sums, seconds, peak = fresh.submit(measure, path, mode).result()
-            print(f"{mode} | {seconds:.1f} | {peak:.2f} | {np.array_equal(sums, expected)}")
-
-
-if __name__ == "__main__":
-    for part in sys.argv[1:] or ["memory", "disk"]:
-        {"memory": in_memory, "disk": from_disk}[part]()
+                sums, elapsed, peak = fresh.submit(measure, path, mode).result()
+            rows.append(
+                {
+                    "Read with": f"`{mode}`",
+                    "Peak memory of the process": f"{peak:.2f} GB",
+                    "Seconds": round(elapsed),
+                    "Sums are exact": np.array_equal(sums, expected),
+                }
+            )
+    publish("performance", "pseudobulk-disk", rows)
