@@ -1,7 +1,6 @@
 """From counts to weighted log values: the expression filter, TMM and voom. Arrays are genes × samples."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from .linear import Design, fit_linear, project
 from .parallel import tiles
@@ -27,7 +26,8 @@ def tmm_library_sizes(counts: np.ndarray) -> np.ndarray:
         reference = np.argmin(np.abs(upper_quartiles - upper_quartiles.mean()))
     else:
         reference = np.argmax(np.sqrt(counts).sum(axis=0))
-    log_factors = np.array([_trimmed_log_ratio(sample, counts[:, reference]) for sample in counts.T])
+    samples = np.ascontiguousarray(counts.T)
+    log_factors = np.array([_trimmed_log_ratio(sample, samples[reference]) for sample in samples])
     return totals * np.exp2(log_factors - log_factors.mean())
 
 
@@ -100,6 +100,8 @@ def _trimmed_log_ratio(sample: np.ndarray, reference: np.ndarray) -> float:
 
 
 def _untrimmed(values: np.ndarray, trim: float) -> np.ndarray:
-    n_trimmed = np.floor(len(values) * trim)
-    ranks = rankdata(values)
-    return (ranks >= n_trimmed + 1) & (ranks <= len(values) - n_trimmed)
+    """Mark the values outside both tails. Ties go together, by their mean rank."""
+    n_trimmed, ordered = int(len(values) * trim), np.sort(values)
+    ranks = (np.searchsorted(ordered, ordered, "left") + np.searchsorted(ordered, ordered, "right") + 1) / 2
+    kept = ordered[(ranks >= n_trimmed + 1) & (ranks <= len(values) - n_trimmed)]
+    return (values >= kept.min(initial=np.inf)) & (values <= kept.max(initial=-np.inf))

@@ -88,7 +88,9 @@ def bca(
 
     The counts past the first `n_resamples` are those of the jackknife.
     """
-    engines = [ModeratedEngine(b.model, Resamples.from_counts(b.counts), n_jobs=n_jobs) for b in bootstraps]
+    engines = [
+        ModeratedEngine(b.model, Resamples.from_counts(b.counts), n_jobs=n_jobs, dtype=np.float32) for b in bootstraps
+    ]
     z_limits = special.ndtri([[alpha / 2], [1 - alpha / 2]])
 
     def summarise(genes: slice) -> np.ndarray:
@@ -141,10 +143,10 @@ def _rescale(deviations: np.ndarray, observed: np.ndarray, stretch: np.ndarray, 
 
 @kernel
 def _index(a: np.ndarray, b: np.ndarray, confidence_a: np.ndarray, confidence_b: np.ndarray) -> np.ndarray:
-    out = np.empty_like(confidence_a)
+    out = np.empty_like(a)
     for gene in range(a.shape[0]):
         for r in range(a.shape[1]):
-            x, y = np.float32(a[gene, r]), np.float32(b[gene, r])
+            x, y = a[gene, r], b[gene, r]
             larger = max(max(x * x, y * y), np.float32(1e-36))
             out[gene, r] = x * y / larger * min(confidence_a[gene, r], confidence_b[gene, r])
     return out

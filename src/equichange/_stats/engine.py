@@ -75,12 +75,17 @@ class Engine:
 
     Covariates absorb part of the moved residuals, and drawing with replacement shrinks them. That is too kind to a
     statistic with a fixed term in its denominator, so `keep_spread` scales each resample to the gene's `null_variance`.
+
+    A `dtype` of float32 halves the time. It suits quantiles of the resamples, but not tests that must see exact ties.
     """
 
-    def __init__(self, model: Model, resamples: Resamples, *, keep_spread: bool = False) -> None:
+    def __init__(
+        self, model: Model, resamples: Resamples, *, keep_spread: bool = False, dtype: type = np.float64
+    ) -> None:
         self.model = model
         self.n_resamples, n_samples = resamples.samples.shape
-        self._residuals, self._weighted = model.null_residuals, model.weighted
+        self._residuals: np.ndarray = model.null_residuals.astype(dtype, copy=False)
+        self._weighted = model.weighted
 
         columns = _columns(model.design)
         self._n_columns = columns.shape[1]
@@ -92,7 +97,7 @@ class Engine:
                 f"{self.n_resamples:,} resamples of {n_samples:,} samples with {self._n_columns} model columns "
                 "would need over 2 GB. Lower `n_resamples`, or run `tl.de` with fewer covariates."
             )
-        self._counts = _gather(resamples.samples, resamples.counts, n_samples)
+        self._counts: np.ndarray = _gather(resamples.samples, resamples.counts, n_samples).astype(dtype)
         self._uses_each_once = bool((self._counts == 1).all())
         spread_changes = model.design.covariates.size or not self._uses_each_once
         self._spread = model.null_variance if keep_spread and spread_changes else None
@@ -101,7 +106,7 @@ class Engine:
         # Residuals are orthogonal to a nuisance column that no resample changes, such as a permutation's intercept.
         while len(gathered) > 1 and (gathered[0] == columns[:, [-len(gathered)]]).all():
             del gathered[0]
-        self._columns = np.hstack(gathered)
+        self._columns: np.ndarray = np.hstack(gathered, dtype=dtype)
 
         unit_weights, unit_df = self._units(np.ones((1, n_samples)))
         gram, gram_terms = [], []
@@ -130,7 +135,7 @@ class Engine:
             weights = np.where(observed, 1.0 if self.model.weights is None else self.model.weights[genes], 0)
             unit_weights, unit_df = self._units(weights)
             factors, df = self._factorise(unit_weights @ self._terms, unit_df)
-            weighted = weights * residuals
+            weighted = (weights * residuals).astype(residuals.dtype, copy=False)
         moments = (weighted @ self._columns).reshape(len(residuals), -1, self.n_resamples)
         if self._uses_each_once:
             squares = np.repeat(np.vecdot(weighted, residuals)[:, None], self.n_resamples, axis=1)
@@ -146,7 +151,7 @@ class Engine:
         factors = gram.reshape(len(gram), -1, self.n_resamples)
         df = np.rint(unit_df @ self._counts)
         kernels.factorise(factors, df, self._n_columns)
-        return factors, df
+        return factors.astype(self._counts.dtype, copy=False), df
 
     def _units(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the weights of the Gram terms, and each sample's share of the degrees of freedom.
@@ -179,8 +184,16 @@ class ModeratedEngine(Engine):
     With `hold_prior`, every resample is moderated towards the study's own prior instead, and keeps its spread.
     """
 
-    def __init__(self, model: Model, resamples: Resamples, *, n_jobs: int | None, hold_prior: bool = False) -> None:
-        super().__init__(model, resamples, keep_spread=hold_prior)
+    def __init__(
+        self,
+        model: Model,
+        resamples: Resamples,
+        *,
+        n_jobs: int | None,
+        hold_prior: bool = False,
+        dtype: type = np.float64,
+    ) -> None:
+        super().__init__(model, resamples, keep_spread=hold_prior, dtype=dtype)
         if hold_prior:
             self._prior_scale = np.ones(self.n_resamples)
             self._prior_df = np.full(self.n_resamples, model.prior.df)
@@ -195,7 +208,7 @@ class ModeratedEngine(Engine):
 
         def moments(genes: slice) -> np.ndarray:
             _, _, variance, df = self.least_squares(genes)
-            variance /= model.prior.variance[genes, None]
+            variance *= (1 / model.prior.variance[genes, None]).astype(variance.dtype)
             with np.errstate(divide="ignore"):
                 return kernels.variance_moments(variance, np.log(variance), df, bias, sampling_variance)
 

@@ -51,8 +51,10 @@ def solve(factors: np.ndarray, df: np.ndarray, moments: np.ndarray, squares: np.
     `moments` leaves out the first `n_skipped` columns, whose moments are 0.
     """
     n_genes, n_columns, n_resamples = moments.shape
-    effect = np.empty((n_genes, n_resamples))
-    explained, per_df = np.empty(n_resamples), np.empty(n_resamples)
+    effect = np.empty_like(squares)
+    explained, per_df = np.empty_like(squares[0]), np.empty_like(squares[0])
+    real = squares.dtype.type
+    cancellation, zero = real(max(_CANCELLATION, 100 * np.finfo(squares.dtype).eps)), real(0)
     for gene in range(n_genes):
         own = min(gene, len(factors) - 1)
         if own == gene:
@@ -71,11 +73,11 @@ def solve(factors: np.ndarray, df: np.ndarray, moments: np.ndarray, squares: np.
                 explained[r] += moment[r] * moment[r] * inverse[r]
         moment, inverse = moments[gene, n_columns - 1], factors[own, factors.shape[1] - 1]
         for r in range(n_resamples):
-            effect[gene, r] = moment[r] * inverse[r] if inverse[r] > 0 else np.nan
+            effect[gene, r] = moment[r] * inverse[r] if inverse[r] > 0 else real(np.nan)
         own_squares = squares[gene]
         for r in range(n_resamples):
             rest = own_squares[r] - explained[r]
-            own_squares[r] = rest * per_df[r] if rest > _CANCELLATION * own_squares[r] else 0.0
+            own_squares[r] = rest * per_df[r] if rest > cancellation * own_squares[r] else zero
     return effect
 
 
@@ -149,5 +151,5 @@ def moderate(
         prior = gene_prior[gene]
         for r in range(n_resamples):
             posterior = own_share[r] * variance[gene, r] + (1 - own_share[r]) * prior * prior_scale[r]
-            variance[gene, r] = np.sqrt(posterior * unscaled_variance[own, r])
+            variance[gene, r] = np.sqrt(variance.dtype.type(posterior) * unscaled_variance[own, r])
     return variance, total_df

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -45,7 +45,7 @@ def map_tiles(
     pending: deque[Future[Result]] = deque()
     with (
         _serial_blas(),
-        ThreadPoolExecutor(n_threads) as pool,
+        ThreadPoolExecutor(n_threads, initializer=_limit_blas) as pool,
         tqdm(total=len(items), desc=label, unit="tile", delay=_QUIET_SECONDS, leave=False) as progress,
     ):
         try:
@@ -70,22 +70,33 @@ def thread_count(n_jobs: int | None) -> int:
 
 _blas = cache(ThreadpoolController)
 _blas_lock = threading.Lock()
-_blas_limit = ExitStack()
+_blas_limits: list[Any] = []
 _blas_users = 0
+
+
+def _limit_blas() -> Any:
+    return _blas().limit(limits=1, user_api="blas")
 
 
 @contextmanager
 def _serial_blas() -> Iterator[None]:
-    """Keep BLAS from starting threads under ours. The limit is per process, so the last caller lifts it."""
+    """Keep BLAS from starting threads under ours. Its limit is mostly per process, so the last caller lifts it."""
     global _blas_users
-    with _blas_lock:
-        if not _blas_users:
-            _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
-        _blas_users += 1
     try:
+        with _blas_lock:
+            _blas_users += 1
+            if _blas_users == 1:
+                _in_passing_thread(lambda: _blas_limits.append(_limit_blas()))
         yield
     finally:
         with _blas_lock:
             _blas_users -= 1
-            if not _blas_users:
-                _blas_limit.close()
+            if not _blas_users and _blas_limits:
+                _in_passing_thread(_blas_limits.pop().restore_original_limits)
+
+
+def _in_passing_thread(action: Callable[[], None]) -> None:
+    """Run in a thread that then ends: while the thread that set a limit lives, threadpoolctl ignores all others."""
+    thread = threading.Thread(target=action)
+    thread.start()
+    thread.join()
