@@ -19,7 +19,7 @@ autodoc_typehints_description_target = "documented_params"
 toc_object_entries_show_parents = "hide"
 napoleon_google_docstring = False
 # Returns sections are prose and lists of keys, not a name and a type.
-napoleon_custom_sections = [("Returns", "Returns")]
+napoleon_custom_sections = ["Returns"]
 nitpicky = True
 # Other projects' inventories would need a network.
 nitpick_ignore_regex = [("py:(class|data|obj)", ".*")]

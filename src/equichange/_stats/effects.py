@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import eye_array
 
 from .engine import Model
 from .linear import divide_or_zero
@@ -62,7 +63,7 @@ def shared_individual_correlation(
     A few individuals say little about one gene, so its estimate is moderated as its variance is.
     """
     n_units = max(study_units.max() for study_units in units) + 1
-    membership = [np.eye(n_units)[study_units] for study_units in units]
+    membership = [eye_array(n_units, format="csr")[study_units] for study_units in units]
     products = np.empty((3, len(rows[0])))
     for genes in tiles(len(rows[0]), n_units):
         a, b = (

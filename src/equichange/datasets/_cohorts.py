@@ -32,7 +32,7 @@ def simulate_cohorts(
 
     Counts are negative binomial. Genes differ in abundance, by cell type and by cohort; cells differ in
     depth. Each donor shifts each gene, partly in all cell types alike, so a donor's cells are not
-    replicates. Changes are drawn per cell type and cohort, with |log2 fold change| uniform from 0.5 to 2.
+    replicates. Changes are drawn per cell type and cohort, with absolute log2 fold change uniform from 0.5 to 2.
 
     Parameters
     ----------

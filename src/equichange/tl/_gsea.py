@@ -35,13 +35,14 @@ def ranked_test(
     # Made-up names, because GSEApy changes the letter case of real ones and joins them with semicolons.
     ranked = pd.Series({f"G{gene}": value for gene, value in enumerate(ranking)})
     options = {"method": "multilevel", "min_size": 1, "max_size": len(ranking), "threads": thread_count(n_jobs)}
-    options["seed"] = int(rng.integers(2**31))
 
     def test(numbers: Sequence[int], n_random: int) -> dict[int, dict[str, Any]]:
         def test_batch(batch: Sequence[int]) -> dict[int, dict[str, Any]]:
             named = {f"S{number}": [f"G{gene}" for gene in sets[number]] for number in batch}
+            # Sets of a batch share their random sets, and with them their Monte Carlo error.
+            own_seed = int(np.random.default_rng([seed, batch[0]]).integers(2**31))
             with _without_native_messages():
-                found = gseapy.prerank(ranked, named, permutation_num=n_random, **options).results
+                found = gseapy.prerank(ranked, named, permutation_num=n_random, seed=own_seed, **options).results
             return {number: {field: found[f"S{number}"][field] for field in _FIELDS} for number in batch}
 
         step = max(_BATCH_VALUES // len(ranking), 50)
