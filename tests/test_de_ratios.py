@@ -119,3 +119,10 @@ def test_refusals():
     adata.X[1, 0] += 1
     with refused(adata, r"Run `tl\.de_ratios` again"):
         ec.tl.rbm(adata)
+
+
+def test_log_intensities_with_a_few_negative_values_are_refused():
+    adata = make_study()
+    adata.X[0, :3] = -1
+    with refused(adata, "log ratios lie around 0"):
+        ec.tl.de_ratios(adata)

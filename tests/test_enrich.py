@@ -45,6 +45,7 @@ def test_calls_genes_and_saving(adata, method, tmp_path):
     for kind in ("h5ad", "zarr"):
         pd.testing.assert_frame_equal(ec.get.enrich(saved_and_read(adata, tmp_path, kind)), ec.get.enrich(adata))
     assert ec.get.enrich(adata[:, ["g100", "g999"]]).set_index("set").loc["opposite", "genes"] == "g100"
+    assert (ec.get.enrich(adata[:, ["g999"]])["genes"] == "").all()
     widths = [bar.get_width() for bar in ec.pl.enrich(adata, show=False).patches]
     assert sorted(widths) == sorted(table["score"][table["score"] != 0])
     pd.testing.assert_frame_equal(

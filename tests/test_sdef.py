@@ -197,7 +197,7 @@ def test_tables_beside_samples(caplog):
     assert "shared control" in caplog.text
     assert ec.get.sdef_tests(adata)["permuted"].tolist() == ["samples", "genes"]
     assert rules(adata, independent=False)["verdict"].iloc[0] == "untestable"
-    with refused(adata, "without samples"):
+    with refused(adata, "no samples to permute"):
         ec.tl.sdef(adata, null="samples")
     with refused(adata, "log_fc"):
         ec.tl.sdef(adata, direction="same")

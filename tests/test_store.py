@@ -1,6 +1,7 @@
 """Results survive saving and subsetting, and notice when what they came from has changed."""
 
 import anndata as ad
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -109,3 +110,13 @@ def test_lazily_read_results(adata, tmp_path):
     with pytest.raises(TypeError, match="to_memory"):
         ec.tl.eci(lazy)
     assert ec.pp.combine({"a": study}).shape == (10, 200)
+
+
+def test_text_is_saved_as_plain_strings(adata, tmp_path):
+    # Nullable strings would come back in anndata 0.12 as a type that it refuses to save.
+    adata.write_h5ad(tmp_path / "saved.h5ad")
+    with h5py.File(tmp_path / "saved.h5ad") as file:
+        encodings = set()
+        file["uns"].visititems(lambda _, item: encodings.add(item.attrs.get("encoding-type")))
+    assert "string-array" in encodings
+    assert "nullable-string-array" not in encodings

@@ -106,3 +106,16 @@ def test_probes_of_a_table_are_chosen_without_their_pvalues():
 def test_pvalues_outside_the_unit_interval():
     with pytest.raises(ValueError, match=r"Study 'a'.*between 0 and 1"):
         ec.pp.combine({"a": make_table([1, 2], pval=[0.5, 1.5])})
+
+
+def test_a_table_keeps_its_pvalues_beside_a_resampled_study(tables):
+    adata = fit(ec.pp.combine({"a": make_study(n_genes=400), "b": tables["b"]}))
+    ec.tl.rbm(adata, pool=True)
+    ec.tl.eci(adata, de_key="rbm")
+    expected = np.maximum(by_gene(ec.get.de(adata, key="rbm")).loc["a", "pval"], by_gene(tables["b"])["pval"])
+    np.testing.assert_allclose(by_gene(ec.get.eci(adata))["pval"], expected)
+
+
+def test_the_same_table_twice_is_reported(tables, caplog):
+    ec.tl.replicability(ec.pp.combine({"x": tables["a"], "y": tables["a"]}))
+    assert "'x' and 'y' have identical results" in caplog.text

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from anndata import AnnData
 
 from .._labels import as_label, as_list
 from .._messages import listing, logger
-from .studies import Study, read_studies
+from .studies import Study, has_studies, read_studies
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Comparison:
 def select_studies(adata: AnnData, names: Sequence[str] | str | None, de_key: str) -> list[Study]:
     """Return the named studies in all their groups, or all studies."""
     stored = read_studies(adata, de_key)
+    # A resampled test has no part of the imported tables beside its fits, so they come with their own p-values.
+    for fit_key in dict.fromkeys(study.extras["source"]["de_key"] for study in stored if "source" in study.extras):
+        fits = read_studies(adata, fit_key) if has_studies(adata, fit_key) else []
+        stored += [study for study in fits if study.record is None and all(study.name != own.name for own in stored)]
     if names is None:
         return stored
     known = list(dict.fromkeys(study.name for study in stored))
@@ -80,11 +85,21 @@ def comparisons(
         raise ValueError(f"`{method}` compares {needs} studies, but got {len(chosen)}: {listing(chosen)}. {fix}.")
     for study in studies:
         if lacking := [column for column in columns if study.record is None and study.table[column].isna().all()]:
+            instead = "`tl.replicability` works without it" if lacking == ["se"] else "`tl.sdef` needs only p-values"
+            if method == "tl.sdef":
+                instead = "Or leave out `direction` and `rank_by`"
             raise ValueError(
                 f"`{method}` needs {listing(lacking)}, which the table of {study.label} lacks. Export it if the tool "
-                "can, or fit the samples with `tl.de`. As it is, the table serves `tl.sdef`"
-                + " and `tl.replicability`" * (lacking == ["se"])
-                + "."
+                f"can, or fit the samples with `tl.de`. {instead}."
+            )
+
+    for first, second in combinations({study.name: study for study in studies}.values(), 2):
+        if first.fingerprint == second.fingerprint:
+            logger.warning(
+                "The studies %r and %r have identical results. A study agrees with itself, so `%s` tells nothing here.",
+                first.name,
+                second.name,
+                method,
             )
 
     needed = min_studies or len(chosen)

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._labels import as_label
-from .slots import in_memory, kind_of, write_entry
+from .slots import in_memory, kind_of, read_entry, write_entry
 
 STUDY_COLUMN = "study"
 # A second column, because users rename and reuse the first.
@@ -91,7 +91,7 @@ def scale_marks(adata: AnnData) -> np.ndarray:
 
 
 def _inputs(adata: AnnData) -> pd.DataFrame:
-    return in_memory(adata.uns["combine"]["inputs"])
+    return read_entry(adata, "combine", "combine", made_by="pp.combine")["inputs"]
 
 
 def _own_scale_mark(adata: AnnData) -> bool:

@@ -13,8 +13,6 @@ from .matrix import fingerprint
 from .slots import in_memory, kind_of, read_entry, write_entry
 from .studies import has_studies, read_studies, refuse_outdated
 
-_REPEATED = ["group", "gene"]
-
 
 @dataclass(frozen=True)
 class Result:
@@ -46,10 +44,6 @@ def write_result(
 ) -> None:
     """Store each comparison's tables. `params` holds `de_key`; those that are `None` are left out."""
     tables = {name: stack_groups([(c.group, own[name]) for c, own in outcomes]) for name in outcomes[0][1]}
-    for table in tables.values():
-        if "group" in table:  # groups repeat every label, and categories save it once
-            for column in table.columns.intersection(_REPEATED):
-                table[column] = table[column].astype("category")
     used = [study for comparison, _ in outcomes for study in comparison.studies]
     sources = pd.DataFrame({"study": [s.name for s in used], "fingerprint": [s.fingerprint for s in used]})
     given = {name: value for name, value in params.items() if value is not None}
@@ -79,11 +73,7 @@ def read_result(adata: AnnData, key: str, kind: str) -> Result:
         table = in_memory(adata.uns[params["origin_key"]].get("table"))
         if table is None or "call" not in table or _fingerprint(table) != params["origin_fingerprint"]:
             raise ValueError(f"`tl.{origin}` has run again since `tl.{kind}` did. Run `tl.{kind}` again.")
-    tables = {
-        name: table.astype(dict.fromkeys(table.columns.intersection(_REPEATED), str))
-        for name, table in entry.items()
-        if name not in ("params", "sources")
-    }
+    tables = {name: table for name, table in entry.items() if name not in ("params", "sources")}
     return Result({**params, "studies": [str(name) for name in params["studies"]]}, tables)
 
 

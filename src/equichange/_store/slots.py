@@ -1,6 +1,6 @@
 """Entries of `.uns` that this package owns, each with the tables in `.varm` that belong to it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
@@ -8,6 +8,8 @@ import pandas as pd
 from anndata import AnnData
 
 FORMAT_VERSION = 1
+# The columns that stay categorical when they are read.
+_FACTORS = ("call", "direction")
 
 
 def kind_of(adata: AnnData, key: str) -> str | None:
@@ -31,7 +33,7 @@ def read_entry(adata: AnnData, key: str, kind: str, *, made_by: str) -> Mapping[
         others = [other for other in adata.uns if kind_of(adata, other) == kind]
         hint = f", or use one of the keys {others}" if others else ""
         raise ValueError(f"There is no result of `{made_by}` under the key {key!r}. Run `{made_by}` first{hint}.")
-    entry = in_memory(adata.uns[key])
+    entry = _each_table(_unpacked, in_memory(adata.uns[key]))
     if entry["params"]["format_version"] > FORMAT_VERSION:
         raise ValueError(f"A newer equichange wrote `adata.uns[{key!r}]`. Upgrade equichange to read it.")
     return entry
@@ -74,6 +76,7 @@ def write_entry(
     varm = {slot: table for slot, table in old_varm.items() if slot not in set(obsolete)}
     varm |= {slot: table.set_axis(adata.var_names) for slot, table in (gene_tables or {}).items()}
     entry = {"params": {**params, "kind": kind, "format_version": FORMAT_VERSION}, **content}
+    entry = _each_table(_packed, entry)
     try:
         adata.uns = old_uns | {key: entry}
         if gene_tables:
@@ -81,3 +84,28 @@ def write_entry(
     except BaseException:
         adata.varm, adata.uns = old_varm, old_uns
         raise
+
+
+def _each_table(convert: Callable[[pd.DataFrame], pd.DataFrame], stored: Any) -> Any:
+    if isinstance(stored, Mapping):
+        return {key: _each_table(convert, value) for key, value in stored.items()}
+    return convert(stored) if isinstance(stored, pd.DataFrame) else stored
+
+
+def _packed(table: pd.DataFrame) -> pd.DataFrame:
+    """Store text as categories, which save a repeated label once and which every version of anndata can save again."""
+    table = table.copy(deep=False)
+    for name, dtype in table.dtypes.items():
+        if pd.api.types.is_string_dtype(dtype):
+            table[name] = pd.Categorical.from_codes(*pd.factorize(table[name]))
+        if isinstance(table[name].dtype, pd.CategoricalDtype):
+            table[name] = table[name].cat.rename_categories(table[name].cat.categories.astype(object))
+    return table
+
+
+def _unpacked(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.copy(deep=False)
+    for name in table.select_dtypes("category"):
+        labels = table[name].cat.rename_categories(table[name].cat.categories.astype(str))
+        table[name] = labels if name in _FACTORS else labels.astype(labels.cat.categories.dtype)
+    return table

@@ -42,8 +42,8 @@ def enrich(adata: AnnData, *, key: str = "enrich") -> pd.DataFrame:
     ['set', 'size', 'score', 'pval', 'padj', 'call', 'genes']
     """
     tables = read_result(adata, key, "enrich").tables
-    members = tables["members"][tables["members"]["gene"].isin(adata.var_names)].astype(str)
+    members = tables["members"][tables["members"]["gene"].isin(adata.var_names)]
     keys = list(members.columns.drop("gene"))
-    genes = members.groupby(keys, as_index=False)["gene"].agg(";".join).rename(columns={"gene": "genes"})
+    genes = members.groupby(keys)["gene"].agg(";".join).astype(str).reset_index(name="genes")
     table = tables["table"].merge(genes, on=keys, how="left")
     return most_significant_first(table.assign(genes=table["genes"].fillna("")), "score")

@@ -14,7 +14,7 @@ from ._tables import study_table
 
 
 def overlap(
-    adata: AnnData, *, studies: Sequence[str] | None = None, alpha: float = 0.05, key: str = "de"
+    adata: AnnData, studies: Sequence[str] | None = None, *, alpha: float = 0.05, key: str = "de"
 ) -> pd.DataFrame:
     """Intersect the studies' lists of significant genes.
 
@@ -62,7 +62,7 @@ def overlap(
     return stack_groups([(comparison.group, common(comparison)) for comparison in compared])
 
 
-def similarity(adata: AnnData, *, studies: Sequence[str] | None = None, key: str = "de") -> pd.DataFrame:
+def similarity(adata: AnnData, studies: Sequence[str] | None = None, *, key: str = "de") -> pd.DataFrame:
     """Correlate the fold changes of each two studies, on the genes that both tested.
 
     Parameters

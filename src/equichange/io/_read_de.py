@@ -240,9 +240,11 @@ def _report(table: pd.DataFrame, source: Source, chosen: Mapping[str, int]) -> N
         )
     if table["log_fc"].isna().all():
         is_empty = not chosen.keys().isdisjoint(EFFECTS)
-        logger.warning(
+        # A table of only genes and p-values is meant that way.
+        report = logger.warning if is_empty or len(source.names) > 3 else logger.info
+        report(
             "The table has no fold changes, so it serves only methods that need p-values alone. %s",
-            "Their column is empty." if is_empty else "If a column holds them, name it with `columns=`.",
+            "Their column is empty." if is_empty else "If a column holds them, name it with `io.read_de(columns=)`.",
         )
     elif n_missing := (table["log_fc"].isna() & table["pval"].notna()).sum():
         logger.warning("%d of %d genes have a p-value but no fold change.", n_missing, len(table))

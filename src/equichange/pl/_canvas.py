@@ -45,10 +45,12 @@ def select(table: pd.DataFrame, column: str, wanted: object | None) -> pd.DataFr
 
 def facets(table: pd.DataFrame, **wanted: object | None) -> dict[str, pd.DataFrame]:
     """Split a table into panels by the given columns, such as `group=None` for all groups. Keys are titles."""
+    if table.empty:
+        raise ValueError("There is nothing to plot: no gene of this result is left in the AnnData.")
     for column, value in wanted.items():
         table = select(table, column, value)
     columns = [column for column in wanted if column in table]
-    if not columns or table.empty:
+    if not columns:
         return {"": table}
     parts = table.groupby(columns, sort=False, dropna=False)
     return {", ".join(label for label in labels if pd.notna(label)): part for labels, part in parts}

@@ -58,8 +58,8 @@ def dose_curve(
 
 def dose_shrinkage(
     adata: AnnData,
-    *,
     study: str | None = None,
+    *,
     key: str = "dose_response",
     ax: Axes | None = None,
     show: bool | None = None,
@@ -99,8 +99,8 @@ def dose_shrinkage(
 
 def dose_prior(
     adata: AnnData,
-    *,
     study: str | None = None,
+    *,
     key: str = "dose_response",
     ax: Axes | None = None,
     show: bool | None = None,
@@ -140,8 +140,8 @@ def dose_prior(
 
 def dose_accumulation(
     adata: AnnData,
-    *,
     study: str | None = None,
+    *,
     level: int = 50,
     key: str = "dose_response",
     ax: Axes | None = None,

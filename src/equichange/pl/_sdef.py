@@ -13,7 +13,7 @@ from .. import get
 from .._checks import check_choice
 from ..get._sdef import null_distributions
 from ..get._tables import result_params
-from ._canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels
+from ._canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, panels, wrapped
 
 _AXIS_LABELS = {"pval": "p-value", "padj": "adjusted p-value", "log_fc": "share of genes, by |log2 fold change|"}
 _DIRECTIONS = {"any": "", "same": ", same direction", "opposite": ", opposite directions"}
@@ -115,14 +115,14 @@ def sdef_null(
     axes = panels(nulls, ax, _PANEL_SIZE)
     for own, title in zip(axes, nulls, strict=True):
         values, test = nulls[title]["value"].to_numpy(), tests[title].iloc[tests[title][column].argmax()]
-        whose = f" of {literal(test['study'])}" if test["study"] else ""
+        whose = f" of {wrapped(test['study'])}" if test["study"] else ""
         bins = np.histogram_bin_edges(values, 40).tolist()
         own.hist(values[1:], bins, color=CALL_COLORS["none"], label=f"permuted {test['permuted']}{whose}")
         own.axvline(values[0], color=_color(params), label=f"observed, p = {test[column]:.2g}")
         standardised = statistic == "excess" and len(params["studies"]) > 2 and test["permuted"] != "genes"
         own.set(xlabel=f"Largest {'standardised ' * standardised}{name}\n{_subject(params)}", ylabel="Permutations")
         own.margins(y=0.25)
-        own.legend(fontsize="small", loc="upper center", framealpha=0.9)
+        own.legend(fontsize="small", loc="best", framealpha=0.9)
     return finish(axes, show)
 
 
@@ -145,6 +145,8 @@ def draw_curve(curve: pd.DataFrame, rules: pd.DataFrame, params: Mapping[str, An
         ax.xaxis.set_minor_formatter(NullFormatter())
     marks = np.geomspace(h.min(), h.max(), 5) if log else np.linspace(h.min(), h.max(), 5)
     marked = curve.iloc[np.unique(np.abs(h.to_numpy()[:, None] - marks).argmin(axis=0))]
+    if log and rules["h"].min() < h.min() / 10:  # a far threshold of the user's leaves the curve little room
+        marked = marked.iloc[[0, -1]]
     top = ax.secondary_xaxis("top")
     top.set_xticks(marked["h"], [f"{count:,}" for count in marked["n_common"]])
     top.minorticks_off()
@@ -164,5 +166,5 @@ def _color(params: Mapping[str, Any]) -> str:
 
 def _subject(params: Mapping[str, Any]) -> str:
     studies = params["studies"]
-    names = ", ".join(map(literal, studies)) if len(studies) <= 4 else f"{len(studies)} studies"
+    names = wrapped(", ".join(studies), 36) if len(studies) <= 4 else f"{len(studies)} studies"
     return names + _DIRECTIONS[params["direction"]]

@@ -198,7 +198,8 @@ def _ratio_design(adata: AnnData, contrast: Contrast, covariates: Sequence[str],
 
 def _refuse_other_scales(values: np.ndarray, contrast: Contrast) -> None:
     smallest, largest = np.nanmin(values), np.nanmax(values)
-    if max(largest, -smallest) > LARGEST_LOG or (smallest >= 0 and len(values) >= _ENOUGH_TO_JUDGE):
+    one_sided = np.count_nonzero(values < 0) < 0.02 * np.count_nonzero(values >= 0)
+    if max(largest, -smallest) > LARGEST_LOG or (one_sided and len(values) >= _ENOUGH_TO_JUDGE):
         raise ValueError(
             f"The values of {contrast.label} run from {smallest:,.4g} to {largest:,.4g}, but log ratios lie around 0. "
             "Take log2 of plain ratios, or use `tl.de` for intensities and counts. If these are log ratios, "

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._checks import check_anndata, check_between, check_choice, resampling_seed
+from .._messages import logger
 from .._stats import eci as stats
 from .._stats.eci_bootstrap import Bootstrap, bca, percentile_interval
 from .._stats.fdr import adjust_conjunction, benjamini_hochberg
@@ -18,6 +19,8 @@ from .._store.slots import check_key
 from ._dependence import are_independent
 from ._models import gene_table
 from ._pair import EFFECT_COLUMNS, Pair
+
+_BCA_GROUP = 10
 
 
 def eci(
@@ -168,5 +171,10 @@ def _published_bootstraps(pair: Pair, n_resamples: int, rng: np.random.Generator
         raise ValueError(
             "No two samples or blocks play the same part in these studies, so there is nothing to resample. "
             'Check `block` and `donor`, or use `method="calibrated"`.'
+        )
+    if min(np.unique(side.model.design.effect, return_counts=True)[1].min() for side in bootstraps) < _BCA_GROUP:
+        logger.warning(
+            'With fewer than %d samples per group, many calls of `method="bca"` are false. The default holds the FDR.',
+            _BCA_GROUP,
         )
     return bootstraps

@@ -93,7 +93,9 @@ def enrich(
     check_count("max_size", max_size, min_size)
     check_between("alpha", alpha, 0, 1)
     seed = resampling_seed(n_resamples, rng, n_jobs)
-    kind = "tost" if method == "ora" and kind_of(adata, key) == "tost" else "eci"
+    kind = "tost" if kind_of(adata, key) == "tost" else "eci"
+    if kind == "tost" and method == "ecea":
+        raise ValueError('A result of `tl.tost` has no ECI to rank genes by. Pass `method="ora"` to test its calls.')
     table = remaining_genes(adata, read_result(adata, key, kind).tables["table"], kind).dropna(subset="pval")
     sets = read_gene_sets(gene_sets)
     _check_names(sets, pd.Index(table["gene"].unique()))
@@ -172,6 +174,4 @@ def _members(names: list[str], results: list[Enrichment], genes: pd.DataFrame) -
     pvalues = genes["pval"].to_numpy()
     positions = np.concatenate([own.genes[np.argsort(pvalues[own.genes], kind="stable")] for own in results])
     sets = np.repeat(names, [len(own.genes) for own in results])
-    return pd.DataFrame(
-        {"set": pd.Categorical(sets, names), "gene": pd.Categorical.from_codes(positions, genes["gene"])}
-    )
+    return pd.DataFrame({"set": sets, "gene": genes["gene"].to_numpy()[positions]})

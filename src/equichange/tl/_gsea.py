@@ -16,6 +16,8 @@ from .._stats.parallel import map_tiles, thread_count
 
 # GSEApy keeps a running sum over all genes for each set, so sets go to it in batches of this many sums.
 _BATCH_VALUES = 10**6
+# Ctrl-C waits for a batch, so sets × random sets are bounded too.
+_BATCH_DRAWS, _MIN_BATCH = 10**5, 10
 # It compares a score with random ones of the same sign, and needs this many. When the studies mostly agree, few
 # random sets look inverse, so an inverse set needs many more of them.
 _SAME_SIGN_NEEDED, _MORE_RANDOM_SETS = 10, 20_000
@@ -45,7 +47,7 @@ def ranked_test(
                 found = gseapy.prerank(ranked, named, permutation_num=n_random, seed=own_seed, **options).results
             return {number: {field: found[f"S{number}"][field] for field in _FIELDS} for number in batch}
 
-        step = max(_BATCH_VALUES // len(ranking), 50)
+        step = max(min(_BATCH_VALUES // len(ranking), _BATCH_DRAWS // n_random), _MIN_BATCH)
         batches = [numbers[start : start + step] for start in range(0, len(numbers), step)]
         return dict(ChainMap(*map_tiles(test_batch, batches, n_jobs=1, label="Gene sets")))
 

@@ -94,8 +94,8 @@ def replicability(
         both = test.pval_opposite <= test.pval.max(where=test.padj < alpha, initial=-1)
         if both.any():
             logger.warning(
-                "%d genes replicate both up and down. `direction` is the stronger side, and `both_directions` marks "
-                "them. A `min_studies` above half of the studies rules this out.",
+                "Genes that replicate both up and down: %d. `direction` is the stronger side, and "
+                "`both_directions` marks them. A `min_studies` above half of the studies rules this out.",
                 both.sum(),
             )
         table = gene_table(adata, genes, {"pval": test.pval, "padj": test.padj} | asdict(pooled))

@@ -38,7 +38,7 @@ def fits_to_retest(
     if imported and (names is not None or not fitted):
         raise ValueError(f"{problem} Use their own p-values, or fit their samples with `tl.de`.")
     if imported:
-        logger.warning("%s They are skipped.", problem)
+        logger.warning("%s They are skipped, and keep their own p-values in comparisons.", problem)
     for study in fitted:
         if study.table["se"].isna().all():
             raise ValueError(f"None of the remaining genes was tested in {study.label}. Leave it out with `studies=`.")

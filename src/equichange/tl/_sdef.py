@@ -206,7 +206,7 @@ def _check_studies(studies: Sequence[Study], null: str, direction: str) -> None:
         raise ValueError(f'`direction="opposite"` needs two studies, but got {len(studies)}. Name two with `studies=`.')
     for study in studies:
         if null == "samples" and study.record is None:
-            raise ValueError(f'{study.label} is an imported table, without samples to permute. Use `null="auto"`.')
+            raise ValueError(f'There are no samples to permute in {study.label}, an imported table. Use `null="auto"`.')
         for column in ("pval", "padj"):
             if (outside := (study.table[column] < 0) | (study.table[column] > 1)).any():
                 raise ValueError(

@@ -110,7 +110,7 @@ def judge(tests: pd.DataFrame, alpha: float, n_resamples: int, subject: str) -> 
     able = tests["smallest_pval"] < alpha
     if (tests["pval"][able] >= alpha).any():
         by_genes = (tests["permuted"] == "genes").all()
-        outcome = "R(h) and the gene lists are " + ("no findings" if by_genes else "withheld")
+        outcome = "R(h) and the gene lists are " + ("not to be taken as findings" if by_genes else "withheld")
         logger.warning("The overlap of %s is not significant (p = %.3g). %s.", subject, tests["pval"].max(), outcome)
         return "not significant"
     if able.all():
@@ -118,7 +118,8 @@ def judge(tests: pd.DataFrame, alpha: float, n_resamples: int, subject: str) -> 
     if 1 / (n_resamples + 1) >= alpha:
         cause = f"{n_resamples} resamples are too few. Raise `n_resamples`"
     else:
-        cause = f"the samples of {listing(tests['study'][~able].unique())} have too few arrangements"
+        cause = f"the samples of {listing(tests['study'][~able].unique())} have too few arrangements. "
+        cause += "It takes more replicates; `tl.eci` tests single genes with these"
     logger.warning(
         "The overlap of %s cannot be tested, as no p-value below %.3g is possible: %s. The gene lists and R(h) are "
         "returned, but co-expression or shared samples alone could explain them.",
