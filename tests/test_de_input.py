@@ -186,3 +186,9 @@ def test_choices_follow_scanpys_verbosity(monkeypatch):
     monkeypatch.setattr(sc.logging, "info", notes.append)
     fit(make_study())
     assert "Using limma for study 'case', which holds log values." in notes
+
+
+def test_missing_values_are_not_the_zeros_of_single_cells():
+    adata = make_study(30, 30)
+    adata.X = np.where(np.random.default_rng(0).random(adata.shape) < 0.6, np.nan, adata.X / 4)
+    assert ec.get.de(fit(adata))["pval"].notna().all()

@@ -56,6 +56,8 @@ def refuse_cells(adata: AnnData, samples: np.ndarray, layer: str | None, label: 
         return
     probed = samples[:: 1 + len(samples) // _PROBE_SAMPLES]
     values = read_finite(adata, probed, layer, label)
+    if 2 * np.count_nonzero(values == 0) <= np.count_nonzero(~np.isnan(values)):
+        return
     if not are_counts(values) and np.nanmax(values) <= LARGEST_LOG:
         values = np.expm1(values * np.log(log_bases(adata)[probed]))
     if signs := single_cell_signs(values):
