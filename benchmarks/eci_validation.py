@@ -85,8 +85,10 @@ def neums_scores(n, reference):
         adata = ec.datasets.simulate_eci(n, reference=reference, rng=seed)
         ec.tl.de(adata, "group", case="case", control="control", study="study")
         truth = set(adata.var_names[adata.var["call"] == "equivalent"])
+        published = eci_table(adata, method="bca")
         for name, table in {
-            '`tl.eci(method="bca")`': eci_table(adata, method="bca"),
+            '`tl.eci(method="bca")`': published,
+            "The same, if the ECI is positive": published[published["eci"] > 0],
             "`tl.eci`": eci_table(adata, n_resamples=10),
             '`tl.tost(margin=1, method="published")`': tost_table(adata, method="published"),
             "`tl.tost(margin=1)`": tost_table(adata),

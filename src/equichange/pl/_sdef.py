@@ -152,11 +152,11 @@ def draw_curve(curve: pd.DataFrame, rules: pd.DataFrame, params: Mapping[str, An
     top.minorticks_off()
     top.set_xlabel("Common genes")
     ax.set_xlabel(f"Threshold h ({_AXIS_LABELS[params['rank_by']]})\n{_subject(params)}")
-    ax.set_ylabel("Common genes, observed / expected")
+    ax.set_ylabel("Observed / expected")
     ax.margins(y=0.2)
     ax.set_ylim(bottom=0)
     title = f"p = {rules['pval'].iloc[0]:.2g}, {rules['verdict'].iloc[0]}"
-    ax.legend(title=title, fontsize="small", title_fontsize="small", loc="best")
+    ax.legend(title=title, fontsize="x-small", title_fontsize="small", loc="best")
     return ax
 
 
