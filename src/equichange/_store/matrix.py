@@ -10,6 +10,7 @@ from scipy import sparse
 
 from .._messages import listing
 from .inputs import input_codes, measured_mask
+from .slots import in_memory
 
 _CHUNK_VALUES = 2**18
 
@@ -30,8 +31,7 @@ def read_values(
 ) -> np.ndarray:
     """Return a dense genes × samples copy, with NaN for genes that a sample's input did not measure."""
     ascending = np.sort(samples)  # files can only be read in order
-    block = matrix_of(adata, layer)[ascending][:, genes]
-    block = block.compute() if hasattr(block, "compute") else block
+    block = in_memory(matrix_of(adata, layer)[ascending][:, genes])
     block = block.toarray() if sparse.issparse(block) else np.asarray(block)
     if not np.array_equal(ascending, samples):
         block = block[np.searchsorted(ascending, samples)]

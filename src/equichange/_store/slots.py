@@ -47,7 +47,7 @@ def read_gene_table(adata: AnnData, slot: str, *, made_by: str) -> pd.DataFrame:
 
 
 def in_memory(stored: Any) -> Any:
-    """Load the tables and arrays that `read_lazy` left on disk."""
+    """Load the tables and arrays that `read_lazy`, a backed file or Dask has not read yet."""
     if hasattr(stored, "to_memory"):
         return stored.to_memory()
     if isinstance(stored, Mapping):

@@ -21,6 +21,7 @@ from .._store.inputs import (
     mark_pseudobulk,
     pseudobulk_columns,
 )
+from .._store.slots import in_memory
 from .._store.studies import has_studies, write_studies
 from ._duplicates import GeneMap, map_genes
 from ._gene_names import check_overlap, matchable_names
@@ -176,7 +177,7 @@ def _stack(inputs: Mapping[str, AnnData], maps: Mapping[str, GeneMap], genes: pd
     positions = [genes.get_indexer(own.genes) for own in own_maps]
     stacked = {
         layer: stack_matrices(
-            [gene_map.apply(_in_memory(own[layer])) for own, gene_map in zip(matrices, own_maps, strict=True)],
+            [gene_map.apply(_loaded(own[layer])) for own, gene_map in zip(matrices, own_maps, strict=True)],
             positions,
             len(genes),
         )
@@ -192,19 +193,18 @@ def _matrices(data: AnnData) -> dict[str | None, Any]:
     return {name: matrix for name, matrix in {None: data.X, **data.layers}.items() if matrix is not None}
 
 
-def _in_memory(matrix: Any) -> Any:
-    matrix = matrix.compute() if hasattr(matrix, "compute") else matrix
-    matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
+def _loaded(matrix: Any) -> Any:
+    matrix = in_memory(matrix)
     return matrix if sparse.issparse(matrix) else np.asarray(matrix)
 
 
 def _has_counts(data: AnnData) -> bool:
-    sample = _in_memory(next(iter(_matrices(data).values()))[:1])
+    sample = _loaded(next(iter(_matrices(data).values()))[:1])
     return are_counts(sample.data if sparse.issparse(sample) else sample)
 
 
 def _means(data: AnnData) -> np.ndarray:
-    matrix = _in_memory(next(iter(_matrices(data).values())))
+    matrix = _loaded(next(iter(_matrices(data).values())))
     return (
         np.asarray(matrix.mean(axis=0)).ravel() if sparse.issparse(matrix) else pd.DataFrame(matrix).mean().to_numpy()
     )
