@@ -13,7 +13,7 @@ from common import EXTERNAL, external_study, publish
 from scipy import special, stats
 
 import equichange as ec
-from equichange._stats.dose.prior import estimate_prior, normal_posterior
+from equichange._methods.dose.stats.prior import estimate_prior, normal_posterior
 
 RESPONDING = ["fitted", "unbounded", "outside_range"]
 PRIORS = ["ml", "robust", "mixture"]

@@ -15,8 +15,8 @@ from performance_pseudobulk import pseudobulk_from_disk, pseudobulk_in_memory
 from performance_studies import against_voom, many_studies
 
 import equichange as ec
-from equichange._stats.sdef.lists import Grid, depths
-from equichange._stats.sdef.thinning import shuffle_genes
+from equichange._methods.sdef.stats.lists import Grid, depths
+from equichange._methods.sdef.stats.thinning import shuffle_genes
 
 N_GENES, SIZES = 20_000, {"a": (36, 16), "b": (8, 8)}
 

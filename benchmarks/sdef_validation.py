@@ -22,7 +22,7 @@ FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "sdef.png"
 N_RESAMPLES = 199
 N_GENES, N_MODULES = 1000, 10
 # No p-value depends on the posterior, which would take most of the time.
-without_posterior = mock.patch("equichange._stats.sdef.curve.posterior_ratios", lambda *_: np.ones(1))  # noqa: PT008
+without_posterior = mock.patch("equichange._methods.sdef.stats.curve.posterior_ratios", lambda *_: np.ones(1))  # noqa: PT008
 
 
 def prostate():

@@ -11,9 +11,9 @@ import numpy as np
 from anndata import AnnData, read_h5ad
 
 from .. import get, io, pp, tl
-from .._checks import check_between
-from .._labels import as_label, gene_symbols_of
-from .._messages import listing, logger
+from .._checks.arguments import check_between
+from .._checks.labels import as_label, gene_symbols_of
+from .._checks.messages import listing, logger
 from .._report.content import collect, stored_kinds
 from .._report.files import checked_path, write
 from .._store.slots import remove_entry

@@ -14,15 +14,19 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._checks import check_anndata
-from .._labels import as_list, gene_symbols_of
-from .._messages import logger
+from .._checks.arguments import check_anndata
+from .._checks.labels import as_list, gene_symbols_of
+from .._checks.messages import logger
+from .._methods.de.report import SAMPLE_PLOT
+from .._methods.dose import report as doses
+from .._methods.similarity import report as many
+from .._runner.section import Finding, Kind, Plot, Stored
+from .._runner.words import filled, joined
 from .._store.slots import kind_of
 from .._store.studies import existing_set, read_studies
-from .kinds import KINDS, doses, many, studies
-from .kinds._entry import Finding, Kind, Plot, Stored
+from . import studies
+from .kinds import KINDS
 from .tables import Sheet, read_rows, sheet_of
-from .words import filled, joined
 
 _NOT_RESULTS = (None, "combine", "pseudobulk")
 _OF_STUDIES = ("de", "dose_response", "benchmark_dose")
@@ -214,7 +218,7 @@ def _studies(report: Report, name: str, stored: Stored) -> Section:
     if name == "de":
         section.caveat = studies.meaning_of_change(own)
     if len(samples):
-        plot = studies.SAMPLE_PLOT if name == "de" else doses.SAMPLE_PLOT
+        plot = SAMPLE_PLOT if name == "de" else doses.SAMPLE_PLOT
         parts = sorted(_parts(samples, plot.by, samples), key=lambda part: part.rows["weight"].min())
         section.galleries.append(Gallery(plot, filled(plot.caption, {}), parts))
         section.sheets.append(sheet_of(studies.SAMPLE_TABLE, samples, stored, "samples"))

@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from .._messages import logger
+from .._checks.messages import logger
+from .._runner.section import Plot, Stored
 from .content import Gallery, Part
-from .kinds._entry import Plot, Stored
 
 # Of one plot, and of the whole page, though every plot gets one.
 MAX_FIGURES, MAX_ON_PAGE = 24, 80

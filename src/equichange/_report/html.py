@@ -14,10 +14,10 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from .._runner.words import number
 from .content import Report
 from .figures import draw, figures_per_plot
 from .tables import Sheet
-from .words import number
 
 # The page is to pass as an attachment, and to stay quick on a laptop.
 MAX_BYTES, MAX_ROWS = 14_000_000, 150_000

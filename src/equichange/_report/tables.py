@@ -7,9 +7,13 @@ from importlib.resources import files
 from inspect import signature
 
 import pandas as pd
+from anndata import AnnData
 
-from ..get._overlap import side_by_side
-from .kinds._entry import Stored, Table
+from .._comparison.selection import by_group
+from .._runner.getters import study_table
+from .._runner.section import Stored, Table
+from .._store.results import stack_groups
+from .._store.selection import select_studies
 
 _MEANINGS = tomllib.loads(files(__package__).joinpath("columns.toml").read_text("utf-8"))
 _LABELS = ("group", "study", "rule", "symbol", "gene", "set", "sample")
@@ -90,3 +94,9 @@ def _with_fold_changes(rows: pd.DataFrame, stored: Stored) -> pd.DataFrame:
     labels = [column for column in ("group", "gene") if column in long]
     wide = long.pivot(index=labels, columns="study", values="log_fc").reindex(columns=params["studies"])
     return rows.join(wide.add_prefix("log_fc_"), on=labels)
+
+
+def side_by_side(adata: AnnData, studies: Sequence[str] | None, key: str, across: str = "studies") -> pd.DataFrame:
+    """Return the rows of `get.de` in the order of the genes, with a study without groups in every group."""
+    compared = by_group(select_studies(adata, studies, key, across))
+    return stack_groups([(own.group, study_table(adata, study)) for own in compared for study in own.studies])

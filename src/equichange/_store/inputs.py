@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._labels import as_label
+from .._checks.labels import as_label
 from .slots import IncompleteError, in_memory, kind_of, read_entry, write_entry
 
 STUDY_COLUMN = "study"

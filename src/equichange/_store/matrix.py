@@ -8,7 +8,7 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from .._messages import listing
+from .._checks.messages import listing
 from .inputs import input_codes, is_aggregate, measured_mask
 from .records import Study, maker
 from .slots import in_memory

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .comparisons import Comparison, by_group, select_studies
 from .matrix import fingerprint
 from .migration import gene_table_of_format_1
 from .records import Study
+from .selection import select_studies
 from .slots import IncompleteError, in_memory, kind_of, read_entry, unpacked, write_entry
 from .studies import has_studies, read_set, refuse_outdated
 
@@ -45,18 +45,24 @@ def stack_groups(tables: Sequence[tuple[str | None, pd.DataFrame]]) -> pd.DataFr
     return stacked
 
 
+def stack_tables(outcomes: Sequence[tuple[str | None, Mapping[str, pd.DataFrame]]]) -> dict[str, pd.DataFrame]:
+    """Stack each of the tables that every group has."""
+    return {name: stack_groups([(group, tables[name]) for group, tables in outcomes]) for name in outcomes[0][1]}
+
+
 def write_result(
     adata: AnnData,
     key: str,
     kind: str,
     params: Mapping[str, Any],
-    outcomes: Sequence[tuple[Comparison, Mapping[str, pd.DataFrame]]],
+    tables: Mapping[str, pd.DataFrame],
+    studies: Sequence[Study],
 ) -> None:
-    """Store each comparison's tables. `params` holds `de_key`, and `de_kind` if the studies are not DE results."""
-    tables = {name: stack_groups([(c.group, own[name]) for c, own in outcomes]) for name in outcomes[0][1]}
-    used = [study for comparison, _ in outcomes for study in comparison.studies]
-    sources = pd.DataFrame({"study": [s.stored_name for s in used], "fingerprint": [s.fingerprint for s in used]})
-    params = {**params, "studies": list(dict.fromkeys(study.name for study in used))}
+    """Store what was made from some studies. `params` holds `de_key`, and `de_kind` if they are not DE results."""
+    sources = pd.DataFrame(
+        [(study.stored_name, study.fingerprint) for study in studies], None, ["study", "fingerprint"]
+    )
+    params = {**params, "studies": list(dict.fromkeys(study.name for study in studies))}
     write_entry(adata, key, kind, params, {**tables, "sources": sources}, {"genes": _name_hashes(adata)})
 
 
@@ -92,17 +98,6 @@ def read_result(adata: AnnData, key: str, kind: str) -> Result:
         tables["table"] = gene_table_of_format_1(tables["table"], params["studies"], _sources(adata, params))
     same_genes = "genes" not in gene_tables or np.array_equal(gene_tables["genes"], _name_hashes(adata))
     return Result(params, tables, same_genes, frozenset(sources["fingerprint"]))
-
-
-def source_comparisons(adata: AnnData, result: Result) -> list[Comparison]:
-    """Return the studies that a result compared, in its groups."""
-    params, table = result.params, result.tables["table"]
-    studies = select_studies(adata, params["studies"], params["de_key"], params["across"])
-    studies = [study for study in studies if study.fingerprint in result.fingerprints]
-    if "group" not in table:
-        return [Comparison(None, studies)]
-    groups = set(table["group"].unique())
-    return [comparison for comparison in by_group(studies) if comparison.group in groups]
 
 
 def _sources(adata: AnnData, params: Mapping[str, Any]) -> list[Study]:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._labels import as_label, as_list
-from .._messages import listing
+from .._checks.labels import as_label, as_list
+from .._checks.messages import listing
 from .migration import studies_of_format_1
 from .records import Study, maker
 from .slots import LOCK, IncompleteError, keys_of, kind_of, read_entry, remove_entry, write_entry

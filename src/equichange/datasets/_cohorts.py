@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._checks import check_between, check_count
+from .._checks.arguments import check_between, check_count
 
 _STUDIES = ("a", "b")
 _CONDITIONS = ("control", "case")

@@ -7,8 +7,8 @@ import pandas as pd
 from anndata import AnnData
 from scipy.special import expit, logit
 
-from .._checks import check_between, check_count
-from .._labels import as_label
+from .._checks.arguments import check_between, check_count
+from .._checks.labels import as_label
 
 
 def simulate_dose_response(

@@ -5,10 +5,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy.stats import truncnorm, ttest_ind
 
-from .._checks import check_anndata, check_count
-from .._design.scale import ScaleRequest, read_measured
-from .._labels import as_label, obs_labels
-from .._messages import listing
+from .._checks.arguments import check_anndata, check_count
+from .._checks.labels import as_label, obs_labels
+from .._checks.messages import listing
+from .._scale.values import ScaleRequest, read_measured
 
 _MEAN_SHAPE, _MEAN_SCALE = 8.24, 0.66
 _EQUIVALENT_SHARE, _LARGEST_FACTOR = 0.3, 2.5

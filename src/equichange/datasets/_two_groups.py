@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._checks import check_between, check_choice, check_count
-from .._labels import as_list
+from .._checks.arguments import check_between, check_choice, check_count
+from .._checks.labels import as_list
 
 _N_FACTORS = 10
 _MAX_VALUES = 2**28

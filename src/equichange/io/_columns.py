@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._messages import listing, logger
+from .._checks.messages import listing, logger
 from ._names import (
     COMPARISONS,
     EFFECTS,

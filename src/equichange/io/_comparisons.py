@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from .._messages import listing
+from .._checks.messages import listing
 from ._names import COMPARISONS, is_identifier, is_row_names
 from ._table import Table, is_number
 from ._values import to_labels

@@ -9,8 +9,8 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from .._labels import as_label
-from .._messages import listing
+from .._checks.labels import as_label
+from .._checks.messages import listing
 from ._source import decode, read_bytes
 
 GeneSets: TypeAlias = str | os.PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame

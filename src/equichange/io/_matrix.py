@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._labels import COUNTERS
-from .._messages import listing, logger
+from .._checks.labels import COUNTERS
+from .._checks.messages import listing, logger
 from ._columns import find_genes, locate
 from ._gene_names import mangled_names
 from ._names import NUMBER_NAMES, NUMBERS, is_identifier, is_row_names, simplify

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from .._messages import logger
+from .._checks.messages import logger
 from ._names import NUMBERS
 from ._table import Table
 from ._values import decimal_mark, to_labels, to_numbers

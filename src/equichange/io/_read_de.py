@@ -8,20 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._labels import COUNTERS
-from .._messages import listing, logger
+from .._checks.labels import COUNTERS
+from .._checks.messages import listing, logger
 from ._columns import choose_columns, cuffdiff_genes, find_genes, locate, n_known, why_no_pvalues, with_galaxy_names
 from ._comparisons import select_rows
 from ._gene_names import mangled_names
-from ._names import (
-    EFFECTS,
-    PVALUES,
-    is_known,
-    is_row_names,
-    recognise_tool,
-    simplify,
-    tests_cells,
-)
+from ._names import EFFECTS, PVALUES, is_known, is_row_names, recognise_tool, simplify, tests_cells
 from ._numbers import read_numbers
 from ._source import read_rows
 from ._statistics import (

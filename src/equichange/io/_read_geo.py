@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._messages import logger
+from .._checks.messages import logger
 from ._matrix import Matrix, matrix_from_pieces
 from ._source import Rows, read_rows
 from ._table import in_pieces, naming

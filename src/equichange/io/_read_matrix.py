@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._checks import check_choice
-from .._messages import listing, logger
+from .._checks.arguments import check_choice
+from .._checks.messages import listing, logger
 from ._matrix import STRANDS, Matrix, matrix_from_pieces
 from ._read_geo import from_series, starts_series
 from ._sample_sheet import SampleSheet, match_samples, read_sheet

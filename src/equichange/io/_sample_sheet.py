@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._labels import as_label
-from .._messages import listing, logger
+from .._checks.labels import as_label
+from .._checks.messages import listing, logger
 from ._names import simplify
 from ._read_geo import from_series, starts_series
 from ._source import read_rows

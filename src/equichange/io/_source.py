@@ -16,7 +16,7 @@ import numpy as np
 from bs4 import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
-from .._messages import listing, logger
+from .._checks.messages import listing, logger
 from ._workbook_size import check_workbook_size
 
 MAX_BYTES = 2**29

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from .._stats.tails import two_sided
+from .._numerics.tails import two_sided
 from ._degrees_of_freedom import Bounds, gives, interval_multiple, quantile, student_df
 from ._names import SQUARED_STATISTICS
 

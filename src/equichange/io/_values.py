@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from .._messages import listing
+from .._checks.messages import listing
 from ._table import Table, is_missing, is_number
 
 # Letter case matters here: `na` and `nan` are genes of the fruit fly.

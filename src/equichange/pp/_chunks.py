@@ -10,7 +10,7 @@ from anndata.abc import CSCDataset, CSRDataset
 from scipy import sparse
 from tqdm import tqdm
 
-from .._stats.cell_sums import add_cells
+from .._numerics.cell_sums import add_cells
 
 # Stored values read at a time: at most 130 MB with their indices.
 CHUNK_VALUES = 2**23

@@ -8,9 +8,9 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._checks import check_choice
-from .._labels import as_label
-from .._messages import listing, logger
+from .._checks.arguments import check_choice
+from .._checks.labels import as_label
+from .._checks.messages import listing, logger
 from .._store.inputs import (
     carry_colors,
     describe_input,

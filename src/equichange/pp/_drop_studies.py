@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from anndata import AnnData
 
-from .._checks import check_anndata
+from .._checks.arguments import check_anndata
+from .._checks.messages import listing, logger
 from .._docs import documented
-from .._messages import listing, logger
 from .._store.slots import copy_of
 from .._store.studies import remove_studies
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._checks import check_choice
-from .._labels import as_label
-from .._messages import listing, logger
-from .._stats.scale import can_be_summed
+from .._checks.arguments import check_choice
+from .._checks.labels import as_label
+from .._checks.messages import listing, logger
+from .._scale.signs import can_be_summed
 
 Rule = Literal["sum", "max_mean", "drop"]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from .._messages import listing, logger
+from .._checks.messages import listing, logger
 from ..io._gene_names import mangled_names
 
 _ENSEMBL_VERSION = r"^(ENS[A-Z]*\d{6,})\.\d+(_PAR_Y)?$"

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from .._labels import as_label
-from .._messages import listing, logger
+from .._checks.labels import as_label
+from .._checks.messages import listing, logger
 
 GeneMapping: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._checks import check_anndata, check_count
-from .._labels import as_label, as_list, obs_column
-from .._messages import listing, logger
-from .._stats.cell_sums import NotCountsError
+from .._checks.arguments import check_anndata, check_count
+from .._checks.labels import as_label, as_list, obs_column
+from .._checks.messages import listing, logger
+from .._numerics.cell_sums import NotCountsError
 from .._store.inputs import (
     STUDY_COLUMN,
     TOTALS_COLUMN,

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata.utils import make_index_unique
 from scipy import sparse
 
-from .._labels import as_label
+from .._checks.labels import as_label
 from .._store.inputs import INPUT_COLUMN, STUDY_COLUMN
 
 

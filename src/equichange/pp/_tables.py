@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from .._messages import logger
-from .._stats.fdr import benjamini_hochberg
+from .._checks.messages import logger
+from .._numerics.fdr import benjamini_hochberg
 from .._store.records import DE_COLUMNS, Study
 from ..io import read_de
 from ._duplicates import GeneMap, map_genes

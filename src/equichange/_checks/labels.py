@@ -1,0 +1,74 @@
+"""Users' labels as text, so that 69, 69.0 and "69" name the same thing."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .messages import listing
+
+# The rows in which HTSeq and STAR count the reads that belong to no gene. R's `make.names` puts an X before `_`.
+COUNTERS = frozenset(
+    prefix + name
+    for name in ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
+    for prefix in ("", "__", "X__")
+) | {"N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"}
+
+
+def as_label(value: object) -> str:
+    """Write one label as text."""
+    return str(int(value)) if isinstance(value, float | np.floating) and float(value).is_integer() else str(value)
+
+
+def as_list(value: Any) -> list[Any]:
+    """Take one label or several."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def obs_column(obs: pd.DataFrame, column: str, argument: str) -> pd.Series:
+    """Return the column that an argument names."""
+    if not isinstance(column, str) or column not in obs:
+        raise ValueError(
+            f"`{argument}` must name a column of `obs`, but there is no {column!r}. "
+            f"The columns are: {listing(obs.columns, 30)}."
+            + " If it varies within a pseudobulk sample, add it to `by` in `pp.pseudobulk`."
+            * ("n_cells" in obs)
+        )
+    return obs[column]
+
+
+def gene_symbols_of(var: pd.DataFrame, column: str | None) -> pd.Series:
+    """Return what each gene is called: its entry in a column of `var`, or its own name where it has none."""
+    names = var.index.to_series()
+    if column is None:
+        return names
+    if column not in var:
+        raise ValueError(
+            f"`gene_symbols` must name a column of `var`, but there is no {column!r}. "
+            f"The columns are: {listing(var.columns, 30)}."
+        )
+    symbols = var[column].astype(object).map(as_label, na_action="ignore")
+    return symbols.where(symbols.notna() & (symbols != ""), names)
+
+
+def obs_labels(obs: pd.DataFrame, column: str, argument: str) -> pd.Categorical:
+    """Return a column as text labels, in the order of its categories or else of first appearance."""
+    values = obs_column(obs, column, argument)
+    codes, levels = pd.factorize(values, sort=isinstance(values.dtype, pd.CategoricalDtype))
+    merged, labels = pd.factorize(np.array([as_label(level) for level in levels], dtype=object))
+    return pd.Categorical.from_codes(np.append(merged, -1)[codes], labels)
+
+
+def gene_positions(known: pd.Index, genes: list[str]) -> np.ndarray:
+    """Look up genes by name, and suggest the right letter case."""
+    if any(pd.api.types.is_list_like(gene) for gene in genes):
+        raise TypeError("Name one gene here. `pl.heatmap` and `pl.eci_intervals` show several.")
+    if numbers := [gene for gene in genes if not isinstance(gene, str)]:
+        raise TypeError(f"Gene names are text: write {str(numbers[0])!r}.")
+    positions = known.get_indexer_for(genes)
+    if unknown := [gene for gene in genes if gene not in known]:
+        similar = known[known.str.lower().isin([gene.lower() for gene in unknown])]
+        hint = f"Did you mean {listing(similar)}?" if len(similar) else f"Names look like {listing(known[:3])}."
+        raise ValueError(f"There is no gene {listing(unknown)}. {hint}")
+    return positions

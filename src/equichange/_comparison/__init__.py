@@ -1,0 +1,1 @@
+"""What a method that compares studies is given."""

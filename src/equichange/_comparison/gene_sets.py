@@ -1,0 +1,61 @@
+"""Match gene sets to the genes of an AnnData."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._checks.messages import listing
+
+# Below this share of the smaller side, the names in common are accidents of spelling.
+_TINY_OVERLAP = 0.02
+
+
+@dataclass(frozen=True)
+class MatchedSets:
+    """Gene sets, in the order of their names."""
+
+    names: np.ndarray
+    members: sparse.csr_array
+    """Sets × genes, of zeros and ones."""
+
+    @classmethod
+    def of(cls, sets: Mapping[str, set[str]], symbols: pd.Series, tested: np.ndarray) -> "MatchedSets":
+        """Find the members by each gene's symbol. Refuse sets whose names are not of the kind of the `tested` genes."""
+        names = sorted(sets)
+        codes, named = pd.factorize(np.array([gene for name in names for gene in sets[name]], object))
+        named, symbols = pd.Index(named, object), pd.Index(symbols, object)
+        check_names(named, symbols[tested].unique())
+        owners = np.repeat(np.arange(len(names)), [len(sets[name]) for name in names])
+        # The last column is empty, for the genes that no set names.
+        by_name = sparse.csc_array((np.ones(len(codes)), (owners, codes)), shape=(len(names), len(named) + 1))
+        return cls(np.array(names, object), by_name[:, named.get_indexer(symbols)].tocsr())
+
+    def within(self, genes: np.ndarray, min_size: int, max_size: int) -> "MatchedSets":
+        """Keep some genes, and the sets that have a usable number of them."""
+        members = self.members[:, genes]
+        sizes = np.diff(members.indptr)
+        kept = np.flatnonzero((sizes >= min_size) & (sizes <= min(max_size, len(genes) - 1)))
+        return MatchedSets(self.names[kept], members[kept].sorted_indices())
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.members.indptr).astype(int)
+
+    def positions(self) -> list[np.ndarray]:
+        """List each set's members."""
+        return np.split(self.members.indices, self.members.indptr[1:-1])
+
+
+def check_names(named: pd.Index, tested: pd.Index) -> None:
+    """Refuse sets whose genes are `named` otherwise than the `tested` ones."""
+    n_common = named.isin(tested).sum()
+    other_case = named.str.upper().isin(tested.str.upper()).sum() > 2 * n_common
+    if other_case or n_common <= _TINY_OVERLAP * min(len(named), len(tested)):
+        raise ValueError(
+            f"Only {n_common} of the sets' {len(named):,} genes are among the tested ones. The sets have names like "
+            f"{listing(named.sort_values()[:: 1 + len(named) // 3])}, and the data like {listing(tested[:3])}. Use "
+            "sets with the same kind of name, letter case and species, or name a column of `var` with `gene_symbols`."
+        )

@@ -1,0 +1,1 @@
+"""What studies share, and how co-expressed their noise is."""

@@ -1,0 +1,109 @@
+"""Who the samples of a fit are, and which of them are correlated."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._checks.errors import UnfitStudyError
+from .._checks.labels import obs_labels
+from .._checks.messages import listing
+from .._numerics.model.donors import Repeats, are_alike, has_random_donors
+from .._numerics.model.experiment import Experiment
+from .._numerics.model.linear import Basis, row_codes
+from .._store.inputs import input_codes, measured_mask, pseudobulk_columns
+from .._store.matrix import checksums
+from .columns import MAX_CROSSED_LEVELS, label_codes
+
+# With fewer genes, or fewer distinct values, two samples can be equal by chance.
+_ENOUGH_TO_RECOGNISE = 20
+_NAMES_OF_DONORS = re.compile("donor|patient|subject|individual|participant|animal|mouse", re.IGNORECASE)
+
+
+def describe_samples(adata: AnnData, samples: np.ndarray, values: np.ndarray, donor: str | None) -> pd.DataFrame:
+    """Return the columns by which samples and their individuals show in other fits."""
+    obs, inputs = adata.obs.iloc[samples], input_codes(adata)[samples]
+
+    def identity(columns: list[str]) -> list[str]:
+        # Labels of different inputs never name the same individual.
+        rows = zip(inputs.tolist(), *(obs_labels(obs, column, "donor") for column in columns), strict=True)
+        return ["" if not columns or any(map(pd.isna, row)) else json.dumps(row) for row in rows]
+
+    # Equal values reveal a control that the user put into two inputs of pp.combine.
+    everywhere = measured_mask(adata).all(axis=1)
+    probe = np.ascontiguousarray(values[np.flatnonzero(everywhere)[:: 1 + everywhere.sum() // 5000]].T)
+    telling = [any(len(np.unique(own)) >= _ENOUGH_TO_RECOGNISE for own in (sample[:200], sample)) for sample in probe]
+    return pd.DataFrame(
+        {
+            "sample": obs.index.to_numpy(object),
+            "checksum": checksums(probe) * telling,
+            "individual": identity([] if donor is None else [donor]),
+            "source": identity(_varying_sources(adata, obs)),
+        }
+    )
+
+
+def pseudobulk_repeats(
+    adata: AnnData, obs: pd.DataFrame, cells: np.ndarray, named: str | None, label: str
+) -> tuple[str | None, list[str]]:
+    """Find the donor of pseudobulks that hold several samples of each, and the columns that tell those apart.
+
+    That is what a fit of all cell types together has. A column that the user has `named` is the donor if it can be.
+    """
+    codes = {column: label_codes(obs[column]) for column in _varying_sources(adata, obs)}
+    # The condition is among the columns that define a sample.
+    codes = {column: own for column, own in codes.items() if row_codes(cells, own).max() > cells.max()}
+    repeated = [column for column, own in codes.items() if row_codes(cells, own).max() + 1 < len(obs)]
+    donors = [named] if named in codes else [column for column in repeated if _NAMES_OF_DONORS.search(column)]
+    if not donors and repeated and len(repeated) == len(codes):
+        donors = [column for column in repeated if row_codes(cells, codes[column]).max() == codes[column].max()]
+        if not donors and named is None:
+            raise ValueError(
+                f"In {label}, the labels of {listing(repeated)} each repeat within a group, so the samples are not "
+                "independent. Pass the cell type as `groupby`, or the column of the individuals as `donor`."
+            )
+    if not donors or donors[0] not in repeated:
+        return None, []
+    return donors[0], [column for column in repeated if column != donors[0]]
+
+
+def with_donors(experiment: Experiment, individuals: pd.Series, column: str, label: str) -> Experiment:
+    """Model the samples of an individual as correlated. A sample without a label is on its own."""
+    codes = pd.factorize(individuals.mask(individuals == ""))[0]
+    donors = row_codes(np.where(codes < 0, len(codes) + np.arange(len(codes)), codes))
+    modelled = replace(experiment, donors=donors)
+    repeats = Repeats.find(modelled)
+    units = modelled if repeats is None else repeats.experiment
+    if not donors.any() or (repeats is None and not has_random_donors(units)):
+        return experiment
+    basis = Basis(units.regression)
+    if not basis.df[0] or np.isnan(basis.unscaled_se).any():
+        raise UnfitStudyError(
+            f"In {label}, samples of one {column!r} are not replicates, and the {donors.max() + 1} individuals leave "
+            "no replication. Add individuals, or fit fewer covariates."
+        )
+    n_levels = max(
+        units.cells.max() if units.contrasts is None else 0, 0 if units.blocks is None else units.blocks.max()
+    )
+    if n_levels >= MAX_CROSSED_LEVELS and has_random_donors(units):
+        raise ValueError(
+            f"In {label}, `donor` can be modelled beside at most {MAX_CROSSED_LEVELS} labels or blocks. Pass "
+            f"`block={column!r}` instead."
+        )
+    return modelled
+
+
+def with_alike_blocks(experiment: Experiment, values: np.ndarray, weights: np.ndarray | None) -> Experiment:
+    """Model the samples of one block and condition as correlated if they clearly are, unlike those of most batches."""
+    modelled = replace(experiment, donors=experiment.blocks)
+    repeats = Repeats.find(modelled)
+    if repeats is None or np.isnan(Basis(repeats.experiment.regression).unscaled_se).any():
+        return experiment
+    return modelled if are_alike(values, weights, repeats) else experiment
+
+
+def _varying_sources(adata: AnnData, obs: pd.DataFrame) -> list[str]:
+    return [column for column in pseudobulk_columns(adata) if column in obs and obs[column].nunique() > 1]

@@ -1,0 +1,152 @@
+"""Turn stored studies back into the designs and arrays that the statistics take."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._numerics.effects import Effects
+from .._numerics.model.counts import voom_weights
+from .._numerics.model.donors import Repeats, has_random_donors
+from .._numerics.model.experiment import Experiment
+from .._numerics.model.fit import fit_limma
+from .._numerics.model.linear import Design, row_codes
+from .._numerics.model.moderation import Prior
+from .._numerics.resample.engine import Model
+from .._numerics.tails import same_tail, two_sided
+from .._scale.values import to_log2
+from .._store.matrix import checksums, read_again, refuse_changed
+from .._store.records import Study
+
+
+@dataclass(frozen=True)
+class OwnDesign:
+    """One study by itself, as it is resampled. Its *units* are its samples, or the means of a donor's repeats."""
+
+    rows: np.ndarray
+    """The rows of the fit's samples that carry the study: its cases and controls, or all."""
+    of_samples: Design
+    repeats: Repeats | None
+    design: Design
+    """Of the units. Donors that were random effects in the fit are blocks here."""
+    units: pd.DataFrame
+    """The fit's row of each unit's first sample."""
+
+
+def design_columns(experiment: Experiment) -> pd.DataFrame:
+    """Describe a model in the columns of a fit's samples."""
+    codes = {"cell": experiment.cells, "block": experiment.blocks, "donor": experiment.donors}
+    columns = {name: np.full(len(experiment), -1) if own is None else own for name, own in codes.items()}
+    return pd.DataFrame(columns | {f"column_{i}": column for i, column in enumerate(experiment.columns.T)})
+
+
+def experiment_of(studies: Sequence[Study]) -> Experiment:
+    """Return the model of a fit, with the contrasts of some of its studies."""
+    samples = studies[0].samples
+    columns = [samples[name].to_numpy() for name in samples if name.startswith("column_")]
+    cells, blocks, donors = (samples[name].to_numpy() for name in ("cell", "block", "donor"))
+    weights = [study.contrast.weights for study in studies]
+    return Experiment(
+        np.array(columns, float).reshape(-1, len(samples)).T,
+        None if blocks[0] < 0 else blocks,
+        cells,
+        np.array([study.contrast.sides for study in studies]),
+        None if weights[0] is None else np.array(weights),
+        None if donors[0] < 0 else donors,
+    )
+
+
+def own_design(study: Study) -> OwnDesign:
+    """Work out a fitted study's own design, without reading its values."""
+    whole = experiment_of([study])
+    rows = whole.own_samples()
+    own, samples = whole.take(rows), study.samples.iloc[rows]
+    design = own.design()
+    if own.donors is None:
+        return OwnDesign(rows, design, None, design, samples)
+    between_donors = row_codes(own.donors, design.effect).max() == own.donors.max()
+    own = Experiment.of(design, None if between_donors else own.cells, own.donors)
+    if repeats := Repeats.find(own):
+        own, samples = repeats.experiment, samples.iloc[repeats.first]
+    if has_random_donors(own):
+        assert own.donors is not None
+        # Donors with a single unit are alike, and share a block.
+        own = own.with_blocks_as_columns(row_codes(np.where(np.bincount(own.donors)[own.donors] > 1, own.donors, -1)))
+    return OwnDesign(rows, design, repeats, Design(own.columns[:, -1], own.columns[:, :-1], own.blocks), samples)
+
+
+def study_checksums(values: np.ndarray, experiment: Experiment) -> Iterator[np.ndarray]:
+    """Yield for each contrast the genes' checksums over the samples that carry it."""
+
+    @cache
+    def of_cell(cell: int | None) -> np.ndarray:
+        if cell is None:
+            return checksums(values)
+        rows = np.flatnonzero(experiment.cells == cell)
+        return checksums(values[:, rows], rows)
+
+    for number, sides in enumerate(experiment.sides):
+        rows = experiment.only(number).own_samples()
+        yield of_cell(None) if len(rows) == len(experiment) else of_cell(sides[0]) + of_cell(sides[1])
+
+
+def tested_genes(study: Study) -> np.ndarray:
+    """Return the positions of the genes that a study's fit tested."""
+    return np.flatnonzero(study.table["se"].notna())
+
+
+def read_log_values(adata: AnnData, study: Study, genes: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """Read the `rows` that carry a study, by default all of its fit, as log2 values: genes × samples."""
+    rows = np.arange(len(study.samples)) if rows is None else rows
+    values = read_again(adata, study, rows, genes)
+    refuse_changed(study, genes, checksums(values, rows))
+    return to_log2(values, study.samples.iloc[rows])
+
+
+def load_model(adata: AnnData, study: Study, genes: np.ndarray | None = None, *, permutable: bool = False) -> Model:
+    """Read a fitted study again, with a column per unit and a row for each of its `tested_genes`, or of `genes`.
+
+    A model that is `permutable` has weights that are blind to the labels. Permutations also take the groups to be
+    equally noisy, so where they are not, each effect is lowered to the size that has the fit's p-value.
+    """
+    fit, own = study.fit, own_design(study)
+    assert fit is not None
+    genes = tested_genes(study) if genes is None else genes
+    values, samples = read_log_values(adata, study, genes, own.rows), fit.samples.iloc[own.rows]
+    weights = None
+    if fit.voom_trend is not None:
+        library_sizes, trend = samples["library_size"].to_numpy(), np.array(fit.voom_trend)
+        weights = voom_weights(values, library_sizes, own.of_samples, trend, null=permutable)
+    if (samples["weight"] < 1).any():
+        weights = samples["weight"].to_numpy() * (np.ones(values.shape) if weights is None else weights)
+    prior = Prior(study.table["prior_variance"].to_numpy()[genes], fit.prior_df)
+    if own.repeats is not None:
+        averages = own.repeats.average(values, weights)
+        values, weights = averages.values, averages.weights
+    if samples["donor"].iloc[0] >= 0:
+        prior = fit_limma(values, own.design, weights=weights).prior
+    if permutable and "inflation" in study.table and (study.table["inflation"] > 1).any():
+        values = _with_equal_variances(values, study.table.iloc[genes], own.design, weights)
+    return Model(values, own.design, weights, prior)
+
+
+def study_effects(study: Study, genes: np.ndarray) -> Effects:
+    """Return a study's estimates for some genes."""
+    log_fc, se, df, pval = (study.table[column].to_numpy()[genes] for column in ("log_fc", "se", "df", "pval"))
+    df = np.where(np.isnan(df), np.inf, df)
+    return Effects(log_fc, se, df, pval, two_sided(log_fc / se, df) if study.retest else pval)
+
+
+def _with_equal_variances(
+    values: np.ndarray, table: pd.DataFrame, design: Design, weights: np.ndarray | None
+) -> np.ndarray:
+    pooled = fit_limma(values, design, weights=weights)
+    t = np.abs(table["log_fc"] / table["se"]).to_numpy()
+    allowed = same_tail(t, table["df"].to_numpy(), pooled.df) * pooled.se
+    excess = (
+        np.sign(pooled.log_fc) * np.maximum(np.abs(pooled.log_fc) - allowed, 0) * (table["inflation"] > 1).to_numpy()
+    )
+    return values - np.nan_to_num(excess)[:, None] * design.effect

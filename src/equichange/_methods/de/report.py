@@ -1,0 +1,119 @@
+"""What the report says of `tl.de`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ..._runner.section import Finding, Kind, Plot, Stored, Table
+from ..._runner.words import genes_that, sentences, up_and_down
+from ..._store.inputs import pseudobulk_columns
+from ..._store.records import Study
+from ..._store.studies import read_studies
+from . import get, plot
+from .plot_samples import samples as pl_samples
+
+# Studies are stored without a level, so the report takes the usual one.
+_ALPHA = 0.05
+_OF_RETESTS = ("resampling", "statistic", "pool", "prior", "n_resamples", "seed")
+BY_STUDY = ("study", "group")
+
+
+def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
+    """Describe the studies under a key, which several calls may have made."""
+    studies = read_studies(adata, key)
+    fits = [study.fit for study in studies if study.fit is not None]
+    calls: dict[tuple[str, str], tuple[str, dict[str, Any], dict[str, None]]] = {}
+    for study in studies:
+        arguments = _arguments(study)
+        calls.setdefault((study.made_by, repr(arguments)), (study.made_by, arguments, {}))[2][study.name] = None
+    used = [arguments for _, arguments, _ in calls.values()]
+    return {
+        "studies": list(dict.fromkeys(study.name for study in studies)),
+        "alpha": _ALPHA,
+        "calls": list(calls.values()),
+        "methods": {fit.method for fit in fits},
+        "by_tmm": all(_arguments(study).get("normalize") in ("auto", "tmm") for study in studies if study.fit),
+        "retests": {study.retest for study in studies},
+        "tools": list(dict.fromkeys(study.extras.get("tool", "unknown") for study in studies if study.fit is None)),
+        "summed_by": pseudobulk_columns(adata),
+        "adjusted_for": list(dict.fromkeys(column for own in used for column in nuisance(own))),
+        "formulas": list(dict.fromkeys(own["formula"] for own in used if own.get("formula"))),
+        "adjusted": any(study.notes for study in studies),
+    }
+
+
+def _arguments(study: Study) -> dict[str, Any]:
+    if study.retest:
+        return {name: study.extras[name] for name in ("de_key", *_OF_RETESTS) if name in study.extras}
+    if study.fit is None:
+        return {}
+    stored = {"condition": study.fit.condition or None, "layer": study.fit.layer, "method": study.fit.method}
+    # A case that names its study is left out, so that a screen takes one line.
+    stored["case"] = None if study.name.endswith(study.contrast.case) else study.contrast.case
+    stored["control"] = study.contrast.control or None
+    return stored | study.extras.get("arguments", {})
+
+
+def nuisance(arguments: Mapping[str, Any]) -> list[str]:
+    """List the columns that a call adjusted for."""
+    return [column for column in (arguments.get("block"), *arguments.get("covariates", ())) if column]
+
+
+def _changes(stored: Stored, rows: pd.DataFrame) -> Finding:
+    called = rows[rows["padj"] < _ALPHA]
+    tested = up_and_down(rows["pval"].count(), (called["log_fc"] > 0).sum(), (called["log_fc"] < 0).sum())
+    if called.empty:
+        return Finding("No gene is shown to change.", tested)
+    return Finding(genes_that(len(called), "change"), sentences(tested, stored.top(called)), len(called))
+
+
+def _volcano_points(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    return rows["log_fc"], -np.log10(rows["pval"].clip(lower=np.finfo(float).tiny))
+
+
+def _samples(adata: AnnData, *, study: str, **options: Any) -> Any:
+    return pl_samples(adata, study, **options)
+
+
+DE = Kind(
+    title="Each study by itself",
+    function="tl.de",
+    params=_params,
+    tables=[Table("Genes", get.de, first=["log_fc", "padj", "pval"])],
+    by=BY_STUDY,
+    find=_changes,
+    caveat="""
+        These are the genes with an adjusted p-value below {{ alpha }}. A gene that passes in one study and not in
+        another need not differ between them.""",
+    plots=[
+        Plot(
+            plot.volcano,
+            "Each point is a gene: to the right if it goes up, and the higher the stronger the evidence.",
+            by=BY_STUDY,
+            points=_volcano_points,
+            shown=["log_fc", "padj"],
+        )
+    ],
+    method=[
+        """{% if tools %}Result tables were imported{% if "unknown" not in tools %} from {{ tools | joined }}{% endif
+        %}, with their own adjusted p-values where they had any.{% endif %}""",
+        "{% if summed_by and methods %}Cells were pooled into samples by {{ summed_by | joined }}.{% endif %}",
+        """{% if "voom" in methods %}Counts were filtered by expression {{ cite("chen") }}, normalised{% if by_tmm %} by
+        TMM {{ cite("tmm") }}{% endif %} and given voom's precision weights {{ cite("voom") }}.{% endif %}""",
+        """{% if methods %}Each gene was fitted by a linear model{% if formulas %} ({{ formulas | joined }}){% endif
+        %}{% if adjusted_for %}, allowing for {{ adjusted_for | joined(20) }}{% if calls[1:] %} where the arguments say
+        so{% endif %},{% endif %} and tested by a moderated t statistic {{ cite("smyth") }}. P-values were adjusted
+        within each study {{ cite("bh") }}.{% endif %}""",
+        """{% if "limma-trend" in methods %}With limma-trend, the prior variance followed expression.{% endif %}""",
+        "{% if adjusted %}Further adjustments are listed with the studies.{% endif %}",
+    ],
+)
+SAMPLE_PLOT = Plot(
+    _samples,
+    """Each point is a sample, placed by the two main axes of variation among its study's samples. A lone point may be a
+    bad or mislabelled sample. Circled ones were given less weight.""",
+    by=BY_STUDY,
+)

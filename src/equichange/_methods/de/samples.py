@@ -1,0 +1,136 @@
+"""What was fitted, and what was decided."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ..._fit.stored import experiment_of, read_log_values
+from ..._numerics.components import principal_components
+from ..._store.records import Study
+from ..._store.results import stack_groups
+from ..._store.selection import select_studies
+from ..._store.slots import kind_of
+from ..._store.studies import read_studies
+
+DOSE_KINDS = ("dose_response", "benchmark_dose")
+
+
+def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
+    """List the studies, with what was decided about each.
+
+    Parameters
+    ----------
+    adata
+        With studies.
+    key
+        Where the studies are stored.
+
+    Returns
+    -------
+    A row per study.
+
+    `group`, `study`
+        `group` is there with `groupby`.
+    `n_samples`, `n_genes`
+        Its cases and controls, or all samples of a slope or contrast; 0 for a table. And the genes that it tested.
+    `method`, `scale`
+        The model, or a table's tool; and what the values were: `counts`, `intensities`, `log` or `table`.
+    `shift`, `notes`
+        The log2 fold change that was removed from all genes, and what else was done without being asked for.
+    `kind`, `case`, `control`
+        `groups`, `slope`, `contrast`, `ratio` or `table`, or the dose tool; and what was compared.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="outcome", block="subject")
+    >>> ec.get.studies(adata)["n_samples"].tolist()
+    [16, 18]
+    """
+    stored = _any_studies(adata, key)
+    table = pd.DataFrame(
+        {
+            "study": study.name,
+            "n_samples": 0 if study.fit is None else len(_own_rows(study)),
+            "n_genes": study.table["pval"].count(),
+            "method": study.extras.get("tool", "table") if study.fit is None else study.fit.method,
+            "scale": "table" if study.fit is None else study.fit.scale,
+            "shift": study.shift,
+            "notes": "; ".join(study.notes),
+            "kind": study.kind,
+            "case": study.contrast.case,
+            "control": study.contrast.control,
+        }
+        for study in stored
+    )
+    if any(study.group is not None for study in stored):
+        table.insert(0, "group", [study.group for study in stored])
+    return table
+
+
+def samples(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
+    """List each study's samples with their weights.
+
+    Parameters
+    ----------
+    adata
+        With studies from :func:`equichange.tl.de`. Imported tables have no rows.
+    key
+        Where the studies are stored.
+
+    Returns
+    -------
+    A row per study and sample: `group` (with `groupby`), `study`, `sample`, `weight` and `label`. The weight is 1,
+    or for a bad sample the typical variance over its own.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="outcome", block="subject")
+    >>> len(ec.get.samples(adata))
+    34
+    """
+    tables = [(study.group, _sample_table(study)) for study in _any_studies(adata, key) if study.fit is not None]
+    return stack_groups(tables) if tables else pd.DataFrame(columns=["study", "sample", "weight", "label"])
+
+
+def sample_components(adata: AnnData, study: Study) -> pd.DataFrame:
+    """Return a study's rows of `samples` with their first two principal components, and the `share` of each."""
+    if not len(tested := np.flatnonzero(study.table["pval"].notna())):
+        raise ValueError(f"None of the remaining genes was tested in {study.label}. Leave it out with `studies=`.")
+    scores, shares = principal_components(read_log_values(adata, study, tested, _own_rows(study)))
+    table = _sample_table(study).assign(x=scores[:, 0], y=scores[:, 1])
+    table.attrs["shares"] = shares
+    return table
+
+
+def fitted_studies(adata: AnnData, names: Sequence[str] | str | None, key: str) -> list[Study]:
+    """Return those of the named studies that have samples."""
+    if not (fitted := [study for study in select_studies(adata, names, key) if study.fit is not None]):
+        raise ValueError("The studies are imported tables, which have no samples. `pl.forest` shows their estimates.")
+    return fitted
+
+
+def studies_with_samples(adata: AnnData, names: Sequence[str] | str | None, key: str) -> list[Study]:
+    """Return the named dose series, or the `fitted_studies`."""
+    if (kind := kind_of(adata, key)) in DOSE_KINDS:
+        return read_studies(adata, key, names, kind=str(kind))
+    return fitted_studies(adata, names, key)
+
+
+def _any_studies(adata: AnnData, key: str) -> list[Study]:
+    kind = kind_of(adata, key)
+    return read_studies(adata, key, kind=kind if kind in DOSE_KINDS else "de")
+
+
+def _own_rows(study: Study) -> np.ndarray:
+    return experiment_of([study]).own_samples()
+
+
+def _sample_table(study: Study) -> pd.DataFrame:
+    own = study.samples.iloc[_own_rows(study)].reset_index(drop=True)
+    return own.assign(study=study.name)[["study", "sample", "weight", "label"]]

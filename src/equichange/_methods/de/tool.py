@@ -1,0 +1,140 @@
+"""Differential expression, study by study."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ..._checks.arguments import check_between, check_choice, check_n_jobs
+from ..._checks.labels import as_list
+from ..._docs import documented
+from ..._fit.fitting import Settings, fit_each, fit_plan
+from ..._fit.formulas import Formula
+from ..._fit.names import name_guard
+from ..._fit.plans import Request, plan_fits
+from ..._runner.run import run
+from ..._store.records import Study
+from ..._store.studies import write_studies
+
+
+@documented
+def de(
+    adata: AnnData,
+    condition: str | None = None,
+    *,
+    case: object = None,
+    control: object = None,
+    study: str | None = None,
+    name: str | None = None,
+    groupby: str | None = None,
+    formula: str | None = None,
+    contrast: Mapping[str, str | Mapping[str, float]] | str | None = None,
+    block: str | None = None,
+    donor: str | None = None,
+    covariates: Sequence[str] | str = (),
+    method: Literal["auto", "limma", "limma-trend", "voom"] = "auto",
+    normalize: Literal["auto", "tmm", "none"] = "auto",
+    min_count: float = 10,
+    log_base: float | None = None,
+    layer: str | None = None,
+    mask_obs: np.ndarray | pd.Series | str | None = None,
+    n_jobs: int | None = None,
+    key_added: str = "de",
+    copy: bool = False,
+) -> AnnData | None:
+    """Test every gene for a change from control to case, a slope or any contrast, with moderated t statistics.
+
+    A later call adds studies, so each can have its own labels and design. It replaces a study of the same name.
+    Samples that lack a value which the model needs are left out, and named.
+
+    Parameters
+    ----------
+    adata
+        Samples × genes, as counts, intensities or log values. NaN marks a missing value.
+    condition
+        The column of `obs` that holds the labels `case` and `control`. Without labels, a numeric column gives the
+        slope per unit.
+    case
+        The label of the cases. A list makes one study per label, each fitted on its own cases and controls.
+        Default: every label but the control, from one fit, so that single replicates work.
+    control
+        The label of the controls, or several to pool. Default: all samples that are not cases.
+    study
+        The column of `obs` with one study per level, each fitted alone unless it is in the `formula`.
+        Default: the one that `pp.combine` made, if any.
+    name
+        The name of a single study. Default: its level of `study` or its `case`, or `"level: case"` if both vary.
+    groupby
+    formula
+        One model for all samples, in formulaic's language, such as `"~ genotype * treatment + batch"`. The labels or
+        `contrast` pick its contrasts. It is evaluated as Python, so do not pass text that you do not trust.
+    contrast
+        Instead of `condition`: each study's name, with a coefficient of the formula or with `{coefficient: weight}`.
+        A wrong name lists the right ones.
+    block
+    donor
+        The column of `obs` that names the individual. Its samples are modelled as correlated, and studies that share
+        individuals as dependent. Default: `block`, whose repeats count as correlated only if they clearly are.
+    covariates
+    method
+        `"auto"` takes voom for counts and limma for log values, per fit. It down-weights bad samples, allows for
+        groups of unequal variance, and refuses single cells, scaled genes and other unlogged values. A named method
+        is the textbook one, and is trusted.
+    normalize
+        `"tmm"` is edgeR's TMM for counts. `"auto"` also removes a clear shift of all fold changes: from counts, and
+        with `method="auto"` from logs. `"none"` takes logs as they are, and counts per million.
+    min_count
+        For counts: a gene needs about so many, at the median depth, in as many samples as the smallest group has.
+    log_base
+        The base of log values. Default: what the values show, else what `sc.pp.log1p` recorded, else 2.
+    layer
+    mask_obs
+    n_jobs
+    key_added
+        Where to store the studies.
+    copy
+
+    Returns
+    -------
+    `None`, or the copy. Read the results with :func:`equichange.get.de`, and what was decided with
+    :func:`equichange.get.studies`. They are stored in:
+
+    `.varm[f"{key_added}_{statistic}"]`
+        Genes × studies, for `log_fc` (log2, case minus control), `se`, `stat`, `df`, `pval`, `padj`, `mean_expr`,
+        `prior_variance`, `checksum` and, with unequal variances, `inflation`.
+    `.uns[key_added]`
+        The catalogue `studies`, the `fits` with their `samples`, and `params`.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="outcome", block="subject")
+    >>> ec.get.de(adata)["study"].unique().tolist()
+    ['asymptomatic', 'symptomatic']
+    >>> ec.tl.de(adata, "hours", control=0, study="outcome", block="subject", key_added="course")
+    >>> ec.get.studies(adata, key="course")["study"].tolist()[:2]
+    ['asymptomatic: 69', 'asymptomatic: 93']
+    """
+    check_choice("method", method, ("auto", "limma", "limma-trend", "voom"))
+    check_choice("normalize", normalize, ("auto", "tmm", "none"))
+    check_between("min_count", min_count, 0, np.inf, include_low=True)
+    if log_base is not None:
+        check_between("log_base", log_base, 1, np.inf)
+    check_n_jobs(n_jobs)
+
+    def compute() -> list[Study]:
+        parsed = None if formula is None else Formula(formula, adata.obs)
+        plans = plan_fits(adata, Request(condition, case, control, study, name, groupby, parsed, contrast), mask_obs)
+        settings = Settings(method, normalize, log_base, layer, min_count, parsed, block, donor, as_list(covariates))
+        studies = fit_each(plans, lambda plan: fit_plan(adata, plan, settings), n_jobs)
+        arguments = vars(settings) | {"formula": formula, "study": study, "groupby": groupby}
+        return [replace(own, extras={**own.extras, "arguments": arguments}) for own in studies]
+
+    def store(target: AnnData, studies: list[Study]) -> None:
+        write_studies(target, key_added, studies, guard=name_guard(target, studies) if name is None else None)
+
+    return run(adata, "de", compute, store, key_added=key_added, copy=copy)

@@ -1,0 +1,181 @@
+"""Dose series."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+from ..._runner.section import Finding, Kind, Plot, Stored, Table
+from ..._runner.words import count, genes_that, number, sentences
+from ..._store.slots import kind_of
+from ..._store.studies import read_params, read_studies
+from ..de import report as studies
+from ..de.samples import studies as get_studies
+from . import get, plot
+
+_BY_SERIES = ("study", "group")
+_N_CURVES = 3
+# Both tools prepare a series alike, and the paragraph has each sentence only once.
+_PREPARATION = [
+    """{% if counts %}The counts of dose series were filtered by expression {{ cite("chen") }}, normalised by TMM
+    {{ cite("tmm") }} and given voom's precision weights {{ cite("voom") }}.{% endif %}""",
+    """Genes were tested for a response to “{{ dose }}” by moderated trend tests {{ cite("smyth") }}{% if adjusted_for
+    %}, allowing for {{ adjusted_for | joined(20) }} there and in the curves{% endif %}, and p-values were adjusted
+    within each series {{ cite("bh") }}.""",
+]
+
+
+def _params(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
+    series, arguments = read_studies(adata, key, kind=kind), read_params(adata, key, kind)
+    names = list(dict.fromkeys(study.name for study in series))
+    return {
+        **arguments,
+        "studies": names,
+        "calls": [(f"tl.{kind}", arguments, names)],
+        "counts": any(study.fit is not None and study.fit.scale == "counts" for study in series),
+        "adjusted_for": studies.nuisance(arguments),
+    }
+
+
+def _dose_response(stored: Stored, rows: pd.DataFrame) -> Finding:
+    # With `select=False` every gene has a curve, so a status alone shows no response.
+    level = stored.params.get("max_pval")
+    significant = rows["padj"] < stored.params.get("fdr", 0.05) if level is None else rows["pval"] < level
+    responding = rows[significant & (rows["status"] != "flat")]
+    fitted = responding[responding["status"] == "fitted"]
+    tested = f"Genes tested: {(rows['status'] != 'not_tested').sum():,}."
+    if responding.empty:
+        return Finding("No gene is shown to respond to the dose.", tested)
+    n = responding["status"].value_counts()
+    if n["weak"]:
+        tested += f" Changing too little for a curve: {n['weak']:,}."
+    if n["not_monotone"]:
+        tested += f" Rising and falling: {n['not_monotone']:,}."
+    half = "None has a well-determined dose of half its effect (EC50)."
+    if len(fitted):
+        half = sentences(
+            f"The dose of half the effect (EC50) is well determined for {len(fitted):,},",
+            f"with a median of {number(fitted['ec50'].median())}.",
+            stored.top(fitted.sort_values("ec50"), "Most sensitive"),
+        )
+    return Finding(genes_that(len(responding), "respond", "to the dose"), sentences(tested, half), len(responding))
+
+
+def _benchmark_dose(stored: Stored, rows: pd.DataFrame) -> Finding:
+    n, usable = rows["status"].value_counts(), rows[rows["status"].isin(["fitted", "below_range"])]
+    details = [f"Genes tested: {len(rows) - n['not_tested']:,}."]
+    if len(usable):
+        details.append(f"The median benchmark dose is {number(usable['bmd'].median())}.")
+        details.append(stored.top(usable.sort_values("bmd"), "Most sensitive"))
+    if n["below_range"]:
+        details.append(f"Extrapolated below the lowest dose: {n['below_range']:,}.")
+    if n["imprecise"] + n["weak"]:
+        details.append(f"Responding, but too weakly or imprecisely to count: {n['imprecise'] + n['weak']:,}.")
+    return Finding(genes_that(len(usable), "have", "a usable benchmark dose"), sentences(*details), len(usable))
+
+
+def _series(stored: Stored) -> pd.DataFrame:
+    """List the series of a point of departure, as one without an active set has no row."""
+    try:
+        return get_studies(stored.adata, key=stored.params["de_key"])
+    except ValueError:  # the benchmark doses were deleted
+        return get.point_of_departure(stored.adata, key=stored.key)
+
+
+def _lowest_dose(stored: Stored, row: pd.Series) -> float:
+    try:
+        series = read_studies(stored.adata, stored.params["de_key"], row["study"], kind="benchmark_dose")
+    except ValueError:  # the benchmark doses were deleted
+        return 0
+    doses = next(own for own in series if own.group == row.get("group")).samples["dose"]
+    return float(doses[doses > 0].min())
+
+
+def _point_of_departure(stored: Stored, rows: pd.DataFrame) -> Finding:
+    if rows.empty:
+        return Finding(
+            "No gene set is active, so there is no point of departure.", "That does not show a dose to be safe."
+        )
+    first = rows.iloc[0]
+    limits = f"limits {number(first['bmdl'])} to {number(first['bmdu'])}"
+    detail = (
+        f"The most sensitive set is {first['set']}, with {count(first['n_genes'], 'gene')}. Active sets: {len(rows):,}."
+    )
+    if first["bmd"] < (lowest := _lowest_dose(stored, first)):
+        detail = f"That is below the lowest dose tested, {number(lowest)}, and so extrapolated. {detail}"
+    return Finding(f"The point of departure is {number(first['bmd'])} ({limits}).", detail, 1 / first["bmd"])
+
+
+def _curves(adata: AnnData, *, key: str, gene_symbols: str | None, **options: Any) -> Any:
+    """Draw the genes that rank first in any series."""
+    table = (get.benchmark_dose if kind_of(adata, key) == "benchmark_dose" else get.dose_response)(adata, key=key)
+    if (group := options.get("group")) is not None:
+        table = table[table["group"] == group]
+    genes = table[table["status"] == "fitted"].sort_values("pval")["gene"].unique()[:_N_CURVES]
+    if not len(genes):
+        raise ValueError("No gene has a well-determined curve.")
+    return plot.dose_curve(adata, list(genes), key=key, gene_symbols=gene_symbols, **options)
+
+
+SAMPLE_PLOT = replace(
+    studies.SAMPLE_PLOT,
+    caption="""Each point is a sample, coloured by its dose and placed by the two main axes of variation. A point far
+    from the others of its dose may be a bad or mislabelled sample. Circled ones were given less weight.""",
+)
+_CURVES = Plot(_curves, "The samples and curves of the genes with the strongest evidence.", size=(3.7, 3.4))
+
+DOSE_RESPONSE = Kind(
+    title="Response to the dose",
+    function="tl.dose_response",
+    params=partial(_params, kind="dose_response"),
+    tables=[Table("Genes", get.dose_response, first=["status", "ec50", "ec10", "max_log_fc", "padj"])],
+    by=_BY_SERIES,
+    find=_dose_response,
+    caveat="Doses are in the unit of “{{ dose }}”. Only the status “fitted” vouches for an EC50.",
+    plots=[Plot(plot.dose_accumulation, "How many of the genes with an EC50 have reached it at each dose."), _CURVES],
+    method=[
+        *_PREPARATION,
+        """Four-parameter log-logistic curves were fitted to the genes that respond to “{{ dose }}”{% if prior %}, and
+        their EC50s were shrunk towards a prior learnt from all genes {{ cite("kappenberg") }}{% endif %}.""",
+    ],
+)
+
+BENCHMARK_DOSE = Kind(
+    title="Benchmark doses of genes",
+    function="tl.benchmark_dose",
+    params=partial(_params, kind="benchmark_dose"),
+    tables=[Table("Genes", get.benchmark_dose, first=["status", "bmd", "bmdl", "bmdu", "shape"])],
+    by=_BY_SERIES,
+    find=_benchmark_dose,
+    caveat="""
+        A benchmark dose is where a gene's curve first leaves the control by {{ bmr | number }} standard
+        deviation{{ "s" if bmr != 1 }} of the replicates. Doses are in the unit of “{{ dose }}”. Responding genes
+        were chosen at a false discovery rate of {{ fdr | percent }}.""",
+    plots=[Plot(plot.dose_accumulation, "How many genes have reached their benchmark dose at each dose."), _CURVES],
+    method=[
+        *_PREPARATION,
+        """Genes that respond at a false discovery rate of {{ fdr | percent }} were fitted
+        by linear, exponential, Hill and bell-shaped curves, of which AICc chose one. Benchmark doses are for a response
+        of {{ bmr | number }} residual standard deviation{{ "s" if bmr != 1 }}, with one-sided
+        {{ (1 - alpha) | percent }} limits that allow for the choice of curve.""",
+    ],
+)
+
+POINT_OF_DEPARTURE = Kind(
+    title="Point of departure",
+    function="tl.point_of_departure",
+    tables=[Table("Active gene sets", get.point_of_departure, first=["bmd", "bmdl", "bmdu"])],
+    by=_BY_SERIES,
+    parts=_series,
+    find=_point_of_departure,
+    caveat="""It is the lowest median benchmark dose among the active gene sets, in the unit of the doses. It marks a
+        change of expression, which need not be harm. The limits are those of that set alone, each one-sided.""",
+    plots=[Plot(plot.point_of_departure, "The most sensitive gene sets, with their limits.", by=_BY_SERIES)],
+    method="""
+        A gene set was active if at least {{ min_genes }} of its genes, and {{ min_share | percent }} of those tested,
+        had a usable benchmark dose. The point of departure is the lowest median benchmark dose of an active set
+        {{ cite("ntp") }}.""",
+)

@@ -1,0 +1,230 @@
+"""Benchmark doses: where a gene's curve first leaves the control by so many standard deviations.
+
+The estimate comes from the family with the least AICc. The limits are quantiles of the posterior over the curves
+of all families together.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from ...._numerics.model.linear import regress
+from ...._numerics.parallel import kernel, map_tiles
+from .curve import RSS_FLOOR
+from .families import Form, Table, tabulate
+from .screen import Screen
+from .series import Series
+from .summary import Summary, scan, summarise, summary_tiles
+
+MODELS = ("linear", "exponential", "hill", "bell")
+SHAPES = ("up", "down", "bell", "U")
+# Above this ratio of its limits, a benchmark dose is too uncertain to use (National Toxicology Program 2018).
+MAX_RATIO = 40
+# No family is exactly right, and the table has steps: this share of the explained sum of squares counts as noise.
+_ROUGHNESS = 5e-4
+# What a unit of extremity costs, in noise variances. It only breaks ties.
+_EXTREMITY_COST = 0.05
+_N_CURVES = 200
+
+
+class Status(IntEnum):
+    """What the data say about a gene's benchmark dose, from most to least."""
+
+    fitted = 0
+    below_range = 1
+    imprecise = 2
+    weak = 3
+    flat = 4
+    not_tested = 5
+
+
+@dataclass(frozen=True)
+class Benchmarks:
+    """A value per gene. Codes are −1 and numbers NaN where there is none."""
+
+    status: np.ndarray
+    model: np.ndarray  # codes of MODELS
+    shape: np.ndarray  # codes of SHAPES
+    columns: dict[str, np.ndarray]
+
+
+def benchmark_doses(
+    series: Series, tests: Screen, *, bmr: float, fdr: float, alpha: float, n_jobs: int | None = None
+) -> Benchmarks:
+    """Fit the genes that respond at the `fdr`. Each limit has the one-sided level 1 − `alpha`."""
+    responds = tests.varies & (tests.padj < fdr)
+    doses = series.design.doses
+    shapes = tabulate(tuple(doses.levels))
+    found = np.full((7, len(series)), np.nan)
+    found[:, responds] = _fit(series[responds], shapes.table, bmr, alpha, n_jobs)
+    chosen, baseline, height, sd, *log_doses = found
+    chosen = np.where(responds, chosen, 0).astype(int)
+    bmd, bmdl, bmdu = np.where(np.isfinite(log_doses[0]), np.exp(log_doses), np.nan)
+
+    conditions = {  # the first that holds
+        Status.not_tested: np.isnan(tests.pval),
+        Status.flat: ~responds,
+        Status.weak: np.isnan(bmd),
+        # However wide its limits, a gene that has surely responded by the lowest dose must not be overlooked.
+        Status.imprecise: (bmdu > MAX_RATIO * bmdl) & (bmdu > 1),
+        Status.below_range: bmd < 1,
+    }
+    form, (location, steepness, skew) = shapes.form[chosen], shapes.parameters[:, chosen]
+    curve = {"form": form, "location": location + doses.origin, "steepness": steepness, "skew": skew}
+    unit = np.exp(doses.origin)
+    return Benchmarks(
+        status=np.select(list(conditions.values()), list(conditions), Status.fitted),
+        model=np.where(responds, np.minimum(form, Form.bell), -1),
+        shape=np.where(responds, 2 * (form >= Form.bell) + (height < 0), -1),
+        columns={"bmd": bmd * unit, "bmdl": bmdl * unit, "bmdu": bmdu * unit, "pval": tests.pval, "padj": tests.padj}
+        | {"sd": sd, "baseline": baseline, "height": height}
+        | {name: np.where(responds, column, np.nan) for name, column in curve.items()},
+    )
+
+
+def _fit(series: Series, table: Table, bmr: float, alpha: float, n_jobs: int | None) -> np.ndarray:
+    design, found = series.design, np.empty((7, len(series)))
+
+    def work(tile: slice) -> None:
+        part = series[tile]
+        scatter = regress(part.values, design.experiment.regression.contrasts(slice(0)), part.weights)
+        # Precisions differ between doses, and the benchmark response is in the standard deviations of a control.
+        controls = part.observed_weights()[:, design.dose == 0]
+        unit_sd = np.sqrt(np.count_nonzero(controls, axis=1) / controls.sum(axis=1))
+        noise = np.nan_to_num(scatter.variance), scatter.df, unit_sd
+        out = np.empty((7, len(part)))
+        _fit_tile(summarise(part), noise, design.is_replicated, table, bmr, alpha, out)
+        found[:, tile] = out
+
+    for _ in map_tiles(work, summary_tiles(series, 200), n_jobs=n_jobs, label="Fitting curves"):
+        pass
+    return found
+
+
+@kernel
+def _fit_tile(
+    summary: Summary,
+    noise: tuple[np.ndarray, ...],
+    replicated: bool,
+    table: Table,
+    bmr: float,
+    alpha: float,
+    out: np.ndarray,
+) -> None:
+    """Write rows of the chosen shape, its baseline and height, the control's sd, and the log BMD, BMDL and BMDU."""
+    scatter, scatter_df, unit_sd = noise
+    n_shapes = len(table.prior)
+    fits, explained, posterior = np.empty((2, n_shapes)), np.empty(n_shapes), np.empty(n_shapes)
+    products, precision = fits[0], fits[1]
+    for g in range(len(scatter)):
+        scan(summary, g, table.at_doses, table.squares, fits)
+        for j in range(n_shapes):
+            explained[j] = products[j] ** 2 * precision[j]
+        total, free = summary.total[g], summary.df[g]
+        best, n_parameters, most = _choose(explained, table, total, free, _EXTREMITY_COST * scatter[g])
+
+        # The scatter within doses is the noise whatever the curve is. Without it, the curve's residuals serve.
+        df = free - n_parameters + 1
+        variance, misfit = max(total - explained[best], RSS_FLOOR * total) / df, 0.0
+        if replicated and scatter[g] > 0:
+            variance, df = scatter[g], scatter_df[g]
+            misfit = max(total - most - variance * free, 0.0)
+        sd = math.sqrt(variance) * unit_sd[g]
+
+        height, mean_shape = products[best] * precision[best], 0.0
+        for k in range(len(table.at_doses)):
+            mean_shape += summary.weights[g, k] * table.at_doses[k, best]
+        out[0, g], out[1, g] = best, summary.mean[g] - height * mean_shape / summary.weights[g].sum()
+        out[2, g], out[3, g] = height, sd
+        estimate = _crossing(table.levels, table.reach[best], bmr * sd / abs(height))
+        out[4, g] = out[5, g] = out[6, g] = estimate
+        if np.isfinite(estimate):
+            blur = variance + misfit + _ROUGHNESS * most
+            curves = _plausible_curves(fits, explained, table.prior, most, blur, posterior)
+            out[5, g] = min(estimate, _quantile(curves, table, bmr * sd, df, alpha))
+            out[6, g] = max(estimate, _quantile(curves, table, bmr * sd, df, 1 - alpha))
+
+
+@kernel
+def _choose(explained: np.ndarray, table: Table, total: float, free: float, cost: float) -> tuple[int, int, float]:
+    """Return the shape with the least AICc, its number of parameters, and about the most that any shape explains."""
+    n, cost, extremity = free + 1, cost + 1e-9 * total, table.extremity
+    chosen, least, most = (0, 2), np.inf, 0.0
+    for family, n_parameters in enumerate(table.n_parameters):
+        best, top = 0, -np.inf
+        for j in range(table.starts[family], table.starts[family + 1]):
+            if explained[j] - cost * extremity[j] > top:
+                best, top = j, explained[j] - cost * extremity[j]
+        most = max(most, explained[best])
+        k = n_parameters + 1
+        # With few samples the correction has a pole, and a curve that fits far better must still be able to win.
+        penalty = 2 * k + 2 * k * (k + 1) / max(n - k - 1, k / 2)
+        criterion = n * math.log(max(total - explained[best], RSS_FLOOR * total)) + penalty
+        if criterion < least and 0 < n_parameters < n:
+            chosen, least = (best, n_parameters), criterion
+    return chosen[0], chosen[1], most
+
+
+@kernel
+def _plausible_curves(
+    fits: np.ndarray, explained: np.ndarray, prior: np.ndarray, most: float, variance: float, posterior: np.ndarray
+) -> np.ndarray:
+    """Pick shapes at even steps of their posterior. Return rows of shape, share, height and the height's variance."""
+    total, rate = 0.0, 1 / (32 * variance)
+    for j in range(len(prior)):
+        # Close to exp(−excess / (2·variance)), with the heavier tail of an estimated variance, and far quicker.
+        posterior[j] = prior[j] / (1 + max(most - explained[j], 0.0) * rate) ** 16
+        total += posterior[j]
+    curves, n_curves = np.empty((_N_CURVES, 4)), 0
+    step, passed = total / _N_CURVES, total / _N_CURVES / 2
+    for j in range(len(prior)):
+        passed += posterior[j]
+        if passed >= step and n_curves < _N_CURVES:
+            n_steps = math.floor(passed / step)
+            passed -= n_steps * step
+            curves[n_curves, 0], curves[n_curves, 1] = j, n_steps / _N_CURVES
+            curves[n_curves, 2], curves[n_curves, 3] = abs(fits[0, j]) * fits[1, j], variance * fits[1, j]
+            n_curves += 1
+    return curves[:n_curves]
+
+
+@kernel
+def _share_past(curves: np.ndarray, reach: np.ndarray, node: int, response: float, df: float) -> float:
+    """Return the probability that the curve has reached the response, which is uncertain too, by a dose."""
+    share = 0.0
+    for i in range(len(curves)):
+        size = reach[int(curves[i, 0]), node]
+        z = (curves[i, 2] * size - response) / (size * math.sqrt(curves[i, 3] + curves[i, 2] ** 2 / (2 * df)) + 1e-100)
+        if z > -4:
+            share += curves[i, 1] * (math.erfc(-z / math.sqrt(2)) / 2 if z < 4 else 1.0)
+    return share
+
+
+@kernel
+def _quantile(curves: np.ndarray, table: Table, response: float, df: float, probability: float) -> float:
+    """Return a quantile of the log BMD; inf if it lies beyond the doses."""
+    left, right, below, above = -1, len(table.levels), 0.0, 1.0
+    while right - left > 1:
+        middle = (left + right) // 2
+        share = _share_past(curves, table.reach, middle, response, df)
+        if share < probability:
+            left, below = middle, share
+        else:
+            right, above = middle, share
+    if left < 0 or right == len(table.levels):
+        return table.levels[0] if left < 0 else np.inf
+    return table.levels[left] + (probability - below) / (above - below) * (table.levels[right] - table.levels[left])
+
+
+@kernel
+def _crossing(levels: np.ndarray, reach: np.ndarray, target: float) -> float:
+    """Find the log dose at which a shape reaches the target; inf if it never does."""
+    for i in range(len(levels)):
+        if reach[i] >= target:
+            if i == 0:
+                return levels[0]
+            share = math.log(target / reach[i - 1]) / math.log(reach[i] / reach[i - 1])
+            return levels[i - 1] + share * (levels[i] - levels[i - 1])
+    return np.inf

@@ -1,0 +1,109 @@
+"""Test which genes respond to the dose, and whether they keep one direction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from ...._numerics.fdr import benjamini_hochberg
+from ...._numerics.model.counts import clear_shift
+from ...._numerics.model.fit import fit_experiment
+from ...._numerics.model.linear import Basis, Levels, divide_or_zero, regress
+from ...._numerics.model.moderation import fit_prior, moderate
+from ...._numerics.model.uneven import probe_genes
+from .series import N_PARAMETERS, Series
+
+# A reversal counts when it is significant at this level and at least this share of the gene's largest change.
+_REVERSAL_ALPHA = 0.01
+_REVERSAL_SHARE = 0.25
+# In median standard errors.
+_LEAST_SHIFT = 0.1
+# The ratio of a dose's variance to that of the others, over all genes.
+_NOISY_DOSE = 1.75
+
+
+@dataclass(frozen=True)
+class Screen:
+    """A value per gene."""
+
+    pval: np.ndarray  # NaN for a gene with too few values or doses for a curve
+    padj: np.ndarray
+    varies: np.ndarray
+    highest: np.ndarray  # the largest and the smallest difference from the lowest dose
+    lowest: np.ndarray
+    reverses: np.ndarray  # both rises and falls
+
+
+def screen(series: Series, sample_weights: np.ndarray | None = None, *, needs_control: bool = False) -> Screen:
+    """Combine moderated t tests of ten trends over the ranks of the doses."""
+    design, n_pairs = series.design, len(series.design.pairs)
+    uneven = np.ones(len(design.dose)) if sample_weights is None else sample_weights
+    # Precision weights already follow the trend of the variances.
+    by_level = series.weights is None or len(series.weights) == 1
+    fit = fit_experiment(
+        series.values,
+        design.experiment,
+        weights=series.weights,
+        trend=by_level,
+        uneven=uneven if design.is_replicated and _has_noisy_dose(series) else None,
+    )
+    # Data without any noise, as simulated, give the variances no prior.
+    if (exact := fit.no_variance & np.isnan(fit.se).all(axis=1)).any():
+        own = regress(series.values[exact], design.experiment.regression)
+        fit.log_fc[exact], fit.se[exact], fit.df[exact] = own.effect, 1e-12 * own.unscaled_se, own.df[:, None]
+    t = fit.log_fc / fit.se
+    pval = _combined(t[:, n_pairs:], fit.df[:, n_pairs:])
+    # A gene that lacks a dose has no such trends, and the pairs of its other doses stand in.
+    gappy = np.isnan(t[:, n_pairs:]).any(axis=1)
+    pval[gappy] = _combined(t[gappy, :n_pairs], fit.df[gappy, :n_pairs])
+
+    counts = Levels(design.doses.of_sample).sums(~np.isnan(series.values) * 1.0)
+    n_nuisance = len(design.dose) - design.free_df
+    testable = (np.count_nonzero(counts, axis=1) >= N_PARAMETERS) & (counts.sum(axis=1) >= N_PARAMETERS + n_nuisance)
+    if needs_control:
+        testable &= counts[:, 0] > 0
+    varies = testable & (pval < 1) & (np.abs(fit.log_fc) > 0).any(axis=1)
+    pval = np.where(testable, np.where(varies, pval, 1), np.nan)
+
+    changes, df = fit.log_fc[:, :n_pairs], np.fmin.reduce(fit.df[:, :n_pairs], axis=1)
+    first_knot = design.pairs[np.isfinite(changes).argmax(axis=1), 0]
+    from_first = np.where(design.pairs[:, 0] == first_knot[:, None], np.nan_to_num(changes), 0)
+    distinct, index = np.unique(np.round(df, 1), return_inverse=True)
+    clear = np.abs(t[:, :n_pairs]) > -special.stdtrit(distinct, _REVERSAL_ALPHA / n_pairs)[index, None]
+    rise, fall = changes.max(axis=1, where=clear, initial=0), -changes.min(axis=1, where=clear, initial=0)
+    reverses = np.minimum(rise, fall) > _REVERSAL_SHARE * np.maximum(rise, fall)
+    highest, lowest = from_first.max(axis=1, initial=0), from_first.min(axis=1, initial=0)
+    return Screen(pval, benjamini_hochberg(pval), varies, highest, lowest, reverses)
+
+
+def sample_shifts(series: Series) -> np.ndarray:
+    """Return for each sample the clear shift of the unchanged genes at its dose, where they are the majority."""
+    design = series.design
+    regression = design.experiment.regression.contrasts(slice(len(design.knots) - 1))
+    fit = regress(series.values, regression, series.weights)
+    errors = fit.unscaled_se * np.sqrt(moderate(fit.variance, fit.df, fit_prior(fit.variance, fit.df))[0])[:, None]
+    shifts = [0.0]
+    for log_fc, se in zip(fit.effect.T, errors.T, strict=True):
+        shift = clear_shift(log_fc, se, _LEAST_SHIFT)
+        shifts.append(shift if np.mean(np.abs(log_fc - shift) < 2 * se) > 0.5 else 0.0)
+    return np.interp(design.doses.of_sample, design.knots, shifts)
+
+
+def _has_noisy_dose(series: Series) -> bool:
+    """Whether one dose is far noisier than the others, as a toxic one is. Allowing for less would cost much power."""
+    model, doses = series.design.experiment.regression.contrasts(slice(0)), Levels(series.design.doses.of_sample)
+    probed = series[probe_genes(series.values)]
+    fit = regress(probed.values, model, probed.weights, squares_by=doses)
+    assert fit.squares is not None
+    free = doses.sums((1 - Basis(model).leverage()) * ~np.isnan(probed.values))
+    shares = divide_or_zero(fit.squares, np.nan_to_num(fit.variance)[:, None]).sum(axis=0)
+    df = free[fit.variance > 0].sum(axis=0)
+    return bool((shares * (df.sum() - df) > _NOISY_DOSE * (shares.sum() - shares) * df + 1e-6).any())
+
+
+def _combined(t: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Combine each row's t tests, however they are correlated, by the Cauchy method (Liu and Xie 2020)."""
+    # One p-value of 1 would cancel all the others.
+    pvalues = np.clip(2 * special.stdtr(df, -np.abs(t)), 1e-300, 0.99)
+    total, n_tests = np.nansum(1 / np.tan(np.pi * pvalues), axis=1), np.isfinite(pvalues).sum(axis=1)
+    return np.where(n_tests > 0, np.arctan2(n_tests, total) / np.pi, 1)

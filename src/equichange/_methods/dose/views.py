@@ -1,0 +1,83 @@
+"""What the plots need to know of dose series, whichever tool fitted them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy.special import expit
+
+from ..._checks.labels import as_label
+from ..._checks.messages import listing
+from ..._store.inputs import label_colors
+from ..._store.records import Study
+from ..._store.studies import read_params, read_studies
+from .get import RESPONDING, dose_key
+from .stats.families import shape
+
+
+@dataclass(frozen=True)
+class DoseView:
+    """One dose series."""
+
+    study: Study
+    title: str
+    """Its name, unless that is only a default, and its group."""
+    unit: str
+    tested: tuple[float, float]
+    """The lowest and the highest positive dose."""
+    prior_kind: str | None
+    bmr: float | None
+    """`None` for EC50s."""
+    color: str
+    """The same in every plot."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.study.table
+
+    def curve(self, gene: str, doses: np.ndarray) -> np.ndarray:
+        """Evaluate a gene's own curve; NaN if it has none."""
+        fit = self.table.loc[gene]
+        with np.errstate(divide="ignore"):
+            levels = np.log(doses)
+        if self.bmr is None:
+            return fit["c"] + (fit["d"] - fit["c"]) * expit(-fit["b"] * (levels - fit["log_ec50_raw"]))
+        return fit["baseline"] + fit["height"] * shape(
+            fit["form"], levels, fit["location"], fit["steepness"], fit["skew"]
+        )
+
+    def interval(self, gene: str) -> np.ndarray:
+        """Return a gene's EC50 or BMD, and its limits."""
+        fit = self.table.loc[gene]
+        if self.bmr is None:
+            return np.exp(fit[["log_ec50", "ci_low", "ci_high"]].to_numpy(float))
+        return fit[["bmd", "bmdl", "bmdu"]].to_numpy(float)
+
+    def effective_doses(self, level: int) -> np.ndarray:
+        """Return the BMDs that count towards a point of departure, or the responding genes' EC`level`s."""
+        if self.bmr is None:
+            return self.table[f"ec{level}"][self.table["status"].isin(RESPONDING)].to_numpy()
+        return self.table["bmd"][self.table["status"].isin(["fitted", "below_range"])].to_numpy()
+
+
+def dose_views(adata: AnnData, key: str | None, study: str | None, group: str | None) -> list[DoseView]:
+    """Describe one study or all, in one group or all."""
+    key, kind = dose_key(adata, key)
+    params, studies = read_params(adata, key, kind), read_studies(adata, key, kind=kind)
+    colors = {name: f"C{number}" for number, name in enumerate(dict.fromkeys(own.name for own in studies))}
+    colors |= label_colors(adata, params.get("study") or "")
+    chosen = studies if study is None else read_studies(adata, key, study, kind=kind)
+    if group is not None:
+        groups = dict.fromkeys(own.group for own in chosen if own.group is not None)
+        if not (chosen := [own for own in chosen if own.group == as_label(group)]):
+            raise ValueError(f"There is no group {group!r}. The groups are: {listing(groups)}.")
+    views = []
+    for own in chosen:
+        doses = own.samples["dose"][own.samples["dose"] > 0]
+        title = ", ".join(filter(None, [own.name if params.get("study") else None, own.group]))
+        tested = doses.min(), doses.max()
+        views.append(
+            DoseView(own, title, params["dose"], tested, params.get("prior"), params.get("bmr"), colors[own.name])
+        )
+    return views

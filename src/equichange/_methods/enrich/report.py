@@ -1,0 +1,53 @@
+"""What the report says of `tl.enrich`."""
+
+import pandas as pd
+
+from ..._runner.getters import result_params
+from ..._runner.section import Finding, Kind, Plot, Stored, Table
+from ..._runner.words import genes_that, joined, sentences
+from ..._store.slots import kind_of
+from . import get, plot
+
+
+def _enrich(stored: Stored, rows: pd.DataFrame) -> Finding:
+    called = rows[rows["call"] != "none"]
+    where = ""
+    if (origin := kind_of(stored.adata, stored.params.get("origin_key", ""))) == "replicability":
+        needed = result_params(stored.adata, stored.params["origin_key"], origin)["min_studies"]
+        where = f" in at least {needed} {stored.params['across']}"
+    elif origin == "meta":
+        where = " on average"
+    ways = {
+        "equivalent": ("change", "in the same direction"),
+        "inverse": ("change", "in opposite directions"),
+        "up": ("go", "up"),
+        "down": ("go", "down"),
+    }
+    headlines, details = [], []
+    for call, (verb, way) in ways.items():
+        if len(sets := called["set"][called["call"] == call]):
+            headlines.append(genes_that(len(sets), verb, way + where, "gene set"))
+            details.append(f"{way.capitalize()}: {joined(sets, 4)}.")
+    details.append(f"Sets tested: {len(rows):,}.")
+    return Finding(sentences(*headlines) or "No gene set stands out.", "\n".join(details), len(called))
+
+
+ENRICH = Kind(
+    title="Gene sets",
+    function="tl.enrich",
+    tables=[Table("Gene sets", get.enrich, first=["call", "direction", "padj", "score"])],
+    by=("study", "group"),
+    find=_enrich,
+    caveat="""
+        {% if method == "auto" %}A set is compared with all tested genes, at a false discovery rate of
+        {{ alpha | percent }}, in a test that allows for genes that vary together.{% else %}This test counts genes as
+        independent evidence. Genes of a set often vary together, so more than {{ alpha | percent }} of the calls may be
+        false.{% endif %} Sets overlap, so several may tell of one process.""",
+    plots=[Plot(plot.enrich, "The gene sets with the strongest evidence.", by=())],
+    method="""
+        Gene sets were tested {% if method == "auto" %}by scoring each set in each sample and testing the scores with
+        the study's design; for a study without replicate samples, a correlation of at least {{ correlation }}
+        between a set's genes was assumed{% elif method == "ecea" %}by enrichment analysis of the
+        Equivalent Change Index
+        {{ cite("thompson") }}{% else %}for over-representation among the calls{% endif %}.""",
+)

@@ -1,0 +1,250 @@
+"""Gene sets that change, in one study or in several."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ..._checks.arguments import check_between, check_choice, check_count, resampling_seed
+from ..._checks.labels import gene_symbols_of
+from ..._checks.messages import listing, logger
+from ..._comparison.gene_sets import MatchedSets
+from ..._comparison.selection import Comparison, source_comparisons
+from ..._docs import documented
+from ..._runner.run import run
+from ..._store.results import read_result, stack_tables, write_derived, write_result
+from ..._store.selection import select_studies
+from ..._store.slots import keys_of, kind_of
+from ...io._gene_sets import GeneSets, read_gene_sets
+from .counts import calls_of_result, calls_of_study, count_sets
+from .scores import has_own_correlation, score_sets
+
+_KINDS = ("eci", "tost", "replicability", "sharing", "meta", "de")
+
+Tables = dict[str, pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class _Family:
+    """Genes within which sets are tested, with a false discovery rate of their own."""
+
+    group: str | None
+    study: str | None
+    genes: np.ndarray
+    test: Callable[[MatchedSets], Tables]
+
+
+@documented
+def enrich(
+    adata: AnnData,
+    gene_sets: GeneSets,
+    *,
+    method: Literal["auto", "ecea", "ora"] = "auto",
+    key: str = "eci",
+    studies: Sequence[str] | None = None,
+    gene_symbols: str | None = None,
+    min_size: int = 10,
+    max_size: int = 500,
+    alpha: float = 0.05,
+    correlation: float = 0.15,
+    n_resamples: int = 1000,
+    rng: int | np.random.Generator | None = 0,
+    n_jobs: int | None = None,
+    key_added: str = "enrich",
+    copy: bool = False,
+) -> AnnData | None:
+    """Find the gene sets that go up or down, in one study or in several, and say which way they go in each.
+
+    Sets are compared with the genes that were tested, never with the genome; with `groupby`, in each group.
+
+    Parameters
+    ----------
+    adata
+        With studies, or with a result that compares them.
+    gene_sets
+        The path of a GMT file, a mapping from each set's name to its genes, or a table with the columns `source`
+        (the set) and `target` (the gene), as decoupler has them. `"auto"` tests the genes with a negative `weight`
+        apart from the others.
+    method
+        `"auto"` scores each set in each sample and tests the scores with the study's design, which allows for
+        co-expression. The other two take genes as independent, so they find co-expressed sets by chance.
+        `"ecea"` is equivalent change enrichment analysis (Thompson and Koestler 2020): GSEA on the genes ranked by
+        their ECI. `"ora"` tests whether the genes' calls are over-represented.
+    key
+        What to test. The result of `tl.eci` or `tl.tost`: sets that change in both studies. That of
+        `tl.replicability`: in `min_studies` of them. That of `tl.meta`: on average. That of `tl.sharing`, or the
+        studies themselves (`"de"`): in each study. If there is only one study, the default takes it.
+    studies
+        Where `key` holds studies, the names of those to test. Default: all.
+    gene_symbols
+        The column of `var` with the names that the sets use, which the result then shows. Default: `var_names`.
+    min_size, max_size
+        Only sets with so many tested genes are tested.
+    alpha
+        The false discovery rate of the calls.
+    correlation
+        For `"auto"`, the least correlation between a set's genes in a table, which has no samples to tell it.
+    n_resamples
+        For `"ecea"`, the number of random sets that normalise a score. P-values can be far below its inverse.
+    rng
+    n_jobs
+    key_added
+    copy
+
+    Returns
+    -------
+    `None`, or the copy. Read the result with :func:`equichange.get.enrich`. It is stored in:
+
+    `.uns[key_added]`
+        `table`, with a row per set; `members`, with a row per gene that carries a set's result; `studies`, with each
+        study's own test, if `"auto"` joined several; `sources`; and `params`.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> sick = adata.obs["outcome"] == "symptomatic"
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject", mask_obs=sick)
+    >>> ec.tl.eci(adata)
+    >>> interferon = adata.var_names[adata.var_names.str.match("IFI|OAS|ISG|MX")]
+    >>> ec.tl.enrich(adata, {"interferon": interferon})
+    >>> ec.get.enrich(adata)[["call", "direction"]].to_numpy().tolist()
+    [['equivalent', 'up']]
+    """
+    check_choice("method", method, ("auto", "ecea", "ora"))
+    check_count("min_size", min_size, 1)
+    check_count("max_size", max_size, min_size)
+    check_between("alpha", alpha, 0, 1)
+    if correlation != 0:
+        check_between("correlation", correlation, 0, 1)
+    params = {
+        "method": method,
+        "gene_symbols": gene_symbols,
+        "min_size": min_size,
+        "max_size": max_size,
+        "alpha": float(alpha),
+        "correlation": float(correlation),
+        "n_resamples": n_resamples,
+        "seed": resampling_seed(n_resamples, rng, n_jobs),
+    }
+
+    def compute() -> tuple[str, Tables]:
+        if not adata.var_names.is_unique:
+            raise ValueError("Gene names are not unique. Call `adata.var_names_make_unique()`.")
+        source = _source_key(adata, key, method, studies)
+        symbols = gene_symbols_of(adata.var, gene_symbols)
+        if method == "auto":
+            families = list(_score_families(adata, source, studies, params))
+        else:
+            families = list(_count_families(adata, source, studies, params, n_jobs))
+        tested = np.zeros(adata.n_vars, bool)
+        for family in families:
+            tested[family.genes] = True
+        if not tested.any():
+            raise ValueError(f"No gene has a test under the key {source!r}, so there is nothing to find sets among.")
+        # Genes that a set expects to go opposite ways would cancel in its mean.
+        sets = read_gene_sets(gene_sets, by_sign=method == "auto")
+        tables = _test_families(families, MatchedSets.of(sets, symbols, tested), min_size, max_size)
+        positions = tables["members"]["gene"].to_numpy()
+        tables["members"]["gene"] = adata.var_names[positions]
+        if gene_symbols is not None:
+            tables["members"]["symbol"] = symbols.to_numpy()[positions]
+        return source, tables
+
+    def store(target: AnnData, outcome: tuple[str, Tables]) -> None:
+        source, tables = outcome
+        if kind_of(target, source) == "de":
+            used = select_studies(target, studies, source)
+            write_result(target, key_added, "enrich", params | {"de_key": source}, tables, used)
+        else:
+            write_derived(target, key_added, "enrich", params, tables, source)
+
+    return run(adata, "enrich", compute, store, key_added=key_added, copy=copy)
+
+
+def _source_key(adata: AnnData, key: str, method: str, studies: Sequence[str] | None) -> str:
+    """Return the key to read, if it holds something that the method can test."""
+    if key == "eci" and key not in adata.uns and kind_of(adata, "de") == "de":
+        key = "de" if len({study.name for study in select_studies(adata, studies, "de")}) == 1 else key
+    kind = kind_of(adata, key)
+    if kind not in _KINDS:
+        usable = [own for kind in _KINDS for own in keys_of(adata, kind)]
+        fix = f"Run `tl.eci` first, or pass one of these as `key`: {listing(usable)}" if usable else "Run `tl.de` first"
+        raise ValueError(f"The key {key!r} holds neither studies nor a result that `tl.enrich` can test. {fix}.")
+    if method == "ecea" and kind != "eci":
+        raise ValueError(
+            f'A result of `tl.{kind}` has no ECI to rank genes by. Leave out `method`, or pass `method="ora"` to test '
+            "its calls."
+        )
+    if studies is not None and kind != "de":
+        raise ValueError(f'A result of `tl.{kind}` has its own studies. Leave out `studies`, or pass `key="de"`.')
+    return key
+
+
+def _score_families(
+    adata: AnnData, key: str, names: Sequence[str] | None, params: Mapping[str, Any]
+) -> Iterator[_Family]:
+    kind = str(kind_of(adata, key))
+    origin: Mapping[str, Any] = {}
+    if kind == "de":
+        compared = [Comparison(study.group, [study]) for study in select_studies(adata, names, key)]
+    else:
+        result = read_result(adata, key, kind)
+        origin, compared = result.params, source_comparisons(adata, result)
+    if kind == "sharing":
+        compared = [Comparison(own.group, [study]) for own in compared for study in own.studies]
+    if assumed := {study.name: None for own in compared for study in own.studies if not has_own_correlation(study)}:
+        logger.warning(
+            "`tl.enrich` assumes a correlation of %g or more within sets in %s, without replicates to measure it.",
+            params["correlation"],
+            listing(assumed),
+        )
+    for comparison in compared:
+        alone = len(comparison.studies) == 1
+        needed = 1 if alone else origin.get("min_studies", 2)
+        genes = np.flatnonzero(comparison.tested(["log_fc", "pval"]).sum(axis=1) >= needed)
+        test = partial(score_sets, adata, comparison, genes, origin=origin, params=params)
+        yield _Family(comparison.group, comparison.studies[0].name if alone else None, genes, test)
+
+
+def _count_families(
+    adata: AnnData, key: str, names: Sequence[str] | None, params: Mapping[str, Any], n_jobs: int | None
+) -> Iterator[_Family]:
+    kind = str(kind_of(adata, key))
+    parts: list[tuple[str | None, str | None, pd.DataFrame]] = []
+    if kind == "de":
+        parts = [
+            (own.group, own.name, calls_of_study(own, params["alpha"])) for own in select_studies(adata, names, key)
+        ]
+    elif len(calls := calls_of_result(adata, read_result(adata, key, kind))):
+        labels = [column for column in ("group", "study") if column in calls]
+        for _, own in calls.groupby(labels, sort=False, observed=True) if labels else [(None, calls)]:
+            parts.append((own.iloc[0].get("group"), own.iloc[0].get("study"), own))
+    for group, study, own in parts:
+        own = own.sort_values("gene")  # so that the order of the genes does not reach the random draws
+        genes = adata.var_names.get_indexer(own["gene"])
+        yield _Family(group, study, genes, partial(count_sets, own, genes, params=params, n_jobs=n_jobs))
+
+
+def _test_families(families: Sequence[_Family], sets: MatchedSets, min_size: int, max_size: int) -> Tables:
+    outcomes, skipped = [], []
+    for family in families:
+        own = sets.within(family.genes, min_size, max_size)
+        logger.info("Testing %d of %d gene sets.", len(own.names), len(sets.names))
+        if not len(own.names) or (tables := family.test(own))["table"].empty:
+            skipped.append(", ".join(label for label in (family.study, family.group) if label is not None))
+            continue
+        if family.study is not None:
+            for table in tables.values():
+                table.insert(0, "study", family.study)
+        outcomes.append((family.group, tables))
+    sizes = f"from {min_size} to {max_size} of the tested genes"
+    if not outcomes:
+        raise ValueError(f"No gene set has {sizes}. Change `min_size` or `max_size`.")
+    if skipped:
+        logger.warning("`tl.enrich` skips %s: no set has %s.", listing(skipped), sizes)
+    return stack_tables(outcomes)

@@ -1,0 +1,36 @@
+"""What the report says of `tl.meta`."""
+
+import pandas as pd
+
+from ..._plots.forest import forest
+from ..._runner.findings import opposing_cautions
+from ..._runner.section import Finding, Kind, Plot, Stored, Table
+from ..._runner.words import genes_that, sentences, up_and_down
+from . import get
+
+
+def _meta(stored: Stored, rows: pd.DataFrame) -> Finding:
+    called = rows[rows["padj"] < stored.params["alpha"]]
+    tested = up_and_down(rows["pval"].count(), (called["effect"] > 0).sum(), (called["effect"] < 0).sum())
+    if called.empty:
+        return Finding("No gene is shown to change on average.", tested)
+    return Finding(genes_that(len(called), "change", "on average"), sentences(tested, stored.top(called)), len(called))
+
+
+META = Kind(
+    title="Average change over the studies",
+    function="tl.meta",
+    tables=[Table("Genes", get.meta, first=["effect", "ci_low", "ci_high", "padj", "i2"], with_studies=True)],
+    find=_meta,
+    cautions=opposing_cautions,
+    caveat="""
+        The false discovery rate is {{ alpha | percent }}. The test is about the average of {{ across }} like these, so
+        few {{ across }} give few calls, and a gene need not change in each.{% if effect == "hedges" %} Effects are in
+        standard deviations.{% endif %}""",
+    plots=[Plot(forest, "The genes that rank first: each estimate with its interval, and the pooled one below.")],
+    method="""
+        {{ "Hedges' g was" if effect == "hedges" else "Log2 fold changes were" }} pooled over {{ studies | length }}
+        {{ across }} by random effects, with the variance between them estimated by restricted maximum likelihood, and
+        tested by a t statistic {{ cite("knapp") }} at a false discovery rate of {{ alpha | percent }}
+        {{ cite("bh") }}.""",
+)

@@ -1,0 +1,76 @@
+"""The map of rank overlap, and its peaks."""
+
+import pandas as pd
+from anndata import AnnData
+
+from ..._docs import documented
+from ..._runner.getters import most_significant_first, with_gene_lists
+from ..._store.results import read_result
+
+
+@documented
+def rank_overlap(adata: AnnData, *, key: str = "rank_overlap") -> pd.DataFrame:
+    """Return the peak of each quadrant of :func:`equichange.tl.rank_overlap`.
+
+    Parameters
+    ----------
+    adata
+        With the result.
+    key
+
+    Returns
+    -------
+    A row per quadrant, most significant first.
+
+    `group`, `quadrant`
+        `group` is there with `groupby`. `quadrant` is `up` or `down` (in both studies), `up_down` (up in the first) or
+        `down_up`.
+    `rank_a`, `rank_b`, `n_genes`
+        The lengths of the two lists whose overlap is the most surprising, each counted from its own end of the ranking,
+        and the number of genes in both.
+    `pval`
+        The chance of so strong an overlap as the quadrant's anywhere in the map. It needs no further adjustment.
+    `genes`
+        The genes in both lists, most significant first, joined by semicolons. They have no false discovery rate.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject")
+    >>> ec.tl.rank_overlap(adata, n_resamples=100)
+    >>> ec.get.rank_overlap(adata).columns.tolist()
+    ['quadrant', 'rank_a', 'rank_b', 'n_genes', 'pval', 'genes']
+    """
+    result = read_result(adata, key, "rank_overlap")
+    table = most_significant_first(with_gene_lists(adata, result.tables["table"], result.tables["members"]), "n_genes")
+    table.attrs["studies"] = result.params["studies"]
+    return table
+
+
+@documented
+def rank_overlap_map(adata: AnnData, *, key: str = "rank_overlap") -> pd.DataFrame:
+    """Return every cell of the map of :func:`equichange.tl.rank_overlap`.
+
+    Parameters
+    ----------
+    adata
+        With the result.
+    key
+
+    Returns
+    -------
+    A row per pair of lists: `group`, `quadrant`, `rank_a`, `rank_b` and `n_genes` as in
+    :func:`equichange.get.rank_overlap`, and `surprise`: −log10 of the hypergeometric probability of so many common
+    genes. That takes genes as independent, so it describes the overlap and does not test it.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject")
+    >>> ec.tl.rank_overlap(adata, n_resamples=100)
+    >>> ec.get.rank_overlap_map(adata).columns.tolist()
+    ['quadrant', 'rank_a', 'rank_b', 'n_genes', 'surprise']
+    """
+    return read_result(adata, key, "rank_overlap").tables["map"].copy()

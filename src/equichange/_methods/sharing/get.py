@@ -1,0 +1,121 @@
+"""The tables of shared effects."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ..._docs import documented
+from ..._runner.getters import with_studies
+from ..._store.results import Result, read_result
+
+
+@documented
+def sharing(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
+    """Return each gene's posterior effect in each study.
+
+    Parameters
+    ----------
+    adata
+        With the result of :func:`equichange.tl.sharing`.
+    key
+
+    Returns
+    -------
+    A row per study and gene, the surest first within each study. A gene that a study did not test has NaN.
+
+    `group`, `gene`, `study`
+        `group` is there with `groupby`.
+    `log_fc`, `se`
+        The posterior mean and standard deviation of the log2 fold change.
+    `lfsr`
+        The local false sign rate: the probability that the effect is zero or goes the other way. It is 1 throughout
+        a study that shows no effect at all.
+    `direction`
+        `up` or `down` where `lfsr` is below `alpha`, else `none`.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="outcome", block="subject")
+    >>> ec.tl.sharing(adata)
+    >>> ec.get.sharing(adata).query("gene == 'IFI44L'")["direction"].tolist()
+    ['none', 'up']
+    """
+    result = read_result(adata, key, "sharing")
+    table = result.remaining_genes(adata, "effects")
+    return _sorted(result, table, [-table["log_fc"].abs(), table["lfsr"], pd.factorize(table["study"])[0]])
+
+
+@documented
+def sharing_patterns(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
+    """Say for each gene where it changes. Only the studies that tested it count.
+
+    Parameters
+    ----------
+    adata
+        With the result of :func:`equichange.tl.sharing`.
+    key
+
+    Returns
+    -------
+    A row per gene, those with most calls first, and among them those with the largest effects.
+
+    `group`, `gene`
+        `group` is there with `groupby`.
+    `n_tested`, `n_up`, `n_down`
+        The studies that tested it, and those that call it.
+    `pattern`
+        `shared`: called the same way in all of them, at least two. `subset`: in several, while in another its effect
+        is shown to be under half of its largest. `specific`: in one, while in all others it is shown to be that small.
+        `opposite`: up in one and down in another. `unclear`: none of these, as for a gene without calls, or
+        one that a single study tested.
+    `studies`
+        Those that call it, joined by commas.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="outcome", block="subject")
+    >>> ec.tl.sharing(adata)
+    >>> ec.get.sharing_patterns(adata).set_index("gene").loc["IFI44L", ["pattern", "studies"]].tolist()
+    ['specific', 'symptomatic']
+    """
+    result = read_result(adata, key, "sharing")
+    table = result.remaining_genes(adata)
+    return _sorted(result, table, [-table["size"], -table["n_up"] - table["n_down"]]).drop(columns="size")
+
+
+@documented
+def sharing_pairs(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
+    """Say how much of their effects each two studies share.
+
+    Parameters
+    ----------
+    adata
+        With the result of :func:`equichange.tl.sharing`.
+    key
+
+    Returns
+    -------
+    A row per pair: `group` (with `groupby`), `study_a`, `study_b`; `n_genes`, which both tested and either calls;
+    and the share of them whose posterior effects have the `same_sign`, and are also of `similar_size`, within a factor
+    of two.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject")
+    >>> ec.tl.sharing(adata)
+    >>> bool(ec.get.sharing_pairs(adata)["same_sign"][0] > 0.9)
+    True
+    """
+    return read_result(adata, key, "sharing").tables["pairs"].copy()
+
+
+def _sorted(result: Result, table: pd.DataFrame, keys: list[pd.Series]) -> pd.DataFrame:
+    """Sort within each group, by the last key first."""
+    groups = [pd.factorize(table["group"])[0]] if "group" in table else []
+    return with_studies(table.iloc[np.lexsort([*keys, *groups])].reset_index(drop=True), result)

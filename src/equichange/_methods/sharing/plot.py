@@ -1,0 +1,153 @@
+"""Plots of what many studies share."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+
+from ..._checks.arguments import check_choice, check_count
+from ..._docs import documented
+from ..._plots.canvas import (
+    CALL_COLORS,
+    DIRECTION_COLORS,
+    FAINT,
+    INK,
+    NOT_TESTED,
+    Drawn,
+    facets,
+    finish,
+    panels,
+    rows_height,
+)
+from ..._plots.heatmap import cluster_order, label_cells
+from . import get
+
+_SHARED = LinearSegmentedColormap.from_list("shared", ["white", CALL_COLORS["equivalent"]]).with_extremes(
+    bad=NOT_TESTED
+)
+_MOST_NUMBERS = 12
+
+
+@documented
+def sharing(
+    adata: AnnData,
+    *,
+    kind: Literal["patterns", "pairs"] | None = None,
+    n_patterns: int = 12,
+    group: str | None = None,
+    key: str = "sharing",
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Drawn:
+    """Plot the commonest sets of studies in which genes are called, and how much each two studies share.
+
+    Parameters
+    ----------
+    adata
+        With the result of :func:`equichange.tl.sharing`.
+    kind
+        Only one of the two panels. Default: both, or the patterns if `ax` is given.
+    n_patterns
+        How many sets to show.
+    group
+        The group to show. Default: panels for each.
+    key
+    ax, show
+
+    Returns
+    -------
+    The Axes, or a list for several panels, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="outcome", block="subject")
+    >>> ec.tl.sharing(adata)
+    >>> patterns, pairs = ec.pl.sharing(adata, show=False)
+    """
+    check_choice("kind", kind, (None, "patterns", "pairs"))
+    check_count("n_patterns", n_patterns, 1, 100)
+    parts, pairs = (
+        facets(get.sharing(adata, key=key), group=group),
+        facets(get.sharing_pairs(adata, key=key), group=group),
+    )
+    kinds = [kind] if kind else ["patterns", "pairs"] if ax is None else ["patterns"]
+    n_studies = max(part["study"].nunique() for part in parts.values())
+    side = 2.8 + min(0.3 * n_studies, 2 + 0.16 * n_studies)
+    height = max(side, rows_height(n_patterns) + 0.6) if "patterns" in kinds else side
+    axes = panels([title for title in parts for _ in kinds], ax, (side + 0.8, height))
+    remaining = iter(axes)
+    for title, part in parts.items():
+        shares = _pair_matrix(pairs[title], pd.Index(part["study"].unique()))
+        order, _ = cluster_order(shares.fillna(0).to_numpy())
+        for own_kind, own in zip(kinds, remaining, strict=False):
+            if own_kind == "patterns":
+                _draw_patterns(part, shares.index[order], n_patterns, own)
+            else:
+                _draw_pairs(shares.iloc[order, order], own)
+    return finish(axes, show)
+
+
+def _pair_matrix(pairs: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    matrix, (a, b) = np.eye(len(names)), (names.get_indexer(pairs[side]) for side in ("study_a", "study_b"))
+    matrix[a, b] = matrix[b, a] = pairs["similar_size"]
+    return pd.DataFrame(matrix, names, names)
+
+
+def _draw_pairs(shares: pd.DataFrame, ax: Axes) -> None:
+    image = ax.imshow(100 * shares.to_numpy(), cmap=_SHARED, vmin=0, vmax=100)
+    ax.figure.colorbar(image, ax.inset_axes((1.04, 0, 0.05, 1)), label="Same sign, within twofold (%)")
+    label_cells(ax, shares.index, shares.columns)
+    if len(shares) <= _MOST_NUMBERS:
+        for (row, column), share in np.ndenumerate(shares.to_numpy()):
+            if row != column and np.isfinite(share):
+                color = "white" if share > 0.65 else INK
+                ax.text(column, row, f"{100 * share:.0f}", ha="center", va="center", fontsize="x-small", color=color)
+
+
+def _draw_patterns(effects: pd.DataFrame, names: pd.Index, n_patterns: int, ax: Axes) -> None:
+    """Draw a row of dots per set of studies, and beside it a bar of its genes that go up and down."""
+    signs = (effects["direction"] == "up") * 1.0 - (effects["direction"] == "down")
+    signs = effects.assign(sign=signs.where(effects["lfsr"].notna())).pivot(
+        index="gene", columns="study", values="sign"
+    )
+    signs = signs.loc[signs.abs().sum(axis=1) > 0, names]
+    untested, signs = signs.isna(), signs.fillna(0).to_numpy(int)
+    # A gene's direction is that of most studies, or in a tie that of the first.
+    lead = np.sign(2 * signs.sum(axis=1) + signs[np.arange(len(signs)), np.abs(signs).argmax(axis=1)])
+    patterns, which, counts = np.unique(signs * lead[:, None], axis=0, return_inverse=True, return_counts=True)
+    top = np.argsort(-counts, kind="stable")[:n_patterns]
+    patterns, counts, n_up = patterns[top], counts[top], np.bincount(which.ravel(), lead > 0, len(counts))[top]
+    blind = untested.groupby(which.ravel()).mean().to_numpy()[top] > 0.5
+
+    rows = np.arange(len(top))
+    column, row = np.meshgrid(np.arange(len(names)), rows)
+    colors = np.array([NOT_TESTED, INK, CALL_COLORS["inverse"]])[patterns[~blind]]
+    ax.scatter(column[~blind], row[~blind], 55, list(colors), linewidths=0, zorder=3)
+    ax.scatter(column[blind], row[blind], 14, FAINT, marker="x", linewidths=0.7)
+    first, last = (patterns != 0).argmax(axis=1), len(names) - 1 - (patterns != 0)[:, ::-1].argmax(axis=1)
+    ax.hlines(rows, first, last, colors=INK, linewidth=1)
+    # The bars share the dots' axis, and take as much room as they do, within bounds.
+    start, room = len(names) - 0.3, float(np.clip(len(names), 4, 12))
+    per_gene = 0.8 * room / counts.max(initial=1)
+    ax.barh(rows, n_up * per_gene, 0.7, start, color=DIRECTION_COLORS["up"])
+    bars = ax.barh(rows, (counts - n_up) * per_gene, 0.7, start + n_up * per_gene, color=DIRECTION_COLORS["down"])
+    ax.bar_label(bars, [f"{count:,}" for count in counts], padding=2, fontsize="small")
+    label_cells(ax, pd.Index([]), names, n_rows=max(len(top), n_patterns // 2))
+    ax.set_xlim(-0.6, start + room)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    if not len(top):
+        ax.text(0.5, 0.5, "No gene is called", transform=ax.transAxes, ha="center", color=FAINT)
+    for direction in ("up", "down"):
+        ax.plot([], [], "s", color=DIRECTION_COLORS[direction], label=f"genes {direction}")
+    if (patterns < 0).any():
+        ax.plot([], [], "o", color=CALL_COLORS["inverse"], label="the other way")
+    if blind.any():
+        ax.plot([], [], "x", color=FAINT, markersize=4, label="mostly not tested")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small", borderpad=0)
+    ax.set_title(ax.get_title(), pad=36)

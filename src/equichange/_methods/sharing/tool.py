@@ -1,0 +1,175 @@
+"""How effects are shared among many studies."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ..._checks.messages import listing, logger
+from ..._comparison.holdout import HoldOut
+from ..._comparison.selection import Comparison
+from ..._dependence.links import Dependence
+from ..._docs import documented
+from ..._fit.stored import load_model, tested_genes
+from ..._runner.run import run_comparison
+from ..._store.gene_tables import first_calls, gene_study_table
+from .stats import variances
+from .stats.analysis import PATTERNS, Sharing, classify, has_own_evidence, pair_summaries, share
+
+MAX_STUDIES, MIN_GENES = 100, 50
+# The level at which the others' signature vouches for a study that shows no effect by itself.
+_VOUCHING = 0.02
+
+
+@documented
+def sharing(
+    adata: AnnData,
+    studies: Sequence[str] | None = None,
+    *,
+    alpha: float = 0.05,
+    across: Literal["studies", "groups"] = "studies",
+    de_key: str = "de",
+    key_added: str = "sharing",
+    copy: bool = False,
+) -> AnnData | None:
+    """Learn how effects are shared among studies or cell types, and estimate each gene's effect in each of them.
+
+    Every estimate borrows from the studies that behave alike, so weak studies gain the most. The noise is learnt too,
+    with what shared controls and donors add to it. A study that did not test a gene says nothing about it, and one that
+    shows no effect at all gets no calls. A study that opposes the rest is named.
+
+    Parameters
+    ----------
+    adata
+        With studies from :func:`equichange.tl.de` or imported tables. They must hold all genes, not only those that
+        change.
+    studies
+        The names of 2 to 100 studies. Default: all.
+    alpha
+        The local false sign rate below which a gene is called in a study.
+    across
+    de_key
+    key_added
+    copy
+
+    Returns
+    -------
+    `None`, or the copy. Read the result with :func:`equichange.get.sharing`, :func:`equichange.get.sharing_patterns`
+    and :func:`equichange.get.sharing_pairs`. It is stored in:
+
+    `.uns[key_added]`
+        `effects`, `table` and `pairs`, with the columns of those three; `checks`, which marks the studies that oppose
+        the rest or show no effect; `sources`; and `params`.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> adata.obs["cohort"] = adata.obs["outcome"].astype(str) + " " + adata.obs["sex"].astype(str)
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="cohort", block="subject")
+    >>> ec.tl.sharing(adata)
+    >>> ec.get.sharing_patterns(adata).set_index("gene").loc["IFI44L", "pattern"]
+    'subset'
+    """
+
+    def compare(comparison: Comparison) -> dict[str, pd.DataFrame]:
+        comparison.refuse_shrunken("tl.sharing")
+        names = np.array([study.name for study in comparison.studies], object)
+        tested = comparison.tested(("log_fc", "se"))
+        _check_size(comparison, tested)
+        dependence = Dependence(adata, comparison.studies)
+        fit = _fit(adata, comparison, dependence, tested)
+
+        held_out = HoldOut(adata, comparison, dependence)
+        checks = held_out.name_opposing()
+        checks["has_effects"] = has_effects = _have_effects(fit, held_out, ~checks["opposes"].to_numpy())
+        if not has_effects.all():
+            logger.info("No gene is called in %s, where nothing shows any effect.", listing(names[~has_effects]))
+        mean, sd, lfsr = np.where(tested, [fit.posterior.mean, fit.posterior.sd, fit.posterior.lfsr], np.nan)
+        lfsr = np.where(has_effects | ~tested, lfsr, 1)
+        called = lfsr < alpha
+        up, down = called & (mean > 0), called & (mean < 0)
+
+        effects = gene_study_table(adata, list(names), {"log_fc": mean, "se": sd, "lfsr": lfsr})
+        effects["direction"] = first_calls({"up": up.T.ravel(), "down": down.T.ravel()})
+        sets, set_of_gene = np.unique(called, axis=0, return_inverse=True)
+        patterns = {
+            "gene": adata.var_names,
+            "n_tested": tested.sum(axis=1),
+            "n_up": up.sum(axis=1),
+            "n_down": down.sum(axis=1),
+            "pattern": pd.Categorical.from_codes(classify(fit, called), PATTERNS),
+            "studies": np.array([", ".join(names[members]) for members in sets], object)[set_of_gene.ravel()],
+            "size": np.sum(np.abs(mean), axis=1, where=called),
+        }
+        a, b = np.triu_indices(len(names), 1)
+        n_genes, same_sign, similar_size = pair_summaries(mean, called, tested)[:, a, b]
+        pairs = pd.DataFrame({"study_a": names[a], "study_b": names[b], "n_genes": n_genes.astype(int)})
+        pairs = pairs.assign(same_sign=same_sign, similar_size=similar_size)
+        return {"table": pd.DataFrame(patterns), "effects": effects, "pairs": pairs, "checks": checks}
+
+    return run_comparison(
+        adata,
+        "sharing",
+        compare,
+        {"alpha": alpha},
+        studies=studies,
+        across=across,
+        de_key=de_key,
+        key_added=key_added,
+        copy=copy,
+        columns=("log_fc", "se"),
+        min_studies=2,
+    )
+
+
+def _check_size(comparison: Comparison, tested: np.ndarray) -> None:
+    if tested.shape[1] > MAX_STUDIES:
+        raise ValueError(
+            f"`tl.sharing` takes at most {MAX_STUDIES} studies, but got {tested.shape[1]:,}. Name some with "
+            "`studies=`; `get.similarity` finds those that act alike."
+        )
+    if (n_genes := tested.any(axis=1).sum()) < MIN_GENES:
+        raise ValueError(
+            f"`tl.sharing` learns from all genes and needs at least {MIN_GENES}, but the studies tested {n_genes}. "
+            "Give it the whole transcriptome, or use `tl.meta`, which takes each gene by itself."
+        )
+    if empty := [study.label for study, genes in zip(comparison.studies, tested.T, strict=True) if not genes.any()]:
+        raise ValueError(f"No gene that is left was tested in {empty[0]}. Leave it out with `studies=`.")
+
+
+def _fit(adata: AnnData, comparison: Comparison, dependence: Dependence, tested: np.ndarray) -> Sharing:
+    """Let the studies borrow each other's variances, and then their effects."""
+    log_fc, se = np.where(tested, [comparison.column("log_fc"), comparison.column("se")], np.nan)
+    df = np.nan_to_num(comparison.column("df"), nan=np.inf, posinf=np.inf)
+    studies, residuals = comparison.studies, {}
+    fitted = [number for number, study in enumerate(studies) if study.fit is not None]
+    for place, number in enumerate(fitted):
+        individuals = dependence.sharing.individual[dependence.sharing.study == place]
+        model, genes = load_model(adata, studies[number]), tested_genes(studies[number])
+        residuals[number] = variances.residuals_of(model, genes, adata.n_vars, individuals)
+
+    new_se, new_df, coexpressed = se.copy(), df.copy(), np.full(len(studies), np.nan)
+    for number, study in enumerate(studies):
+        # The studies of one fit have pooled their variances already.
+        others = [residuals[other] for other in fitted if studies[other].fit is not study.fit]
+        if study.fit is not None:
+            coexpressed[number] = residuals[number].coexpression
+        if study.fit is None or (not others and len(fitted) < len(studies)):
+            factor, new_df[:, number] = variances.from_tables(log_fc, se, df, number)
+        else:
+            factor, new_df[:, number] = variances.from_samples(residuals[number], others, df[:, number])
+        new_se[:, number] *= factor
+    own_df = np.nanmedian(np.where(tested, df, np.nan), axis=0)
+    return share(log_fc, new_se, new_df, dependence.correlation, coexpressed, own_df)
+
+
+def _have_effects(fit: Sharing, held_out: HoldOut, trusted: np.ndarray) -> np.ndarray:
+    """Say which studies show effects by themselves, or have samples that the others' signature separates."""
+    has_effects, sd = has_own_evidence(fit), np.sqrt(np.diag(fit.estimates.noise))
+    for number in np.flatnonzero(~has_effects).tolist():
+        others = trusted & (np.arange(len(trusted)) != number)
+        has_effects[number] = held_out.check(number, others, fit.estimates.noise / np.outer(sd, sd)).pval < _VOUCHING
+    return has_effects

@@ -1,0 +1,71 @@
+"""What the report says of `get.similarity`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+from ..._runner.getters import most_significant_first
+from ..._runner.section import Finding, Kind, Plot, Stored, Table
+from ..._runner.words import sentences
+from ..de.samples import studies as get_studies
+from . import get, plot
+
+# Of more, the pairs are too many to read, and `get.similarity` with a query is the tool.
+_MAX_SIMILAR = 200
+
+
+def _similarity_params(adata: AnnData, key: str) -> Mapping[str, Any]:
+    """Compare the studies under a key, or the groups of a single one."""
+    studies = get_studies(adata, key=key)
+    across = "groups" if studies["study"].nunique() == 1 and "group" in studies else "studies"
+    names = list(studies["group" if across == "groups" else "study"].unique())
+    if len(names) > _MAX_SIMILAR:
+        raise ValueError(f"There are over {_MAX_SIMILAR} {across}.")
+    return {"studies": names, "across": across, "alpha": 0.05}
+
+
+def _pairs(stored: Stored) -> pd.DataFrame:
+    pairs = get.similarity(stored.adata, across=stored.params["across"], key=stored.key)
+    return most_significant_first(pairs, "correlation")
+
+
+def _similarity_plot(adata: AnnData, *, key: str, **options: Any) -> Any:
+    return plot.similarity(adata, across=_similarity_params(adata, key)["across"], key=key, **options)
+
+
+def _similarity(stored: Stored, rows: pd.DataFrame) -> Finding:
+    def correlation(pair: pd.Series) -> str:
+        return f"{pair['correlation']:.2f} (95% interval {pair['ci_low']:.2f} to {pair['ci_high']:.2f})".replace(
+            "-", "−"
+        )
+
+    n, called = rows["call"].value_counts(), rows[rows["call"] != "none"].dropna(subset="correlation")
+    if len(rows) == 1:
+        ways = {"equivalent": "are alike", "inverse": "are opposite", "none": "show no clear relation"}
+        detail = f"Correlation: {correlation(called.iloc[0])}." if len(called) else ""
+        return Finding(f"Over all genes, the changes {ways[rows['call'].iloc[0]]}.", detail, len(called))
+    details = []
+    for call, lead, first in (("equivalent", "Most alike", -1), ("inverse", "Most opposite", 0)):
+        if len(own := called[called["call"] == call]):
+            pair = own.sort_values("correlation").iloc[first]
+            details.append(f"{lead}: {pair['study_a']} and {pair['study_b']}, at {correlation(pair)}.")
+    headline = f"Pairs that change alike: {n['equivalent']:,} of {len(rows):,}. In opposite ways: {n['inverse']:,}."
+    return Finding(headline, sentences(*details), len(rows) - n["none"])
+
+
+SIMILARITY = Kind(
+    title="Overall likeness",
+    function="get.similarity",
+    params=_similarity_params,
+    tables=[Table("Pairs", _pairs, "similarity", first=["study_a", "study_b", "call", "correlation", "padj"])],
+    find=_similarity,
+    caveat="""
+        This is the correlation of the true changes over all genes, corrected for noise and for shared samples: 1 is
+        alike, and −1 opposite. It is missing for a study that shows no change. The false discovery rate is
+        {{ alpha | percent }}.""",
+    plots=[Plot(_similarity_plot, "The correlation of each pair. A dot marks a significant one.")],
+    method="""The correlation of the true effects of each two {{ across }} was estimated with a correction for noise
+        and for shared samples.""",
+)

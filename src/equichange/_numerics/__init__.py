@@ -1,0 +1,1 @@
+"""The statistics that several methods use. Arrays go in, and small dataclasses come out."""

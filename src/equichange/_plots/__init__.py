@@ -1,0 +1,1 @@
+"""The canvas, and the plots that serve several methods."""

@@ -1,0 +1,191 @@
+"""The forest plot."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
+from scipy import special
+
+from .._docs import documented
+from .canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels, rows_height, shortened
+from .estimates import Estimates, estimates
+from .genes import chosen_genes, gene_labels, top_genes
+
+_MAX_ROWS = 300
+# The room between columns of text, in multiples of the font size.
+_GAP = 1.3
+_POOLED = CALL_COLORS["equivalent"]
+
+
+@documented
+def forest(
+    adata: AnnData,
+    gene: Sequence[str] | str | None = None,
+    *,
+    n_genes: int = 3,
+    studies: Sequence[str] | None = None,
+    across: Literal["studies", "groups"] | None = None,
+    group: str | None = None,
+    gene_symbols: str | None = None,
+    key: str | None = None,
+    de_key: str | None = None,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Drawn:
+    """Plot some genes' effects with their intervals in every study, beside its cases and controls and its weight.
+
+    A diamond shows the random-effects estimate of :func:`equichange.tl.meta` or :func:`equichange.tl.replicability`,
+    if one has run on these studies. The p-value below it goes with its interval. Where `tl.meta` has refined that
+    p-value by the heterogeneity of all genes, a second line has the `pval` and `padj` of :func:`equichange.get.meta`.
+
+    Parameters
+    ----------
+    adata
+        With studies.
+    gene, n_genes
+        One gene or several. Default: the `n_genes` most significant.
+    studies
+        The studies to show. Default: those of that result, or else all.
+    across
+        `"groups"` shows the cell types of a study. Default: as in that result, or if there is only one study.
+    group
+    gene_symbols
+    key, de_key
+        Where that result and the studies are stored. Default: `"meta"`, or else `"replicability"`; and the studies
+        that it was made from.
+    ax, show
+
+    Returns
+    -------
+    The Axes, or a list for several panels, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject")
+    >>> ec.tl.meta(adata)
+    >>> ax = ec.pl.forest(adata, ["IFI44L", "GBP1"], show=False)
+    """
+    across = across or (None if group is None or key else "studies")
+    found = estimates(adata, ("meta", "replicability"), key=key, de_key=de_key, studies=studies, across=across)
+    table = found.table.merge(found.sizes, "left")
+    parts, results = facets(table, group=group), {} if found.genes is None else facets(found.genes, group=None)
+    is_pooled = found.params is not None and table["study"].nunique() == len(found.params["studies"])
+    alpha = found.params["alpha"] if found.params is not None and found.kind == "meta" else 0.05
+
+    shown = []
+    for title, part in parts.items():
+        result = results.get(title)
+        ranked = top_genes(part) if result is None else result
+        genes = chosen_genes(adata, ranked, gene, n_genes, at_least=1, gene_symbols=gene_symbols)
+        pooled = result.set_index("gene") if is_pooled and result is not None else None
+        rows = []
+        for own, label in zip(genes, gene_labels(adata, genes, gene_symbols), strict=True):
+            rows += [{"label": literal(label), "role": "gene"}] if len(genes) > 1 else []
+            rows += _gene_rows(part[part["gene"] == own], None if pooled is None else pooled.loc[own], found, alpha)
+        shown.append((pd.DataFrame(rows), f"{literal(label)}: " if len(genes) == 1 else ""))
+    if (n_rows := max(len(rows) for rows, _ in shown)) > _MAX_ROWS:
+        raise ValueError(f"This plot has {n_rows} rows, but at most {_MAX_ROWS} fit. `pl.heatmap` shows many genes.")
+
+    axes = panels(parts, ax, (7.5, rows_height(n_rows)))
+    for own_ax, (rows, name) in zip(axes, shown, strict=True):
+        _draw(rows, own_ax, f"{100 * (1 - alpha):g}%").set_xlabel(name + found.quantity)
+    return finish(axes, show)
+
+
+def _gene_rows(studies: pd.DataFrame, pooled: pd.Series | None, found: Estimates, alpha: float) -> list[dict[str, Any]]:
+    """Return a row per study, and the rows of the pooled estimate."""
+    half = -special.stdtrit(studies["df"].fillna(np.inf).clip(upper=1e9), alpha / 2) * studies["se"]
+    x, share = studies["log_fc"], pd.Series(np.nan, studies.index)
+    has_estimate = pooled is not None and np.isfinite(pooled["tau2"]) and studies["se"].count() > 1
+    if pooled is not None and has_estimate:
+        weights = 1 / (studies["se"] ** 2 + pooled["tau2"])
+        share = weights / weights.sum()
+    columns = {"x": x, "low": x - half, "high": x + half, "share": share, "n": studies["n"], "role": "study"}
+    rows = pd.DataFrame({"label": [shortened(name, 30) for name in studies["study"]]} | columns).to_dict("records")
+    if pooled is None or not has_estimate:
+        return rows
+    if found.kind == "meta":
+        centre, low, high, test = pooled["effect"], pooled["ci_low"], pooled["ci_high"], "p"
+    else:
+        centre, reach, test = pooled["log_fc"], -special.ndtri(alpha / 2) * pooled["se"], "replication p"
+        low, high = centre - reach, centre + reach
+    notes = [f"I² = {pooled['i2']:.0f}%"]
+    if np.isfinite(pooled["pval"]):
+        stored = f"{test} = {pooled['pval']:.2g}, padj = {pooled['padj']:.2g}"
+        own = found.own_pvalue(pooled, share)
+        if np.isclose(own, pooled["pval"], rtol=0.01, atol=0):
+            notes[0] += f", {stored}"
+        else:
+            notes = [f"{notes[0]}, this gene alone: p = {own:.2g}", f"using all genes: {stored}"]
+    rows.append({"label": "Random effects", "role": "pooled", "x": centre, "low": low, "high": high})
+    return rows + [{"note": note} for note in notes]
+
+
+def _draw(rows: pd.DataFrame, ax: Axes, level: str) -> Axes:
+    rows = rows.reindex(columns=["label", "role", "x", "low", "high", "share", "n", "note"])
+    studies, named = rows[rows["role"] == "study"], rows.dropna(subset="label")
+    ax.axvline(0, color=FAINT, linewidth=0.6)
+    ax.hlines(studies.index, studies["low"], studies["high"], colors=INK, linewidth=1)
+    ax.scatter(studies["x"], studies.index, (12 + 110 * studies["share"]).fillna(20), INK, marker="s", zorder=3)
+    for row in rows[rows["role"] == "pooled"].itertuples():
+        ax.fill([row.low, row.x, row.high, row.x], row.Index + np.array([0, 0.33, 0, -0.33]), color=_POOLED, lw=0)
+    ax.set_yticks(named.index, named["label"], fontsize="small")
+    for text, role in zip(ax.get_yticklabels(), named["role"], strict=True):
+        text.set(fontweight="bold" if role == "gene" else "normal", color=_POOLED if role == "pooled" else "black")
+    ax.set_ylim(len(rows) - 0.4, -1.6)
+    ax.tick_params(axis="y", length=0)
+    ax.spines[["left", "top", "right"]].set_visible(False)
+    ax.grid(False)
+
+    _write_columns(rows, ax, level)
+    return ax
+
+
+def _write_columns(rows: pd.DataFrame, ax: Axes, level: str) -> None:
+    """Write the numbers to the right of the panel, each column as wide as its longest entry."""
+    studies, shares = rows[rows["role"] == "study"], rows["share"].dropna()
+    estimated = rows[rows["role"].isin(["study", "pooled"])]
+    columns = {
+        "n": studies["n"].to_dict(),
+        "Weight": shares.map("{:.0%}".format).to_dict(),
+        f"Estimate [{level} CI]": {row.Index: _estimate(row.x, row.low, row.high) for row in estimated.itertuples()},
+    }
+    size, end = ax.get_yticklabels()[0].get_fontproperties().get_size_in_points(), 0.0
+    place: dict[str, Any] = {
+        "xycoords": ax.get_yaxis_transform(),
+        "textcoords": "offset points",
+        "annotation_clip": False,
+    }
+
+    def write(text: str, row: int, **style: Any) -> None:
+        ax.annotate(text, (1, row), (end, 0), ha="right", va="center", size=size, **place, **style)
+
+    def width(text: str, weight: str = "normal") -> float:
+        font = FontProperties(size=size, weight=weight)
+        # At a low resolution, letters are rounded up to whole pixels.
+        return 1.12 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+
+    for heading, entries in columns.items():
+        if entries:
+            end += _GAP * size + max(width(heading, "bold"), *map(width, entries.values()))
+            write(heading, -1, fontweight="bold")
+            for row, text in entries.items():
+                write(text, row, color="black" if row in studies.index else _POOLED)
+    for row, note in rows["note"].dropna().items():
+        write(note, row, color=_POOLED)
+
+
+def _estimate(x: float, low: float, high: float) -> str:
+    if np.isnan(x):
+        return "not tested"
+    # Slopes per unit can be tiny.
+    form = ".2f" if not abs(high - low) < 0.05 else ".2g"
+    interval = f" [{low:{form}}, {high:{form}}]" if np.isfinite(low) else ""
+    return f"{x:{form}}{interval}".replace("-", "−")

@@ -1,0 +1,177 @@
+"""The heatmap of genes against studies or groups, and what other matrices take from it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist
+
+from .._checks.arguments import check_between
+from .._docs import documented
+from .canvas import FAINT, INK, NOT_TESTED, UP_DOWN, Drawn, facets, finish, panels, rows_height, shortened
+from .estimates import Estimates, estimates
+from .genes import chosen_genes, gene_labels, top_genes
+
+_KINDS = ("sharing", "replicability", "meta")
+_OPTIMAL_UP_TO = 200
+# The colours end at this multiple of the lower quartile of the called effects.
+_COLOR_RANGE = 4
+
+
+@documented
+def heatmap(
+    adata: AnnData,
+    genes: Sequence[str] | None = None,
+    *,
+    n_genes: int = 25,
+    studies: Sequence[str] | None = None,
+    across: Literal["studies", "groups"] | None = None,
+    group: str | None = None,
+    cluster: bool | None = None,
+    alpha: float | None = None,
+    gene_symbols: str | None = None,
+    key: str | None = None,
+    de_key: str | None = None,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Drawn:
+    """Plot the effects of the top genes in every study or cell type. A cross marks a gene that was not tested.
+
+    If a few effects dwarf the other called ones, the colours end before them, and the colour bar has pointed ends.
+
+    Parameters
+    ----------
+    adata
+        With studies, and perhaps a result of :func:`equichange.tl.sharing`, whose posterior effects are then shown,
+        :func:`equichange.tl.replicability` or :func:`equichange.tl.meta`.
+    genes, n_genes
+        The genes to show. Default: the `n_genes` first of that result, for `tl.sharing` from each pattern in turn; or
+        else those whose largest p-value is smallest.
+    studies
+        The studies to show. Default: those of that result, or else all.
+    across
+        `"groups"` shows the cell types of a study. Default: as in that result, or if there is only one study.
+    group
+    cluster
+        Whether to order genes and studies by their likeness, with trees. Default: with three studies or more, unless
+        `genes` or `studies` gives their order.
+    alpha
+        A dot marks `padj`, or `lfsr`, below this in that study. Default: that of `tl.sharing`, or 0.05.
+    gene_symbols
+    key, de_key
+        Where that result and the studies are stored. Default: the first of those three results that there is, and the
+        studies that it was made from. `key="de"` shows the studies alone.
+    ax, show
+
+    Returns
+    -------
+    The Axes, or a list for several panels, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import equichange as ec
+    >>> adata = ec.datasets.influenza()
+    >>> ec.tl.de(adata, "hours", case=69, control=0, study="sex", block="subject")
+    >>> ax = ec.pl.heatmap(adata, cluster=True, show=False)
+    """
+    across = across or (None if group is None or key else "studies")
+    found = estimates(adata, _KINDS, key=key, de_key=de_key, studies=studies, across=across)
+    alpha = found.alpha if alpha is None else alpha
+    check_between("alpha", alpha, 0, 1)
+    parts, shown = facets(found.table, group=group), []
+    for title, part in parts.items():
+        rows = chosen_genes(
+            adata, telling_genes(found, title, part), genes, n_genes, at_least=1, gene_symbols=gene_symbols
+        )
+        wide = part[part["gene"].isin(rows)].pivot(index="gene", columns="study")
+        shown.append([wide[column].loc[rows, part["study"].unique()].astype(float) for column in ("log_fc", "padj")])
+    n_rows, n_columns = np.max([log_fc.shape for log_fc, _ in shown], axis=0)
+    axes = panels(parts, ax, (3 + min(0.4 * n_columns, 3 + 0.17 * n_columns), max(rows_height(n_rows) + 0.3, 3.5)))
+    reach = _color_limit(shown, alpha)
+
+    for own, (log_fc, padj) in zip(axes, shown, strict=True):
+        by_default = cluster is None and log_fc.shape[1] > 2
+        # Where a gene was not tested, its mean stands in, so that gaps do not make a cluster.
+        values = log_fc.T.fillna(log_fc.mean(axis=1)).T.fillna(0).to_numpy()
+        row_order, row_tree = cluster_order(values, cluster or (by_default and genes is None))
+        column_order, column_tree = cluster_order(values.T, cluster or (by_default and studies is None))
+        log_fc, padj = log_fc.iloc[row_order, column_order], padj.iloc[row_order, column_order]
+        colors = UP_DOWN.with_extremes(bad=NOT_TESTED)
+        image = own.imshow(log_fc.to_numpy(), cmap=colors, vmin=-reach, vmax=reach, aspect="auto")
+        row, column = np.nonzero(log_fc.isna().to_numpy())
+        own.scatter(column, row, s=12, marker="x", color=FAINT, linewidths=0.6)
+        row, column = np.nonzero(padj.to_numpy() < alpha)
+        own.scatter(column, row, s=12, color=INK, edgecolors="white", linewidths=0.5)
+        label_cells(own, pd.Index(gene_labels(adata, log_fc.index, gene_symbols)), log_fc.columns)
+        if row_tree is not None:
+            _draw_tree(row_tree, own.inset_axes((1, 0, min(1.2 / log_fc.shape[1], 0.25), 1)), "right")
+        if column_tree is not None:
+            _draw_tree(column_tree, own.inset_axes((0, 1, 1, min(1.5 / len(log_fc), 0.2))), "top")
+        label = f"{found.quantity}\n(• {found.error_rate} < {alpha:g})"
+        extend = "both" if (log_fc.abs() > reach).any(axis=None) else "neither"
+        own.figure.colorbar(image, ax=own, label=label, shrink=min(14 / len(log_fc), 0.9), extend=extend)
+    return finish(axes, show)
+
+
+def _color_limit(shown: list[list[pd.DataFrame]], alpha: float) -> float:
+    """End the colours where most of the called effects still show, so that a few huge ones do not bleach the rest."""
+    log_fc, padj = np.hstack([[table.to_numpy().ravel() for table in panel] for panel in shown])
+    sizes, called = np.abs(log_fc), padj < alpha
+    largest = np.nanmax(sizes, initial=0)
+    limit = min(largest, _COLOR_RANGE * np.nanquantile(sizes[called], 0.25)) if called.any() else largest
+    return limit or 1
+
+
+def telling_genes(found: Estimates, title: str, part: pd.DataFrame) -> pd.DataFrame:
+    """Return the genes of one panel, the most telling first."""
+    if found.genes is None:
+        return top_genes(part)
+    genes = facets(found.genes, group=None)[title]
+    if found.kind != "sharing":
+        return genes
+    turns = genes.assign(unclear=genes["pattern"] == "unclear", turn=genes.groupby("pattern").cumcount())
+    # Rare patterns get fewer turns.
+    turns["turn"] = (turns["turn"] + 1) / np.sqrt(turns.groupby("pattern")["gene"].transform("size"))
+    return turns.sort_values(["unclear", "turn"], kind="stable")
+
+
+def cluster_order(values: np.ndarray, wanted: bool | None = True) -> tuple[np.ndarray, np.ndarray | None]:
+    """Order rows by average linkage, and return the tree. Two rows, or a wish for none, keep their order."""
+    if not wanted or len(values) < 3:
+        return np.arange(len(values)), None
+    tree = hierarchy.linkage(pdist(values), "average", optimal_ordering=len(values) <= _OPTIMAL_UP_TO)
+    return hierarchy.leaves_list(tree), tree
+
+
+def _draw_tree(tree: np.ndarray, ax: Axes, side: Literal["top", "right"]) -> None:
+    branches = hierarchy.dendrogram(tree, no_plot=True)
+    along, heights = (np.array(branches["icoord"]).T - 5) / 10, np.array(branches["dcoord"]).T
+    span, height = (-0.5, len(tree) + 0.5), (0, 1.05 * heights.max() or 1)
+    if side == "top":
+        ax.plot(along, heights, color=INK, linewidth=0.7)
+        ax.set(xlim=span, ylim=height)
+    else:
+        ax.plot(heights, along, color=INK, linewidth=0.7)
+        ax.set(xlim=height, ylim=span[::-1])
+    ax.set_axis_off()
+
+
+def label_cells(ax: Axes, rows: pd.Index, columns: pd.Index, n_rows: int | None = None) -> None:
+    """Name the rows and columns of a matrix."""
+    names = [shortened(label, 30) for label in columns]
+    ax.set_xticks(
+        range(len(columns)),
+        names,
+        rotation=45 if len(names) < 20 else 90,
+        ha="right",
+        va="center" if len(names) >= 20 else "top",
+        rotation_mode="anchor",
+    )
+    ax.set_yticks(range(len(rows)), [shortened(label, 30) for label in rows])
+    ax.set(xlim=(-0.5, len(columns) - 0.5), ylim=((n_rows or len(rows) or 1) - 0.5, -0.5))
+    ax.tick_params(labelsize="small")
+    ax.grid(False)

@@ -1,0 +1,1 @@
+"""How a method is declared, run, read and described."""

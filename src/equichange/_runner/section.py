@@ -1,0 +1,104 @@
+"""How a kind of result is declared."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+from .getters import result_params
+from .words import joined
+
+_N_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One stored result."""
+
+    adata: AnnData
+    key: str
+    params: Mapping[str, Any]
+    """Its arguments, with the names of its `studies`."""
+    gene_symbols: str | None
+    symbols: pd.Series
+    """What to call each of the `var_names`."""
+
+    def top(self, rows: pd.DataFrame, lead: str = "Strongest evidence") -> str:
+        """Name the first genes of a table in a sentence, if it has any."""
+        names = self.symbols.loc[rows["gene"].head(_N_NAMED)]
+        return f"{lead}: {joined(names)}." if len(names) else ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one part of a result shows."""
+
+    headline: str
+    detail: str = ""
+    weight: float = 0
+    """How much was found. Of many parts, those with most come first."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table of a result. A long one has its most important rows first within each study and group."""
+
+    title: str
+    read: Callable[..., pd.DataFrame]
+    """A getter. One whose first parameter is `stored` gets that instead of the AnnData and the key."""
+    suffix: str = ""
+    """Follows the key in the name of its sheet."""
+    first: Sequence[str] = ()
+    """The columns that follow the labels, and are seen without scrolling."""
+    of_pair: Sequence[str] = ()
+    """The statistics whose columns end in `_a` and `_b`, for which the two studies' names are put."""
+    with_studies: bool = False
+    """Whether to add each study's own fold change to every gene."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """The figures of a result: one for each value of the columns `by` in its first table."""
+
+    draw: Callable[..., Any]
+    """A function of `pl`. It also gets `gene_symbols`, if it takes that."""
+    caption: str
+    by: Sequence[str] = ("group",)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    size: tuple[float, float] | None = None
+    """That of a panel in inches, for a plot with several."""
+    points: Callable[[pd.DataFrame], tuple[pd.Series, pd.Series]] | None = None
+    """Where the plot puts the rows of that table, so that pointing at a gene can name it."""
+    shown: Sequence[str] = ()
+    """The columns to show with the name."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What the report says of a kind of result. Its texts are Jinja templates, which see the stored arguments."""
+
+    title: str
+    function: str
+    tables: Sequence[Table]
+    find: Callable[[Stored, pd.DataFrame], Finding]
+    """Sums up the rows of the first table that share the columns `by`."""
+    caveat: str
+    """What the findings do and do not mean."""
+    method: str | Sequence[str]
+    """Cites by `{{ cite("name") }}`, from `references.toml`. Of several sentences, the paragraph has each only once."""
+    plots: Sequence[Plot] = ()
+    by: Sequence[str] = ("group",)
+    params: Callable[[AnnData, str], Mapping[str, Any]] | None = None
+    """Reads the arguments, where they are not those of a comparison."""
+    cautions: Callable[[Stored], list[str]] | None = None
+    """Says what readers must know before any finding."""
+    parts: Callable[[Stored], pd.DataFrame] | None = None
+    """Lists the values of `by`, where a part may have no rows."""
+
+    def read_params(self, adata: AnnData, key: str) -> Mapping[str, Any]:
+        """Return the arguments, unless the result is out of date."""
+        if self.params is None:
+            return result_params(adata, key, self.function.removeprefix("tl."))
+        return self.params(adata, key)

@@ -1,0 +1,1 @@
+"""What the values are: counts, intensities or logs."""
