@@ -1,5 +1,77 @@
-"""The errors that other code tells apart."""
+"""Errors and warnings that know which arguments they speak of, so that each interface can name those in its own way."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from string import Formatter
+
+
+@dataclass(frozen=True)
+class Argument:
+    """Something that the user can pass or call, as Python names it."""
+
+    name: str
+    value: str = ""
+    """As code."""
+
+    def __str__(self) -> str:
+        if not self.value:
+            return f"`{self.name}`"
+        return f"`obs[{self.value}]`" if self.name == "obs" else f"`{self.name}={self.value}`"
+
+
+class Message:
+    """A text with the fields of `str.format`, of which those that start with @ are arguments.
+
+    The user's own text goes in as a value, and stays as it is. A value may be another message.
+
+    >>> message = Message("{gene!r} is there twice. Pass {@duplicates:{rule!r}}.", gene="TP53", rule="sum")
+    >>> print(message)
+    'TP53' is there twice. Pass `duplicates='sum'`.
+    >>> message.arguments
+    [Argument(name='duplicates', value="'sum'")]
+    """
+
+    def __init__(self, template: str, /, **values: object) -> None:
+        self.template, self.parts = template, list(_parts(template, values))
+
+    @property
+    def arguments(self) -> list[Argument]:
+        return [part for part in self.parts if isinstance(part, Argument)]
+
+    def worded(self, name: Callable[[Argument], str]) -> str:
+        """Write the text, with what `name` calls each argument."""
+        return "".join(name(part) if isinstance(part, Argument) else part for part in self.parts)
+
+    def __str__(self) -> str:
+        return self.worded(str)
+
+
+class InputError(ValueError):
+    """Input that cannot be used. It takes the arguments of a `Message`, which names the cause and the fix."""
+
+    def __init__(self, template: str, /, **values: object) -> None:
+        self.message = Message(template, **values)
+        super().__init__(str(self.message))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # The finished text is no template, so a copy for another process must not be built from it.
+        return type(self), ("",), {"args": self.args, "message": self.message}
 
 
 class UnfitStudyError(ValueError):
     """The samples of one study do not allow its comparison."""
+
+
+def _parts(template: str, values: dict[str, object]) -> Iterator[str | Argument]:
+    formatter = Formatter()
+    for text, name, spec, conversion in formatter.parse(template):
+        yield text
+        if name is None:
+            continue
+        spec = (spec or "").format_map(values)
+        if name.startswith("@"):
+            yield Argument(name[1:], spec)
+        elif isinstance(value := values[name], Message):
+            yield from value.parts
+        else:
+            yield format(formatter.convert_field(value, conversion), spec)
