@@ -146,7 +146,7 @@ def test_a_stored_fit_is_read_on_its_own_scale(values, tmp_path):
     fit(adata, method="limma", name="other")
     adata = saved_and_read(adata, tmp_path)
     study = read_studies(adata, "de")[0]
-    model = load_model(adata, study)
+    model = load_model(study)
     again = fit_limma(model.values, model.design, weights=model.weights)
     np.testing.assert_allclose(again.log_fc, study.table["log_fc"].dropna(), atol=1e-3)
 
@@ -218,7 +218,7 @@ def test_a_shift_of_log1p_is_removed_from_x_so_that_weak_genes_stay_put():
     for genes in (weak, FPKM.mean(axis=0) > 30):
         assert abs(np.nanmedian(found[genes & (EFFECT == 0)])) < 0.06
     study = read_studies(adata, "de")[0]
-    values = load_model(adata, study).values
+    values = load_model(study).values
     np.testing.assert_allclose(
         values[:, :4].mean(axis=1) - values[:, 4:].mean(axis=1), found[~np.isnan(found)], atol=1e-9
     )

@@ -57,7 +57,7 @@ class HoldOut:
         if by_table:
             effects, pvalues = table_test(self.z[:, number], weights)
         else:
-            model, units = load_model(self._adata, study), own_design(study).units
+            model, units = load_model(study), own_design(study).units
             test = signature_test(
                 model.values, model.design, weights[:, tested_genes(study)], units["weight"].to_numpy()
             )

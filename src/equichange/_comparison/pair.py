@@ -37,7 +37,7 @@ class Pair:
 
     @cached_property
     def models(self) -> list[Model]:
-        return [load_model(self._adata, study) for study in self.fitted]
+        return [load_model(study) for study in self.fitted]
 
     @cached_property
     def correlation(self) -> np.ndarray | float:

@@ -259,7 +259,7 @@ class Dependence:
                 members = sparse.eye_array(n_individuals, format="csr")[
                     individual[self.sharing.study == self._fitted.index(number)]
                 ]
-                shifts = influence(load_model(self._adata, study, genes), slice(None)) @ members
+                shifts = influence(load_model(study, genes), slice(None)) @ members
                 own[has] = shifts / study.table["se"].to_numpy()[genes, None]
         squares, flat = np.vecdot(moves, moves) @ tested[:, probe].T, moves.reshape(len(numbers), -1)
         correlation = np.zeros((len(self.studies),) * 2)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from anndata import AnnData
 
 from .._fit.stored import experiment_of, load_model, own_design
 from .._numerics.fdr import quiet_correlation, signed_scores
@@ -12,7 +11,8 @@ from .._numerics.model.linear import divide_or_zero
 from .._numerics.pairs import Pairs
 from .._numerics.residuals import Noise, describe_residuals
 from .._scale.values import to_log2
-from .._store.matrix import checksums, read_again, refuse_changed
+from .._store.freshness import read_again, refuse_changed_values
+from .._store.matrix import checksums
 from .._store.records import Fit, Study
 from .links import Dependence
 
@@ -36,7 +36,7 @@ def column_of(studies: Sequence[Study], name: str, dtype: type = np.float32) -> 
     return np.array([study.table[name].to_numpy() for study in studies], dtype)
 
 
-def study_noise(adata: AnnData, dependence: Dependence, pairs: Pairs) -> StudyNoise:
+def study_noise(dependence: Dependence, pairs: Pairs) -> StudyNoise:
     """Gather what the samples tell of the noise. For tables, the quiet genes tell what is shared."""
     studies = dependence.studies
     # A moderated variance is the scale of the gene's posterior, whose mean is larger.
@@ -50,7 +50,7 @@ def study_noise(adata: AnnData, dependence: Dependence, pairs: Pairs) -> StudyNo
         if fit is None or not len(genes):
             fits.append(Noise(members, None, np.inf))
             continue
-        residuals, levels = _residuals(adata, own, genes)
+        residuals, levels = _residuals(own, genes)
         fits.append(Noise(members, residuals, len(residuals)) if len(residuals) else Noise(members, None, np.inf))
         if levels is not None:
             # The models take all samples to be equally noisy, unless the fit has allowed for uneven groups.
@@ -85,12 +85,12 @@ def _is_inflated(study: Study) -> bool:
     return "inflation" in study.table and (study.table["inflation"] > 1).any()
 
 
-def _residuals(adata: AnnData, studies: Sequence[Study], genes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def _residuals(studies: Sequence[Study], genes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the residuals of one fit, df × all genes, and how noisy each of its samples is if all were read."""
     fit = studies[0].fit
     assert fit is not None
     if _has_donors(fit):
-        model = load_model(adata, studies[0], genes)
+        model = load_model(studies[0], genes)
         values, regression, weights = model.values, model.design.regression, own_design(studies[0]).units["weight"]
         is_whole = False
     else:
@@ -99,13 +99,13 @@ def _residuals(adata: AnnData, studies: Sequence[Study], genes: np.ndarray) -> t
         replicated = np.argsort(-sizes[whole.sides[:, 0]], kind="stable")[:_MOST_READ]
         read = {number: whole.only(number).own_samples() for number in replicated}
         rows = np.arange(len(whole)) if len(sizes) <= _MOST_READ else np.unique(np.concatenate(list(read.values())))
-        values = read_again(adata, studies[0], rows, genes)
+        values = read_again(studies[0], rows, genes)
         for number, own in read.items():
-            refuse_changed(studies[number], genes, checksums(values[:, np.searchsorted(rows, own)], own))
+            refuse_changed_values(studies[number], genes, checksums(values[:, np.searchsorted(rows, own)], own))
         values, weights = to_log2(values, fit.samples.iloc[rows]), fit.samples["weight"].iloc[rows]
         regression, is_whole = whole.only(replicated[0]).take(rows).regression, len(rows) == len(whole)
     found, levels = describe_residuals(values, regression.contrasts(slice(0)), weights.to_numpy())
-    residuals = np.zeros((len(found), adata.n_vars), np.float32)
+    residuals = np.zeros((len(found), len(studies[0].table)), np.float32)
     residuals[:, genes] = found
     return residuals, levels if is_whole else None
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from anndata import AnnData
 
 from .._fit.stored import load_model
 from .._numerics.resample.arrangements import Layout, arrange, isolate, linked_by_individuals
@@ -34,7 +33,6 @@ class Null:
 
 
 def sample_nulls(
-    adata: AnnData,
     studies: Sequence[Study],
     genes: np.ndarray,
     *,
@@ -44,9 +42,7 @@ def sample_nulls(
 ) -> Iterator[Null]:
     """Permute each study in turn, and then together those that share individuals."""
     models = {
-        at: load_model(adata, study, genes, permutable=True)
-        for at, study in enumerate(studies)
-        if study.fit is not None
+        at: load_model(study, genes, permutable=True) for at, study in enumerate(studies) if study.fit is not None
     }
     layouts = {}
     if models:

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._checks.messages import listing, logger
-from .._store.records import Study, maker
+from .._store.records import Retest, Study, maker
 from .._store.selection import select_studies
 from .._store.studies import existing_set
 
@@ -48,7 +48,7 @@ def fits_to_retest(
 def retested_study(
     fit: Study,
     de_key: str,
-    retest: Literal["rbm", "sam"],
+    retest: Retest,
     genes: np.ndarray,
     columns: Mapping[str, np.ndarray],
     extras: dict[str, Any],

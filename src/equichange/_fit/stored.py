@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from .._numerics.effects import Effects
 from .._numerics.model.counts import voom_weights
@@ -18,8 +17,9 @@ from .._numerics.model.moderation import Prior
 from .._numerics.resample.engine import Model
 from .._numerics.tails import same_tail, two_sided
 from .._scale.values import to_log2
-from .._store.matrix import checksums, read_again, refuse_changed
-from .._store.records import Study
+from .._store.freshness import read_again, refuse_changed_samples, refuse_changed_values
+from .._store.matrix import checksums
+from .._store.records import Fit, Study
 
 
 @dataclass(frozen=True)
@@ -98,15 +98,15 @@ def tested_genes(study: Study) -> np.ndarray:
     return np.flatnonzero(study.table["se"].notna())
 
 
-def read_log_values(adata: AnnData, study: Study, genes: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+def read_log_values(study: Study, genes: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
     """Read the `rows` that carry a study, by default all of its fit, as log2 values: genes × samples."""
     rows = np.arange(len(study.samples)) if rows is None else rows
-    values = read_again(adata, study, rows, genes)
-    refuse_changed(study, genes, checksums(values, rows))
+    values = read_again(study, rows, genes)
+    refuse_changed_values(study, genes, checksums(values, rows))
     return to_log2(values, study.samples.iloc[rows])
 
 
-def load_model(adata: AnnData, study: Study, genes: np.ndarray | None = None, *, permutable: bool = False) -> Model:
+def load_model(study: Study, genes: np.ndarray | None = None, *, permutable: bool = False) -> Model:
     """Read a fitted study again, with a column per unit and a row for each of its `tested_genes`, or of `genes`.
 
     A model that is `permutable` has weights that are blind to the labels. Permutations also take the groups to be
@@ -115,7 +115,7 @@ def load_model(adata: AnnData, study: Study, genes: np.ndarray | None = None, *,
     fit, own = study.fit, own_design(study)
     assert fit is not None
     genes = tested_genes(study) if genes is None else genes
-    values, samples = read_log_values(adata, study, genes, own.rows), fit.samples.iloc[own.rows]
+    values, samples = read_log_values(study, genes, own.rows), fit.samples.iloc[own.rows]
     weights = None
     if fit.voom_trend is not None:
         library_sizes, trend = samples["library_size"].to_numpy(), np.array(fit.voom_trend)
@@ -150,3 +150,20 @@ def _with_equal_variances(
         np.sign(pooled.log_fc) * np.maximum(np.abs(pooled.log_fc) - allowed, 0) * (table["inflation"] > 1).to_numpy()
     )
     return values - np.nan_to_num(excess)[:, None] * design.effect
+
+
+def studies_by_fit(studies: Sequence[Study]) -> dict[Fit, list[int]]:
+    """List the positions of the studies of each fit."""
+    positions: dict[Fit, list[int]] = {}
+    for position, study in enumerate(studies):
+        if study.fit is not None:
+            positions.setdefault(study.fit, []).append(position)
+    return positions
+
+
+def check_samples(studies: Sequence[Study]) -> None:
+    """Refuse studies whose samples are no longer as they were fitted."""
+    for positions in studies_by_fit(studies).values():
+        of_fit = [studies[position] for position in positions]
+        whole = experiment_of(of_fit)
+        refuse_changed_samples((study, whole.only(number).own_samples()) for number, study in enumerate(of_fit))

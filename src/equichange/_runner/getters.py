@@ -24,7 +24,7 @@ def most_significant_first(table: pd.DataFrame, strength: str | None = None) -> 
 def gene_result(adata: AnnData, key: str, kind: str, strength: str) -> pd.DataFrame:
     """Return a cross-study result that has a row per gene."""
     result = read_result(adata, key, kind)
-    return with_studies(most_significant_first(result.remaining_genes(adata), strength), result)
+    return with_studies(most_significant_first(result.remaining_genes(), strength), result)
 
 
 def with_studies(table: pd.DataFrame, result: Result) -> pd.DataFrame:

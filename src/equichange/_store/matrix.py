@@ -10,7 +10,6 @@ from scipy import sparse
 
 from .._checks.messages import listing
 from .inputs import input_codes, is_aggregate, measured_mask
-from .records import Study, maker
 from .slots import in_memory
 
 _CHUNK_VALUES, _BLOCK_VALUES = 2**18, 2**23
@@ -69,32 +68,6 @@ def _dense(matrix: Any, samples: np.ndarray, genes: np.ndarray | slice) -> np.nd
     if not np.array_equal(ascending, samples):
         block = block[np.searchsorted(ascending, samples)]
     return np.array(block.T, dtype=float, order="C")
-
-
-def read_again(adata: AnnData, study: Study, rows: np.ndarray, genes: np.ndarray) -> np.ndarray:
-    """Read some rows of the samples of a study's fit, as they are stored: genes × samples."""
-    assert study.fit is not None
-    names, layer = study.fit.samples["sample"].iloc[rows], study.fit.layer
-    positions = adata.obs_names.get_indexer_for(names)
-    if len(positions) != len(names) or (positions < 0).any():
-        gone = listing(names[~names.isin(adata.obs_names)], 4)
-        raise ValueError(
-            f"Samples of {study.label} were dropped, renamed or repeated (missing: {gone}). {_again(study)}"
-        )
-    if layer is not None and layer not in adata.layers:
-        raise ValueError(f"The layer {layer!r}, which {study.label} was fitted on, is gone. {_again(study)}")
-    every_gene = np.array_equal(genes, np.arange(adata.n_vars))
-    return read_values(adata, positions, layer, slice(None) if every_gene else genes)
-
-
-def refuse_changed(study: Study, genes: np.ndarray, found: np.ndarray) -> None:
-    """Refuse values whose checksums are not those that the study saw."""
-    if not np.array_equal(found, study.table["checksum"].to_numpy()[genes]):
-        raise ValueError(f"The values of {study.label} have changed since it was fitted. {_again(study)}")
-
-
-def _again(study: Study) -> str:
-    return f"Run `{maker(study.kind)}` again" + (f", then `{study.made_by}`." if study.retest else ".")
 
 
 def checksums(values: np.ndarray, positions: np.ndarray | None = None) -> np.ndarray:

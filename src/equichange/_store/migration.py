@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .gene_tables import gene_status, with_both_studies
+from .gene_tables import directions_of, gene_status, with_both_studies
 from .records import Contrast, Fit, Study
 from .slots import unpacked
 
@@ -24,7 +24,24 @@ def studies_of_format_1(key: str, entry: Mapping[str, Any], tables: Mapping[str,
     return studies
 
 
-def gene_table_of_format_1(table: pd.DataFrame, names: Sequence[str], studies: Sequence[Study]) -> pd.DataFrame:
+def genes_of_format_1(tables: Mapping[str, pd.DataFrame], genes: pd.Index) -> pd.Index:
+    """Return those of the genes that a result knows. It has no marks of their names, but may have a row for each."""
+    complete = tables.get("table", tables.get("genes"))
+    return genes[genes.isin(complete["gene"])] if complete is not None and "gene" in complete else genes
+
+
+def tables_of_format_1(
+    params: Mapping[str, Any], tables: dict[str, pd.DataFrame], studies: Sequence[Study]
+) -> dict[str, pd.DataFrame]:
+    """Add the columns that a result lacks, from the `studies` that it was made from."""
+    if params["kind"] in ("eci", "tost", "replicability"):
+        return tables | {"table": _gene_table(tables["table"], params["studies"], studies)}
+    if params["kind"] == "enrich":
+        return tables | {"table": tables["table"].assign(direction=directions_of(np.zeros((len(tables["table"]), 1))))}
+    return tables
+
+
+def _gene_table(table: pd.DataFrame, names: Sequence[str], studies: Sequence[Study]) -> pd.DataFrame:
     """Add `status`, and for a pair `direction` and the fold changes of genes that only one of the `studies` tested."""
     is_pair = "log_fc_a" in table
     log_fc = (

@@ -6,9 +6,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from .dataset import Dataset
+
 DE_COLUMNS = ["log_fc", "se", "stat", "df", "pval", "padj", "mean_expr"]
 
 Kind = Literal["groups", "slope", "contrast", "ratio", "table", "dose_response", "benchmark_dose"]
+Retest = Literal["rbm", "sam"]
 _MAKERS = {"ratio": "tl.de_ratios", "table": "pp.combine"} | dict.fromkeys(("groups", "slope", "contrast"), "tl.de")
 
 
@@ -65,12 +68,14 @@ class Study:
     """The log2 fold change that was removed from all genes."""
     notes: tuple[str, ...] = ()
     """What was decided about it."""
-    retest: Literal["", "rbm", "sam"] = ""
+    retest: Literal["", Retest] = ""
     """The resampling test that gave its p-values. `extras` then holds the `de_key` and `fingerprint` of its source."""
     extras: Mapping[str, Any] = field(default_factory=dict)
     """Numbers, text and small tables that belong to its method."""
     fingerprint: str = ""
     """Set on storing, from the table and the design. Results keep it, to notice a new fit."""
+    dataset: Dataset | None = field(default=None, compare=False, repr=False)
+    """Set on reading: where its samples can be read again."""
     as_group: bool = False
     """Whether `name` and `group` have changed places, to compare groups."""
 

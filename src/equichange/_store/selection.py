@@ -10,6 +10,7 @@ from anndata import AnnData
 from .._checks.arguments import check_choice
 from .._checks.labels import as_label, as_list
 from .._checks.messages import listing
+from .dataset import Dataset
 from .records import Study
 from .studies import checked_names, has_studies, positions_of, read_set, read_studies
 
@@ -25,12 +26,13 @@ def select_studies(
     if not stored.catalogue["retest"].any():
         return read_studies(adata, de_key, names)
     # A resampled test has no part of the imported tables beside its fits, so they come with their own p-values.
-    studies, catalogue = stored.studies(adata.var_names), stored.catalogue
+    dataset = Dataset(adata)
+    studies, catalogue = stored.studies(dataset), stored.catalogue
     for fit_key in dict.fromkeys(study.extras["de_key"] for study in studies if study.retest):
         if has_studies(adata, fit_key):
             fits = read_set(adata, fit_key)
             imported = (fits.catalogue["kind"] == "table") & ~fits.catalogue["study"].isin(catalogue["study"])
-            studies += fits.studies(adata.var_names, np.flatnonzero(imported))
+            studies += fits.studies(dataset, np.flatnonzero(imported))
             catalogue = pd.concat([catalogue, fits.catalogue[imported]])
     if names is None:
         return studies

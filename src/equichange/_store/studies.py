@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,10 @@ from anndata import AnnData
 
 from .._checks.labels import as_label, as_list
 from .._checks.messages import listing
+from .dataset import Dataset
+from .freshness import refuse_replaced_studies
 from .migration import studies_of_format_1
-from .records import Study, maker
+from .records import Retest, Study, maker
 from .slots import LOCK, IncompleteError, keys_of, kind_of, read_entry, remove_entry, write_entry
 from .study_set import StudySet
 
@@ -28,7 +30,9 @@ def read_set(adata: AnnData, key: str, kind: str = "de") -> StudySet:
     stored = _read_set(adata, key, kind)
     if stored.catalogue["retest"].any():
         for de_key, sources in _sources_of_retests(stored).groupby("de_key"):
-            refuse_outdated(adata, de_key, sources, made_by=f"tl.{sources['retest'].iloc[0]}")
+            if has_studies(adata, de_key):
+                catalogue = _read_set(adata, de_key, "de").catalogue
+                refuse_replaced_studies(sources, catalogue, f"tl.{sources['retest'].iloc[0]}")
     return stored
 
 
@@ -38,9 +42,9 @@ def read_studies(
     """Return the named studies in all their groups, or every study in the order in which they were added."""
     stored = read_set(adata, key, kind)
     if names is None:
-        return stored.studies(adata.var_names)
+        return stored.studies(Dataset(adata))
     known = stored.catalogue["study"]
-    return stored.studies(adata.var_names, positions_of(known, checked_names(names, stored.catalogue)))
+    return stored.studies(Dataset(adata), positions_of(known, checked_names(names, stored.catalogue)))
 
 
 def read_params(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
@@ -79,7 +83,7 @@ def write_studies(
         old = existing_set(adata, key)
         if old is not None and guard is not None:
             names = list(dict.fromkeys(study.name for study in studies))
-            for replaced in old.studies(adata.var_names, positions_of(old.catalogue["study"], names)):
+            for replaced in old.studies(Dataset(adata), positions_of(old.catalogue["study"], names)):
                 guard(replaced)
         new = StudySet.of(studies) if old is None else old.updated(studies)
         _write_set(adata, key, "de", {}, new)
@@ -130,21 +134,8 @@ def existing_set(adata: AnnData, key: str) -> StudySet | None:
         return None
 
 
-def refuse_outdated(adata: AnnData, de_key: str, sources: pd.DataFrame, *, made_by: str, kind: str = "de") -> None:
-    """Refuse what was made from a `study` whose `fingerprint` has been replaced. Deleting one contradicts nothing."""
-    if kind_of(adata, de_key) != kind:
-        return
-    catalogue = _read_set(adata, de_key, kind).catalogue
-    for source in sources[~sources["fingerprint"].isin(catalogue["fingerprint"])].itertuples():
-        if len(current := catalogue[catalogue["study"] == source.study]):
-            replaced_by = maker(*current[["kind", "retest"]].iloc[0])
-            raise ValueError(
-                f"`{replaced_by}` has replaced study {source.study!r} since `{made_by}` ran. Run `{made_by}` again."
-            )
-
-
 def _read_set(adata: AnnData, key: str, kind: str) -> StudySet:
-    made_by = f"tl.{key}" if kind == "de" and key in ("rbm", "sam") else maker(kind)
+    made_by = f"tl.{key}" if kind == "de" and key in get_args(Retest) else maker(kind)
     entry, statistics = read_entry(adata, key, kind, made_by=made_by)
     if entry["params"]["format_version"] == 1:
         try:

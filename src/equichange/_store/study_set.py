@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .dataset import Dataset
 from .matrix import fingerprint
 from .records import Contrast, Fit, Study
 from .slots import unpacked
@@ -70,7 +71,7 @@ class StudySet:
             pd.DataFrame(rows), statistics, categories, of_fits, {name: _long(own) for name, own in frames.items()}
         )
 
-    def studies(self, genes: pd.Index, positions: Iterable[int] | None = None) -> list[Study]:
+    def studies(self, dataset: Dataset, positions: Iterable[int] | None = None) -> list[Study]:
         """Return the studies at some positions of the catalogue, or all. Their tables are views, not copies."""
         positions = list(range(len(self.catalogue)) if positions is None else positions)
         rows = self.catalogue.iloc[positions]
@@ -87,7 +88,7 @@ class StudySet:
             study = Study(
                 name=row.study,
                 group=row.group if row.grouped else None,
-                table=pd.DataFrame(columns, index=genes, copy=False),
+                table=pd.DataFrame(columns, index=dataset.genes, copy=False),
                 kind=row.kind,
                 fit=fits.get(row.fit),
                 contrast=Contrast(**contrast),
@@ -96,6 +97,7 @@ class StudySet:
                 retest=row.retest,
                 extras=details["extras"] | {name: frame for name, frame in frames.items() if len(frame)},
                 fingerprint=row.fingerprint,
+                dataset=dataset,
             )
             studies.append(study)
         return studies

@@ -87,7 +87,7 @@ def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = No
     for study in fitted_studies(adata, studies, key):
         own = own_design(study)
         samples, effect = study.samples.iloc[own.rows], own.of_samples.effect
-        values, are_ratios = read_log_values(adata, study, position, own.rows)[0], study.kind == "ratio"
+        values, are_ratios = read_log_values(study, position, own.rows)[0], study.kind == "ratio"
         pairs = samples["block" if samples["donor"].iloc[0] < 0 else "donor"].clip(lower=0).to_numpy()
         table = {
             "study": study.name,

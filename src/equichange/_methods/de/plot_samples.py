@@ -58,7 +58,7 @@ def samples(
     of_doses = fitted[0].kind in DOSE_KINDS
     axes, colors, marked = panels(chosen, ax), {} if of_doses else condition_colors(adata, key), []
     for own, study in zip(axes, chosen.values(), strict=True):
-        table = sample_components(adata, study)
+        table = sample_components(study)
         if of_doses and study.fit is not None:
             _draw_doses(table, own, study.fit.condition)
         else:

@@ -98,11 +98,11 @@ def samples(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     return stack_groups(tables) if tables else pd.DataFrame(columns=["study", "sample", "weight", "label"])
 
 
-def sample_components(adata: AnnData, study: Study) -> pd.DataFrame:
+def sample_components(study: Study) -> pd.DataFrame:
     """Return a study's rows of `samples` with their first two principal components, and the `share` of each."""
     if not len(tested := np.flatnonzero(study.table["pval"].notna())):
         raise ValueError(f"None of the remaining genes was tested in {study.label}. Leave it out with `studies=`.")
-    scores, shares = principal_components(read_log_values(adata, study, tested, _own_rows(study)))
+    scores, shares = principal_components(read_log_values(study, tested, _own_rows(study)))
     table = _sample_table(study).assign(x=scores[:, 0], y=scores[:, 1])
     table.attrs["shares"] = shares
     return table

@@ -113,15 +113,13 @@ def _prepare(adata: AnnData, plan: Plan, request: DoseRequest) -> _Prepared:
     return _Prepared(genes, series, tests, fit, checksums(values), notes)
 
 
-def load_series(adata: AnnData, study: Study, genes: np.ndarray) -> tuple[Series, np.ndarray]:
+def load_series(study: Study, genes: np.ndarray) -> tuple[Series, np.ndarray]:
     """Read some genes as their curves saw them, and name the columns."""
     assert study.fit is not None
     samples, trend = study.fit.samples, study.fit.voom_trend
     covariates = samples.filter(like="column_").to_numpy(float)
     design = DoseDesign(samples["dose"].to_numpy(float), covariates, samples["block"].to_numpy())
-    series = _weighted(
-        read_log_values(adata, study, genes), design, samples, None if trend is None else np.array(trend)
-    )
+    series = _weighted(read_log_values(study, genes), design, samples, None if trend is None else np.array(trend))
     if samples["donor"].iloc[0] < 0:
         return series, samples["sample"].to_numpy()
     repeats = Repeats(replace(design.experiment, donors=design.blocks))

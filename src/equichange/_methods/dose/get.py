@@ -187,12 +187,12 @@ def dose_values(adata: AnnData, gene: str, *, key: str | None = None) -> pd.Data
     """
     key, kind = dose_key(adata, key)
     studies = read_studies(adata, key, kind=kind)
-    return stack_groups([(study.group, study_values(adata, study, gene)) for study in studies])
+    return stack_groups([(study.group, study_values(study, gene)) for study in studies])
 
 
-def study_values(adata: AnnData, study: Study, gene: str) -> pd.DataFrame:
+def study_values(study: Study, gene: str) -> pd.DataFrame:
     """Return one study's rows of `dose_values`."""
-    series, names = load_series(adata, study, gene_positions(adata.var_names, [gene]))
+    series, names = load_series(study, gene_positions(study.table.index, [gene]))
     values = adjusted_values(series)[0]
     return pd.DataFrame({"study": study.name, "sample": names, "dose": series.design.dose, "value": values})
 
@@ -245,23 +245,23 @@ def potency(
     if not (pairs := [pair for pair in by_group(chosen) if len(pair.studies) == 2]):
         raise ValueError(f"The studies {listing(names)} have no group in common. Name two that have.")
     alpha = read_params(adata, key, "dose_response")["alpha"]
-    table = stack_groups([(pair.group, _potency_table(adata, pair.studies, alpha, n_jobs)) for pair in pairs])
+    table = stack_groups([(pair.group, _potency_table(pair.studies, alpha, n_jobs)) for pair in pairs])
     if table["pval"].isna().all():
         logger.warning("No gene responds in both %s, so there is no potency to compare.", listing(names))
     return most_significant_first(table, "log_ratio")
 
 
-def _potency_table(adata: AnnData, pair: Sequence[Study], alpha: float, n_jobs: int | None) -> pd.DataFrame:
+def _potency_table(pair: Sequence[Study], alpha: float, n_jobs: int | None) -> pd.DataFrame:
     a, b = (study.table.reset_index(drop=True) for study in pair)
     both = a["status"].isin(RESPONDING) & b["status"].isin(RESPONDING)
     genes = np.flatnonzero(both)
     table = pd.DataFrame(np.nan, a.index, ["log_ratio", "ci_low", "ci_high", "pval"])
     if len(genes):
-        first, second = (load_series(adata, study, genes)[0] for study in pair)
+        first, second = (load_series(study, genes)[0] for study in pair)
         found = compare_potency(first, second, alpha=alpha, n_jobs=n_jobs)
         log_ratio = np.clip((a["log_ec50"] - b["log_ec50"]).to_numpy()[genes], found.low, found.high)
         table.iloc[genes] = np.column_stack([log_ratio, found.low, found.high, found.pval])
-    table.insert(0, "gene", adata.var_names)
+    table.insert(0, "gene", pair[0].table.index)
     return table.assign(
         padj=benjamini_hochberg(table["pval"].to_numpy()),
         status_a=a["status"],

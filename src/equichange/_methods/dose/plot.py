@@ -67,7 +67,7 @@ def dose_curve(
     axes = panels([f"{labels[own]}, {name}" if name else labels[own] for own, name in shown], ax)
     for own_ax, (own, name) in zip(axes, shown, strict=True):
         studies = groups[name]
-        draw_curves(own, studies, [study_values(adata, view.study, own) for view in studies], own_ax)
+        draw_curves(own, studies, [study_values(view.study, own) for view in studies], own_ax)
         own_ax.set(xlabel=literal(studies[0].unit), ylabel="log$_2$ expression")
     return finish(axes, show)
 

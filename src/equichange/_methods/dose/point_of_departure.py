@@ -98,7 +98,7 @@ def point_of_departure(
         if active:
             genes = np.unique(np.concatenate(list(active.values())))
             own = study.table.iloc[genes]
-            directions = error_directions(load_series(adata, study, genes)[0], own["height"].to_numpy() > 0)
+            directions = error_directions(load_series(study, genes)[0], own["height"].to_numpy() > 0)
             found = set_benchmarks(
                 own[["bmd", "bmdl", "bmdu"]].to_numpy(),
                 directions,

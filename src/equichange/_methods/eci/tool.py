@@ -12,6 +12,7 @@ from ..._checks.messages import logger
 from ..._comparison.pair import EFFECT_COLUMNS, Pair
 from ..._comparison.selection import Comparison
 from ..._docs import documented
+from ..._numerics.effects import passes_published_filter
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.resample.draws import bootstrap_counts, jackknife_counts
 from ..._runner.run import run_comparison
@@ -102,7 +103,7 @@ def eci(
             bootstraps = _published_bootstraps(pair, n_resamples, generator)
             low, high, pval = bca(index, bootstraps, alpha=alpha, n_resamples=n_resamples, n_jobs=n_jobs)
             padj = benjamini_hochberg(pval)
-            eligible = stats.passes_published_filter(a) | stats.passes_published_filter(b)
+            eligible = passes_published_filter(a) | passes_published_filter(b)
         else:
             low = high = np.full(len(index), np.nan)
             if n_resamples:

@@ -21,9 +21,9 @@ def calls_of_result(adata: AnnData, result: Result) -> pd.DataFrame:
     """Return the tested genes of a result, with their `pval`, their `direction`, and the `sign` of their call or 0."""
     kind = result.params["kind"]
     if kind == "sharing":
-        table = result.remaining_genes(adata, "effects").dropna(subset="lfsr")
+        table = result.remaining_genes("effects").dropna(subset="lfsr")
         return _with_signs(table.assign(pval=table["lfsr"]), table["log_fc"], table["lfsr"] < result.params["alpha"])
-    table = result.remaining_genes(adata).dropna(subset="pval")
+    table = result.remaining_genes().dropna(subset="pval")
     if kind in ("eci", "tost"):
         return table.assign(sign=(table["call"] == "equivalent") * 1 - (table["call"] == "inverse"))
     change = table["effect"] if kind == "meta" else np.where(table["direction"] == "up", 1, -1)

@@ -58,8 +58,6 @@ def enrich(adata: AnnData, *, per_study: bool = False, key: str = "enrich") -> p
                 f'`method="{result.params["method"]}"` has no test for each study. Run `tl.enrich` without `method`.'
             )
         return most_significant_first(result.tables["studies"], "score")
-    if "direction" not in table:  # format 1
-        table = table.assign(direction=pd.Categorical([None] * len(table), ["up", "down", "up_down", "down_up"]))
     if not per_study:
         table = with_gene_lists(adata, table, result.tables["members"])
     return most_significant_first(table, "score")

@@ -96,7 +96,7 @@ def _study_scores(
     if not usable.any():
         return np.full(len(sizes), np.nan)
     if has_own_correlation(study):
-        model, weights = load_model(adata, study, genes[tested]), own_design(study).units["weight"].to_numpy()
+        model, weights = load_model(study, genes[tested]), own_design(study).units["weight"].to_numpy()
         test = signature_test(model.values, model.design, members, weights, borrow=True)
         scores = signed_scores(test.effect, test.pval)
     else:

@@ -154,7 +154,7 @@ def _standardised_effects(adata: AnnData, comparison: Comparison) -> tuple[np.nd
         )
     g, se = np.full((2, adata.n_vars, len(comparison.studies)), np.nan)
     for number, study in enumerate(comparison.studies):
-        model, genes = load_model(adata, study), tested_genes(study)
+        model, genes = load_model(study), tested_genes(study)
         weights = np.broadcast_to(own_design(study).units["weight"].to_numpy(), model.values.shape)
         g[genes, number], se[genes, number] = hedges_g(model.values, model.design, weights)
         if np.isnan(g[:, number]).all():

@@ -152,7 +152,7 @@ def _test(
     """Return each quadrant's largest p-value among the nulls, since the overlap needs both studies."""
     alpha, independent, n_resamples = params["alpha"], bool(params["independent"]), params["n_resamples"]
     rng, pvalues, smallest = np.random.default_rng(params["seed"]), [], []
-    for null in sample_nulls(adata, studies, genes, independent=independent, n_resamples=n_resamples, rng=rng):
+    for null in sample_nulls(studies, genes, independent=independent, n_resamples=n_resamples, rng=rng):
         if null.moving:
             peaks = permuted_peaks(rings, step, null.moving, null.n_rows, n_jobs)
         elif null.tested == [0] or studies[0].fit is not None:  # one null serves two tables

@@ -97,7 +97,7 @@ def rbm(
     arguments |= {"prior": prior, "n_resamples": int(n_resamples), "seed": seed}
 
     def test(fit: Study) -> Study:
-        model, generator = load_model(adata, fit, permutable=True), np.random.default_rng(seed)
+        model, generator = load_model(fit, permutable=True), np.random.default_rng(seed)
         if resampling == "permutation":
             resamples, complete = null_permutations(model.design, int(n_resamples), generator)
         else:

@@ -81,7 +81,7 @@ def sam(
     seed = resampling_seed(n_resamples, rng, n_jobs)
 
     def test(fit: Study) -> Study:
-        model = load_model(adata, fit, permutable=True)
+        model = load_model(fit, permutable=True)
         resamples, complete = null_permutations(model.design, int(n_resamples), np.random.default_rng(seed))
         result = stats.sam(model, resamples, complete=complete, s0=s0, n_jobs=n_jobs)
         log_resamples("tl.sam", fit, len(resamples), complete=complete)

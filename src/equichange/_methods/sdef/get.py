@@ -130,7 +130,7 @@ def sdef_genes(adata: AnnData, rule: str | float = "T_max", *, force: bool = Fal
     True
     """
     result = read_result(adata, key, "sdef")
-    rules, table = result.tables["rules"], result.remaining_genes(adata, "genes")
+    rules, table = result.tables["rules"], result.remaining_genes("genes")
     if isinstance(rule, Real) and 0 < float(rule) <= 1:
         chosen = rules[rules["rule"] == "T_max"].assign(h=float(f"{float(rule):.12g}"))
     elif not isinstance(rule, str) or (chosen := rules[rules["rule"] == rule]).empty:

@@ -51,7 +51,7 @@ def sample_tests(
 ) -> Iterator[OverlapTest]:
     """Test the overlap against each of the `sample_nulls`. A table has its genes shuffled."""
     rng = np.random.default_rng(seed)
-    for null in sample_nulls(adata, studies, genes, independent=independent, n_resamples=n_resamples, rng=rng):
+    for null in sample_nulls(studies, genes, independent=independent, n_resamples=n_resamples, rng=rng):
         if null.moving:
             results = permute_samples(lists, null.moving, null.tested, null.n_rows, n_jobs)
         else:

@@ -43,7 +43,7 @@ def sharing(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     ['none', 'up']
     """
     result = read_result(adata, key, "sharing")
-    table = result.remaining_genes(adata, "effects")
+    table = result.remaining_genes("effects")
     return _sorted(result, table, [-table["log_fc"].abs(), table["lfsr"], pd.factorize(table["study"])[0]])
 
 
@@ -83,7 +83,7 @@ def sharing_patterns(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     ['specific', 'symptomatic']
     """
     result = read_result(adata, key, "sharing")
-    table = result.remaining_genes(adata)
+    table = result.remaining_genes()
     return _sorted(result, table, [-table["size"], -table["n_up"] - table["n_down"]]).drop(columns="size")
 
 

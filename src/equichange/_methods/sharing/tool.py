@@ -148,7 +148,7 @@ def _fit(adata: AnnData, comparison: Comparison, dependence: Dependence, tested:
     fitted = [number for number, study in enumerate(studies) if study.fit is not None]
     for place, number in enumerate(fitted):
         individuals = dependence.sharing.individual[dependence.sharing.study == place]
-        model, genes = load_model(adata, studies[number]), tested_genes(studies[number])
+        model, genes = load_model(studies[number]), tested_genes(studies[number])
         residuals[number] = variances.residuals_of(model, genes, adata.n_vars, individuals)
 
     new_se, new_df, coexpressed = se.copy(), df.copy(), np.full(len(studies), np.nan)

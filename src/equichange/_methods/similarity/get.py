@@ -106,7 +106,7 @@ def _compare(adata: AnnData, studies: list[Study], alpha: float, has_query: bool
     pairs, dependence = Pairs.of(len(studies), query=has_query), Dependence(adata, studies)
     log_fc = column_of(studies, "log_fc", float)
     raw, n_genes = spearman(log_fc, pairs)
-    noise = study_noise(adata, dependence, pairs)
+    noise = study_noise(dependence, pairs)
     lacks_se, smallest_padj = np.isnan(noise.variance).all(axis=1), np.fmin.reduce(column_of(studies, "padj"), axis=1)
     if has_query and lacks_se[0]:
         # Every change of an exact query is an effect.
