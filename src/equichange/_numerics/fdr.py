@@ -76,8 +76,8 @@ def conditional_candidates(
     chance = given_upper_tail(score)
     if two_sided:
         # Z may also pass on the side opposite to the score, which then passes on Z's side or on its own.
-        own_side = 1 - given_upper_tail(2 * threshold - score)
-        chance = (chance + given_upper_tail(-score) + own_side) / 2
+        same_side = 1 - given_upper_tail(2 * threshold - score)
+        chance = (chance + given_upper_tail(-score) + same_side) / 2
     return np.interp(thresholds, _THRESHOLDS, chance @ counts[occupied])
 
 
