@@ -5,14 +5,14 @@ import pytest
 from scipy import optimize, special, stats
 
 from equichange._methods.dose.stats import analysis, potency
-from equichange._methods.dose.stats.analysis import Settings, Status
-from equichange._methods.dose.stats.prior import Prior, estimate_prior, normal_posterior
+from equichange._methods.dose.stats.analysis import Ec50Settings, Ec50Status
+from equichange._methods.dose.stats.prior import Ec50Prior, estimate_prior, normal_posterior
 from equichange._methods.dose.stats.screen import screen
 from equichange._methods.dose.stats.series import DoseDesign, Series
 
 DOSE = np.repeat([0, 25, 150, 350, 450, 550, 800, 1000.0], [6] + [3] * 7)
-ALL = Settings(select=False)
-UNSHRUNK = Settings(select=False, prior=None)
+ALL = Ec50Settings(select=False)
+UNSHRUNK = Ec50Settings(select=False, prior=None)
 
 
 def analyse(values, dose, settings, **options):
@@ -85,7 +85,7 @@ def test_ec10_and_ec20_reach_their_share_of_the_effect():
 
 def test_wald_error_matches_scipy():
     values, truth = simulate(10, centre=5.5)
-    fit = analyse(values, DOSE, Settings(select=False, prior=None, posterior="normal")).columns
+    fit = analyse(values, DOSE, Ec50Settings(select=False, prior=None, posterior="normal")).columns
     # On a ridge, the error depends on where an optimiser stops.
     bounded = np.flatnonzero((fit["se"] < 1) & (np.abs(fit["b"]) < 5))
     assert len(bounded) >= 4
@@ -164,7 +164,7 @@ def test_steps_between_doses_do_not_collapse_the_prior():
 
 
 def test_normal_posterior_matches_numerical_integration():
-    prior = Prior(np.array([0.7, 0.3]), np.array([0.0, 3.0]), np.array([0.5, 1.5]))
+    prior = Ec50Prior(np.array([0.7, 0.3]), np.array([0.0, 3.0]), np.array([0.5, 1.5]))
     estimates, errors = np.array([0.2, 2.0, 9.0, 1.0]), np.array([0.1, 1.0, 3.0, np.inf])
     at = np.linspace(-10, 15, 50_001)
     density = stats.norm.pdf(at[:, None], prior.means, prior.sds) @ prior.weights
@@ -179,7 +179,7 @@ def test_normal_posterior_matches_numerical_integration():
 @pytest.mark.parametrize("posterior", ["grid", "normal"])
 def test_the_unit_of_the_doses_only_scales_the_result(prior, posterior):
     values, _ = simulate(150, centre=6.5)
-    settings = Settings(prior=prior, posterior=posterior, select=False)
+    settings = Ec50Settings(prior=prior, posterior=posterior, select=False)
     plain, nano = analyse(values, DOSE, settings), analyse(values, DOSE * 1e-9, settings)
     np.testing.assert_array_equal(plain.status, nano.status)
     for name in "ec50", "ec10", "ec20":
@@ -201,23 +201,23 @@ def test_order_sign_and_threads_do_not_matter():
 def test_each_kind_of_gene_gets_its_status(select):
     level = np.unique(DOSE, return_inverse=True)[1]
     shapes = [
-        (curve(DOSE, -3, 0, 2, 5.7)[:, 0], Status.fitted),
-        (curve(DOSE, 3, 0, 0.4, 5.0)[:, 0], Status.weak if select else Status.fitted),
-        (np.zeros(27), Status.flat),
-        (3 * (DOSE / 1000) ** 2, Status.outside_range),
-        (2.0 * (DOSE > 0), Status.outside_range),
-        (np.array([0, 1, 1, 0.5, 0, -0.5, -1, -1])[level], Status.not_monotone),
-        (np.array([0, 0, 1, 2, 2, 1, 0.3, 0])[level], Status.not_monotone),
-        (np.where(level < 3, level, np.nan), Status.not_tested),
-        (np.full(27, np.nan), Status.not_tested),
+        (curve(DOSE, -3, 0, 2, 5.7)[:, 0], Ec50Status.fitted),
+        (curve(DOSE, 3, 0, 0.4, 5.0)[:, 0], Ec50Status.weak if select else Ec50Status.fitted),
+        (np.zeros(27), Ec50Status.flat),
+        (3 * (DOSE / 1000) ** 2, Ec50Status.outside_range),
+        (2.0 * (DOSE > 0), Ec50Status.outside_range),
+        (np.array([0, 1, 1, 0.5, 0, -0.5, -1, -1])[level], Ec50Status.not_monotone),
+        (np.array([0, 0, 1, 2, 2, 1, 0.3, 0])[level], Ec50Status.not_monotone),
+        (np.where(level < 3, level, np.nan), Ec50Status.not_tested),
+        (np.full(27, np.nan), Ec50Status.not_tested),
         # The study has doses above this EC50, but the gene has no values there.
-        (np.where(DOSE < 500, curve(DOSE, -3, 0, 9, 6.6)[:, 0], np.nan), Status.outside_range),
+        (np.where(DOSE < 500, curve(DOSE, -3, 0, 9, 6.6)[:, 0], np.nan), Ec50Status.outside_range),
     ]
     noise = np.random.default_rng(0).normal(0, 0.03, (27, 1))
     noise -= (np.bincount(level, noise[:, 0]) / np.bincount(level))[level, None]
     values = np.column_stack([7 + noise[:, 0] + shape for shape, _ in shapes] + [np.full(27, 3.322)])
-    result = analyse(values, DOSE, Settings(select=select))
-    assert list(result.status) == [status for _, status in shapes] + [Status.flat]
+    result = analyse(values, DOSE, Ec50Settings(select=select))
+    assert list(result.status) == [status for _, status in shapes] + [Ec50Status.flat]
     assert np.isnan(result.columns["ec50"][[2, 7, 8, -1]]).all()
     assert np.isnan(result.columns["ec50"][[1, 5, 6]]).all() == select
 
@@ -241,7 +241,7 @@ def test_sensitive_genes_are_not_pulled_to_the_bulk():
     dose, rng = np.repeat([0, 0.1, 0.3, 1, 3, 10, 30, 100], 3), np.random.default_rng(0)
     truth = np.r_[rng.normal(np.log(20), 0.3, 1000), rng.normal(np.log(0.5), 0.2, 60)]
     values = curve(dose, rng.choice([-2, 2], 1060), 5, 6.5, truth) + rng.normal(0, 0.25, (24, 1060))
-    fit = analyse(values, dose, Settings()).columns
+    fit = analyse(values, dose, Ec50Settings()).columns
     assert abs(np.nanmedian((fit["log_ec50"] - truth)[1000:])) < np.log(1.25)
     assert not (fit["log_ec50"] >= fit["ci_high"]).any()
 
@@ -285,15 +285,15 @@ def test_without_replicates_genes_are_still_selected_and_flagged():
     values, _ = simulate(40, dose)
     values[:, :10] = np.random.default_rng(1).normal(5, 0.1, (30, 10))
     values[:, :5] += 2 * np.exp(-(np.log(dose / 200) ** 2))[:, None]
-    status = analyse(values, dose, Settings()).status
-    assert (status[:5] == Status.not_monotone).all()
-    assert np.isin(status[5:10], [Status.flat, Status.weak]).all()
-    assert (status[10:] <= Status.outside_range).all()
+    status = analyse(values, dose, Ec50Settings()).status
+    assert (status[:5] == Ec50Status.not_monotone).all()
+    assert np.isin(status[5:10], [Ec50Status.flat, Ec50Status.weak]).all()
+    assert (status[10:] <= Ec50Status.outside_range).all()
 
 
 def test_noise_gives_no_prior_and_no_absurd_number():
     noise = np.random.default_rng(0).normal(8, 1, (27, 40_000))
-    result = analyse(noise, DOSE, Settings())
+    result = analyse(noise, DOSE, Ec50Settings())
     assert (result.columns["pval"] < 0.001).sum() > 20
     assert result.prior is None
     assert np.isfinite(result.columns["rss"]).sum() <= 2

@@ -4,7 +4,7 @@ from scipy import stats
 
 from equichange._methods.sharing.stats import variances
 from equichange._methods.sharing.stats.analysis import share
-from equichange._methods.sharing.stats.mixture import Estimates, Mixture, fit_mixture, posterior
+from equichange._methods.sharing.stats.mixture import Mixture, NormalEstimates, fit_mixture, posterior
 from equichange._methods.sharing.stats.noise import plausible_excess, quiet_covariance
 
 
@@ -41,7 +41,7 @@ def test_posterior_equals_the_textbook_formulas():
     effect[:5, 0] = np.nan
     patterns = [np.ones((2, 1)), np.array([[1.0], [0]]), rng.normal(size=(2, 2))]
     mixture = Mixture(patterns, np.array([1.0, 3.0]), np.full((3, 2), 0.1))
-    found = posterior(Estimates(effect, se, equicorrelated(2, 0.4)), mixture)
+    found = posterior(NormalEstimates(effect, se, equicorrelated(2, 0.4)), mixture)
     for gene, known in enumerate(~np.isnan(effect)):
         expected = textbook_posterior(effect[gene], se[gene], equicorrelated(2, 0.4), mixture)
         np.testing.assert_allclose(
@@ -58,7 +58,9 @@ def test_mixture_weights_are_recovered_with_missing_estimates():
     se = rng.uniform(0.5, 1, (3000, 5))
     effect = np.pad(truth, ((0, 2100), (0, 0))) + se * rng.multivariate_normal([0] * 5, equicorrelated(5, 0.3), 3000)
     effect[rng.random(se.shape) < 0.2] = np.nan
-    mixture, _ = fit_mixture(Estimates(effect, se, equicorrelated(5, 0.3)), np.ones(3000), patterns, np.array([4.0]))
+    mixture, _ = fit_mixture(
+        NormalEstimates(effect, se, equicorrelated(5, 0.3)), np.ones(3000), patterns, np.array([4.0])
+    )
     np.testing.assert_allclose(mixture.weights[:, 0], [0.2, 0.1, 0], atol=0.025)
 
 
@@ -68,7 +70,7 @@ def test_noise_is_learnt_beside_changes():
     z = rng.multivariate_normal([0] * 4, noise, 8000)
     z[:800] += 8
     z[rng.random(z.shape) < 0.2] = np.nan
-    found = quiet_covariance(Estimates(z, np.ones(z.shape), np.eye(4)), np.ones(len(z)))
+    found = quiet_covariance(NormalEstimates(z, np.ones(z.shape), np.eye(4)), np.ones(len(z)))
     np.testing.assert_allclose(found, noise, atol=0.17)
 
 

@@ -11,7 +11,7 @@ from ..._checks.arguments import check_between, check_n_jobs
 from ..._docs import documented
 from .design import DoseRequest
 from .fitting import run_doses
-from .stats.benchmark import MODELS, SHAPES, Status, benchmark_doses
+from .stats.benchmark import MODELS, SHAPES, BmdStatus, benchmark_doses
 from .stats.screen import Screen
 from .stats.series import Series
 
@@ -87,7 +87,7 @@ def benchmark_dose(
     def fit(series: Series, tests: Screen, label: str) -> tuple[dict[str, Any], dict[str, Any]]:
         found = benchmark_doses(series, tests, **params, n_jobs=n_jobs)
         labels = {
-            "status": pd.Categorical.from_codes(found.status, [own.name for own in Status]),
+            "status": pd.Categorical.from_codes(found.status, [status.name for status in BmdStatus]),
             "model": pd.Categorical.from_codes(found.model, MODELS),
             "shape": pd.Categorical.from_codes(found.shape, SHAPES),
         }

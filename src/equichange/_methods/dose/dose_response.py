@@ -13,7 +13,7 @@ from ..._checks.messages import logger
 from ..._docs import documented
 from .design import DoseRequest
 from .fitting import run_doses
-from .stats.analysis import Settings, Status, analyse
+from .stats.analysis import Ec50Settings, Ec50Status, analyse
 from .stats.prior import MIN_GENES
 from .stats.screen import Screen
 from .stats.series import Series
@@ -106,11 +106,14 @@ def dose_response(
         max_pval = float(max_pval)
     check_between("min_fold_change", min_fold_change, 1, np.inf, include_low=True)
     check_between("alpha", alpha, 0, 1)
-    settings = Settings(prior, posterior, bool(select), float(fdr), max_pval, float(min_fold_change), float(alpha))
+    settings = Ec50Settings(prior, posterior, bool(select), float(fdr), max_pval, float(min_fold_change), float(alpha))
 
     def fit(series: Series, tests: Screen, label: str) -> tuple[dict[str, Any], dict[str, Any]]:
         result = analyse(series, tests, settings, n_jobs=n_jobs)
-        columns = {"status": pd.Categorical.from_codes(result.status, [own.name for own in Status]), **result.columns}
+        columns = {
+            "status": pd.Categorical.from_codes(result.status, [status.name for status in Ec50Status]),
+            **result.columns,
+        }
         if (found := result.prior) is not None:
             return columns, {"prior": pd.DataFrame({"weight": found.weights, "mean": found.means, "sd": found.sds})}
         if prior is not None:

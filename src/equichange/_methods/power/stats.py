@@ -21,7 +21,7 @@ _BATCH = 20
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlannedSizes:
     """How one study changes from the pilot to each planned size."""
 
     variance_ratio: np.ndarray
@@ -33,7 +33,7 @@ class Plan:
 
 def simulate_power(
     pilot: list[Effects],
-    plans: list[Plan],
+    plans: list[PlannedSizes],
     correlation: float,
     *,
     allowed_for: float | None,
@@ -130,7 +130,7 @@ def _new_studies(
     true_sign: np.ndarray,
     variance: np.ndarray,
     df: np.ndarray,
-    plans: list[Plan],
+    plans: list[PlannedSizes],
     correlation: float,
     allowed_for: float | None,
     alpha: float,

@@ -16,7 +16,7 @@ from ..._fit.stored import own_design
 from ..._numerics.model.linear import Basis, Design
 from ..._runner.run import run_comparison
 from ..._store.records import Study
-from .stats import Plan, simulate_power
+from .stats import PlannedSizes, simulate_power
 
 MAX_SIZES, MAX_SAMPLES = 100, 100_000
 MIN_GENES = 100
@@ -143,7 +143,7 @@ def _group_sizes(name: str, value: int | Sequence[int], most: int) -> list[int]:
     return sizes
 
 
-def _plan(study: Study, sizes: np.ndarray, n_pilot: int | None) -> Plan:
+def _plan(study: Study, sizes: np.ndarray, n_pilot: int | None) -> PlannedSizes:
     """Compare the pilot's design with others of the same kind: balanced for two groups, and else in proportion."""
     weights = None
     if study.fit is not None:
@@ -166,4 +166,4 @@ def _plan(study: Study, sizes: np.ndarray, n_pilot: int | None) -> Plan:
     df = n_groups * sizes * (1 - n_pairs / n_units) - (n_units - n_pairs - pilot.df[0])
     if df.min() < 1:
         raise ValueError(f"{sizes[0]} samples per group are too few for the model of {study.label}. Raise `n_samples`.")
-    return Plan(variance_ratio, df - pilot.df[0], df)
+    return PlannedSizes(variance_ratio, df - pilot.df[0], df)

@@ -16,7 +16,7 @@ from ..._fit.stored import load_model, tested_genes
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import first_calls, gene_study_table
 from .stats import variances
-from .stats.analysis import PATTERNS, Sharing, classify, has_own_evidence, pair_summaries, share
+from .stats.analysis import PATTERNS, SharingFit, classify, pair_summaries, share, shows_effects_alone
 
 MAX_STUDIES, MIN_GENES = 100, 50
 # The level at which the others' signature vouches for a study that shows no effect by itself.
@@ -140,7 +140,7 @@ def _check_size(comparison: Comparison, tested: np.ndarray) -> None:
         raise ValueError(f"No gene that is left was tested in {empty[0]}. Leave it out with `studies=`.")
 
 
-def _fit(adata: AnnData, comparison: Comparison, dependence: Dependence, tested: np.ndarray) -> Sharing:
+def _fit(adata: AnnData, comparison: Comparison, dependence: Dependence, tested: np.ndarray) -> SharingFit:
     """Let the studies borrow each other's variances, and then their effects."""
     log_fc, se = np.where(tested, [comparison.column("log_fc"), comparison.column("se")], np.nan)
     df = np.nan_to_num(comparison.column("df"), nan=np.inf, posinf=np.inf)
@@ -162,13 +162,13 @@ def _fit(adata: AnnData, comparison: Comparison, dependence: Dependence, tested:
         else:
             factor, new_df[:, number] = variances.from_samples(residuals[number], others, df[:, number])
         new_se[:, number] *= factor
-    own_df = np.nanmedian(np.where(tested, df, np.nan), axis=0)
-    return share(log_fc, new_se, new_df, dependence.correlation, coexpressed, own_df)
+    study_df = np.nanmedian(np.where(tested, df, np.nan), axis=0)
+    return share(log_fc, new_se, new_df, dependence.correlation, coexpressed, study_df)
 
 
-def _have_effects(fit: Sharing, held_out: HoldOut, trusted: np.ndarray) -> np.ndarray:
+def _have_effects(fit: SharingFit, held_out: HoldOut, trusted: np.ndarray) -> np.ndarray:
     """Say which studies show effects by themselves, or have samples that the others' signature separates."""
-    has_effects, sd = has_own_evidence(fit), np.sqrt(np.diag(fit.estimates.noise))
+    has_effects, sd = shows_effects_alone(fit), np.sqrt(np.diag(fit.estimates.noise))
     for number in np.flatnonzero(~has_effects).tolist():
         others = trusted & (np.arange(len(trusted)) != number)
         has_effects[number] = held_out.check(number, others, fit.estimates.noise / np.outer(sd, sd)).pval < _VOUCHING

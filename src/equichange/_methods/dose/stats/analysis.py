@@ -7,12 +7,12 @@ import numpy as np
 from scipy import special
 
 from .fit import Fits, fit_curves
-from .prior import MIN_GENES, Prior, estimate_prior, grid_posterior, normal_posterior, with_sensitive_genes
+from .prior import MIN_GENES, Ec50Prior, estimate_prior, grid_posterior, normal_posterior, with_sensitive_genes
 from .screen import Screen
 from .series import Series
 
 
-class Status(IntEnum):
+class Ec50Status(IntEnum):
     """What the data say about a gene's EC50, from most to least."""
 
     fitted = 0
@@ -26,7 +26,7 @@ class Status(IntEnum):
 
 
 @dataclass(frozen=True)
-class Settings:
+class Ec50Settings:
     """The choices of an analysis."""
 
     prior: str | None = "robust"
@@ -44,10 +44,10 @@ class Analysis:
 
     status: np.ndarray
     columns: dict[str, np.ndarray]
-    prior: Prior | None  # None when none was wanted, or too few genes respond
+    prior: Ec50Prior | None  # None when none was wanted, or too few genes respond
 
 
-def analyse(series: Series, tests: Screen, settings: Settings, *, n_jobs: int | None = None) -> Analysis:
+def analyse(series: Series, tests: Screen, settings: Ec50Settings, *, n_jobs: int | None = None) -> Analysis:
     """Analyse the genes of one study, given their tests for a response."""
     doses = series.design.doses
     min_log_fc = np.log2(settings.min_fold_change)
@@ -77,24 +77,24 @@ def analyse(series: Series, tests: Screen, settings: Settings, *, n_jobs: int | 
         # Steep curves pile their estimates up at the tested doses, so a prior that is narrower than an even
         # spread between two doses would describe the design and not the genes.
         resolution = np.median(np.diff(doses.levels[np.isfinite(doses.levels)])) / np.sqrt(12)
-        own = fits.log_ec50[in_prior[fit]]
-        prior = estimate_prior(own, settings.prior, resolution)
+        raw_log_ec50 = fits.log_ec50[in_prior[fit]]
+        prior = estimate_prior(raw_log_ec50, settings.prior, resolution)
         if settings.posterior == "grid":
-            prior = with_sensitive_genes(prior, own, resolution)
+            prior = with_sensitive_genes(prior, raw_log_ec50, resolution)
     log_ec50, low, high = _estimate(fits, prior, settings, n_jobs)
     log_ec50 = np.where(unknown, np.nan, log_ec50)
 
     outside = (np.minimum(fits.log_ec50, log_ec50) <= first) | (np.maximum(fits.log_ec50, log_ec50) >= last)
     conditions = {  # the first that holds
-        Status.not_tested: np.isnan(tests.pval),
-        Status.not_monotone: turns,
-        Status.flat: ~(significant | discovered),
-        Status.weak: ~responds,
-        Status.undetermined: per_gene(unknown) == 1,
-        Status.outside_range: per_gene(outside) == 1,
-        Status.unbounded: np.isinf(per_gene(fits.high - fits.low)),
+        Ec50Status.not_tested: np.isnan(tests.pval),
+        Ec50Status.not_monotone: turns,
+        Ec50Status.flat: ~(significant | discovered),
+        Ec50Status.weak: ~responds,
+        Ec50Status.undetermined: per_gene(unknown) == 1,
+        Ec50Status.outside_range: per_gene(outside) == 1,
+        Ec50Status.unbounded: np.isinf(per_gene(fits.high - fits.low)),
     }
-    status = np.select(list(conditions.values()), list(conditions), Status.fitted)
+    status = np.select(list(conditions.values()), list(conditions), Ec50Status.fitted)
     log_ec = {percent: log_ec50 - np.log(100 / percent - 1) / np.abs(fits.b) for percent in (50, 10, 20)}
     estimates = {
         "b": fits.b,
@@ -122,11 +122,11 @@ def analyse(series: Series, tests: Screen, settings: Settings, *, n_jobs: int | 
         # The shrunken EC50 with the gene's own slope is not always one of the curves that set the limits.
         columns[f"ec{percent}_low"] = per_gene(np.exp(np.minimum(least, log_ec[percent]) + doses.origin))
         columns[f"ec{percent}_high"] = per_gene(np.exp(np.maximum(most, log_ec[percent]) + doses.origin))
-    return Analysis(status, columns, prior and Prior(prior.weights, prior.means + doses.origin, prior.sds))
+    return Analysis(status, columns, prior and Ec50Prior(prior.weights, prior.means + doses.origin, prior.sds))
 
 
 def _estimate(
-    fits: Fits, prior: Prior | None, settings: Settings, n_jobs: int | None
+    fits: Fits, prior: Ec50Prior | None, settings: Ec50Settings, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the log EC50s to report, and their intervals."""
     if settings.posterior == "normal":

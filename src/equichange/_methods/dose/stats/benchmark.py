@@ -13,7 +13,7 @@ import numpy as np
 from ...._numerics.model.linear import regress
 from ...._numerics.parallel import kernel, map_tiles
 from .curve import RSS_FLOOR
-from .families import Form, Table, tabulate
+from .families import Form, ShapeTable, tabulate
 from .screen import Screen
 from .series import Series
 from .summary import Summary, scan, summarise, summary_tiles
@@ -29,7 +29,7 @@ _EXTREMITY_COST = 0.05
 _N_CURVES = 200
 
 
-class Status(IntEnum):
+class BmdStatus(IntEnum):
     """What the data say about a gene's benchmark dose, from most to least."""
 
     fitted = 0
@@ -64,18 +64,18 @@ def benchmark_doses(
     bmd, bmdl, bmdu = np.where(np.isfinite(log_doses[0]), np.exp(log_doses), np.nan)
 
     conditions = {  # the first that holds
-        Status.not_tested: np.isnan(tests.pval),
-        Status.flat: ~responds,
-        Status.weak: np.isnan(bmd),
+        BmdStatus.not_tested: np.isnan(tests.pval),
+        BmdStatus.flat: ~responds,
+        BmdStatus.weak: np.isnan(bmd),
         # However wide its limits, a gene that has surely responded by the lowest dose must not be overlooked.
-        Status.imprecise: (bmdu > MAX_RATIO * bmdl) & (bmdu > 1),
-        Status.below_range: bmd < 1,
+        BmdStatus.imprecise: (bmdu > MAX_RATIO * bmdl) & (bmdu > 1),
+        BmdStatus.below_range: bmd < 1,
     }
     form, (location, steepness, skew) = shapes.form[chosen], shapes.parameters[:, chosen]
     curve = {"form": form, "location": location + doses.origin, "steepness": steepness, "skew": skew}
     unit = np.exp(doses.origin)
     return Benchmarks(
-        status=np.select(list(conditions.values()), list(conditions), Status.fitted),
+        status=np.select(list(conditions.values()), list(conditions), BmdStatus.fitted),
         model=np.where(responds, np.minimum(form, Form.bell), -1),
         shape=np.where(responds, 2 * (form >= Form.bell) + (height < 0), -1),
         columns={"bmd": bmd * unit, "bmdl": bmdl * unit, "bmdu": bmdu * unit, "pval": tests.pval, "padj": tests.padj}
@@ -84,7 +84,7 @@ def benchmark_doses(
     )
 
 
-def _fit(series: Series, table: Table, bmr: float, alpha: float, n_jobs: int | None) -> np.ndarray:
+def _fit(series: Series, table: ShapeTable, bmr: float, alpha: float, n_jobs: int | None) -> np.ndarray:
     design, found = series.design, np.empty((7, len(series)))
 
     def work(tile: slice) -> None:
@@ -108,7 +108,7 @@ def _fit_tile(
     summary: Summary,
     noise: tuple[np.ndarray, ...],
     replicated: bool,
-    table: Table,
+    table: ShapeTable,
     bmr: float,
     alpha: float,
     out: np.ndarray,
@@ -148,7 +148,7 @@ def _fit_tile(
 
 
 @kernel
-def _choose(explained: np.ndarray, table: Table, total: float, free: float, cost: float) -> tuple[int, int, float]:
+def _choose(explained: np.ndarray, table: ShapeTable, total: float, free: float, cost: float) -> tuple[int, int, float]:
     """Return the shape with the least AICc, its number of parameters, and about the most that any shape explains."""
     n, cost, extremity = free + 1, cost + 1e-9 * total, table.extremity
     chosen, least, most = (0, 2), np.inf, 0.0
@@ -203,7 +203,7 @@ def _share_past(curves: np.ndarray, reach: np.ndarray, node: int, response: floa
 
 
 @kernel
-def _quantile(curves: np.ndarray, table: Table, response: float, df: float, probability: float) -> float:
+def _quantile(curves: np.ndarray, table: ShapeTable, response: float, df: float, probability: float) -> float:
     """Return a quantile of the log BMD; inf if it lies beyond the doses."""
     left, right, below, above = -1, len(table.levels), 0.0, 1.0
     while right - left > 1:

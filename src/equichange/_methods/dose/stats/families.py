@@ -50,7 +50,7 @@ def shape(form: int, level: np.ndarray, location: np.ndarray, steepness: np.ndar
     return bell(steepness * np.expm1(distance)) - bell(-steepness)
 
 
-class Table(NamedTuple):
+class ShapeTable(NamedTuple):
     """A column per shape, those of a family together."""
 
     at_doses: np.ndarray
@@ -67,13 +67,13 @@ class Table(NamedTuple):
 class Shapes:
     """The table, and the formula of each of its shapes."""
 
-    table: Table
+    table: ShapeTable
     form: np.ndarray
     parameters: np.ndarray
     """Rows of location, steepness and skew."""
 
 
-class _Family(NamedTuple):
+class _CurveFamily(NamedTuple):
     form: Form
     n_parameters: int
     prior: float
@@ -106,16 +106,18 @@ def tabulate(levels: tuple[float, ...]) -> Shapes:
             [np.full(len(prior), family.form), grid[:3], at_doses, family.prior * prior / prior.sum(), extremity, reach]
         )
         n_parameters.append(family.n_parameters if family.n_parameters <= len(doses) and len(prior) else 0)
-    forms, parameters, at_doses, prior, extremity, reach = (np.hstack(own) for own in zip(*parts, strict=True))
+    forms, parameters, at_doses, prior, extremity, reach = (
+        np.hstack(by_family) for by_family in zip(*parts, strict=True)
+    )
     # Tiny numbers would make the products slow.
     at_doses = np.ascontiguousarray(at_doses * (np.abs(at_doses) > 1e-100))
     reach = np.ascontiguousarray(np.maximum(reach, 1e-100).T)
     starts = np.cumsum([0, *(len(part[0]) for part in parts)])
-    table = Table(at_doses, at_doses**2, prior, extremity, fine, reach, starts, np.array(n_parameters))
+    table = ShapeTable(at_doses, at_doses**2, prior, extremity, fine, reach, starts, np.array(n_parameters))
     return Shapes(table, forms, parameters)
 
 
-def _families(span: float, inside: np.ndarray) -> list[_Family]:
+def _families(span: float, inside: np.ndarray) -> list[_CurveFamily]:
     """List the families from the simplest."""
     growing, saturating = span - np.linspace(4, -3, 200), np.linspace(-DEPTH, span + 3, 500)
     slopes = np.geomspace(min(0.4, 4 / span), max(18, 30 / span), 36)
@@ -132,17 +134,17 @@ def _families(span: float, inside: np.ndarray) -> list[_Family]:
     in_dose, in_log = np.geomspace(0.2, 8, 20), np.geomspace(1 / span, max(30 / span, 4), 30)
     peaks = np.concatenate([np.linspace(-1, -0.1, 6), inside[::2]])
     return [
-        _Family(Form.linear, 2, 0.08, _product(span, 1, 0, 1)),
-        _Family(Form.exponential, 3, 0.15, np.hstack([_grid(growing, 1, 0), _grid(saturating, -1, 0)])),
-        _Family(Form.hill, 4, 0.31, hills(slopes, 0, 0.12)),
-        _Family(Form.bell, 4, 0.05, _grid(peaks, in_dose, 0)),
-        _Family(Form.log_bell, 4, 0.07, _grid(peaks, in_log, 0)),
-        _Family(Form.bell, 5, 0.02, _grid(peaks[::2], in_dose[::2], _BELL_ENDS)),
-        _Family(Form.log_bell, 5, 0.04, _grid(peaks[::2], in_log[::3], _BELL_ENDS)),
+        _CurveFamily(Form.linear, 2, 0.08, _product(span, 1, 0, 1)),
+        _CurveFamily(Form.exponential, 3, 0.15, np.hstack([_grid(growing, 1, 0), _grid(saturating, -1, 0)])),
+        _CurveFamily(Form.hill, 4, 0.31, hills(slopes, 0, 0.12)),
+        _CurveFamily(Form.bell, 4, 0.05, _grid(peaks, in_dose, 0)),
+        _CurveFamily(Form.log_bell, 4, 0.07, _grid(peaks, in_log, 0)),
+        _CurveFamily(Form.bell, 5, 0.02, _grid(peaks[::2], in_dose[::2], _BELL_ENDS)),
+        _CurveFamily(Form.log_bell, 5, 0.04, _grid(peaks[::2], in_log[::3], _BELL_ENDS)),
         # A symmetric curve infers its foot from its shoulder, and these do not.
-        _Family(Form.hill, 5, 0.12, hills(slopes[1:24:2], 15, 0.08)),
+        _CurveFamily(Form.hill, 5, 0.12, hills(slopes[1:24:2], 15, 0.08)),
         # Powers of the dose below 1, which rise at once and never level off. They only widen the limits.
-        _Family(Form.hill, 0, 0.16, _product(span + 40, np.linspace(0.3, 0.9, 60), 0, 1)),
+        _CurveFamily(Form.hill, 0, 0.16, _product(span + 40, np.linspace(0.3, 0.9, 60), 0, 1)),
     ]
 
 

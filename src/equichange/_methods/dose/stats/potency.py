@@ -26,7 +26,7 @@ class Potency:
 
 def compare_potency(a: Series, b: Series, *, alpha: float, n_jobs: int | None = None) -> Potency:
     """Compare two studies. Every gene must have a curve in both."""
-    fits_a, fits_b = (fit_curves(own, alpha=alpha, n_jobs=n_jobs, exact_to=_EXACT_TO) for own in (a, b))
+    fits_a, fits_b = (fit_curves(series, alpha=alpha, n_jobs=n_jobs, exact_to=_EXACT_TO) for series in (a, b))
     profiles = fits_a.nodes, fits_a.deviance, fits_b.nodes, fits_b.deviance
     offset = b.design.doses.origin - a.design.doses.origin
     low, high, deviance = _compare(*profiles, offset, -special.ndtri(alpha / 2))

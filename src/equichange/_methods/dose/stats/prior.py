@@ -20,7 +20,7 @@ _FAR_BELOW, _ENOUGH_BELOW = 3, 5
 
 
 @dataclass(frozen=True)
-class Prior:
+class Ec50Prior:
     """A mixture of normal distributions."""
 
     weights: np.ndarray
@@ -33,7 +33,7 @@ class Prior:
         return np.log(self.weights) - ((at[:, None] - self.means) ** 2 / spread + np.log(2 * np.pi * spread)) / 2
 
 
-def estimate_prior(estimates: np.ndarray, kind: str, min_sd: float = _MIN_SD) -> Prior:
+def estimate_prior(estimates: np.ndarray, kind: str, min_sd: float = _MIN_SD) -> Ec50Prior:
     """Estimate the prior from the genes' own log EC50s."""
     min_sd = max(min_sd, _MIN_SD)
     if kind == "mixture":
@@ -43,10 +43,10 @@ def estimate_prior(estimates: np.ndarray, kind: str, min_sd: float = _MIN_SD) ->
     else:
         centre = np.median(estimates)
         sd = _MAD_TO_SD * np.median(np.abs(estimates - centre))
-    return Prior(np.ones(1), np.array([centre]), np.array([max(sd, min_sd)]))
+    return Ec50Prior(np.ones(1), np.array([centre]), np.array([max(sd, min_sd)]))
 
 
-def with_sensitive_genes(prior: Prior, estimates: np.ndarray, min_sd: float) -> Prior:
+def with_sensitive_genes(prior: Ec50Prior, estimates: np.ndarray, min_sd: float) -> Ec50Prior:
     """Add components at low doses, so that the bulk does not make the most sensitive genes look safer.
 
     A wide one lies around the lowest dose, which is 0. If enough estimates lie far below the bulk, they get another.
@@ -55,18 +55,20 @@ def with_sensitive_genes(prior: Prior, estimates: np.ndarray, min_sd: float) -> 
     added = [(_SENSITIVE_SHARE, min(0.0, bulk - 2), max(bulk / 2, 1.0))]
     below = estimates[estimates < np.min(prior.means - _FAR_BELOW * prior.sds)]
     if len(below) >= _ENOUGH_BELOW:
-        own = estimate_prior(below, "robust", min_sd)
-        added.append((len(below) / len(estimates), own.means[0], own.sds[0]))
+        sensitive = estimate_prior(below, "robust", min_sd)
+        added.append((len(below) / len(estimates), sensitive.means[0], sensitive.sds[0]))
     weights, means, sds = np.transpose(added)
-    return Prior(np.r_[prior.weights * (1 - weights.sum()), weights], np.r_[prior.means, means], np.r_[prior.sds, sds])
+    return Ec50Prior(
+        np.r_[prior.weights * (1 - weights.sum()), weights], np.r_[prior.means, means], np.r_[prior.sds, sds]
+    )
 
 
-def _mixture(estimates: np.ndarray, min_sd: float) -> Prior:
+def _mixture(estimates: np.ndarray, min_sd: float) -> Ec50Prior:
     """Fit five normals by EM. Fine bins make its cost independent of the number of genes."""
     _, bins, counts = np.unique(np.round(estimates / _MIN_SD), return_inverse=True, return_counts=True)
     points = np.bincount(bins, estimates) / counts
     sd = estimate_prior(estimates, "robust", min_sd).sds[0]
-    prior = Prior(np.full(5, 0.2), np.quantile(estimates, [0.05, 0.25, 0.5, 0.75, 0.95]), np.full(5, sd))
+    prior = Ec50Prior(np.full(5, 0.2), np.quantile(estimates, [0.05, 0.25, 0.5, 0.75, 0.95]), np.full(5, sd))
     previous = -np.inf
     for _ in range(1000):
         terms = prior.log_terms(points)
@@ -77,7 +79,7 @@ def _mixture(estimates: np.ndarray, min_sd: float) -> Prior:
         sizes = shares.sum(axis=0)
         means = points @ shares / sizes
         sds = np.sqrt(((points[:, None] - means) ** 2 * shares).sum(axis=0) / sizes)
-        prior = Prior(sizes / sizes.sum(), means, np.maximum(sds, min_sd))
+        prior = Ec50Prior(sizes / sizes.sum(), means, np.maximum(sds, min_sd))
         log_likelihood = np.average((top + np.log(density))[:, 0], weights=counts)
         if log_likelihood - previous < 1e-6:
             break
@@ -86,7 +88,7 @@ def _mixture(estimates: np.ndarray, min_sd: float) -> Prior:
 
 
 def normal_posterior(
-    estimates: np.ndarray, se: np.ndarray, prior: Prior, alpha: float
+    estimates: np.ndarray, se: np.ndarray, prior: Ec50Prior, alpha: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean and the credible interval of the normal-normal posterior."""
     variance = np.clip(se, 1e-100, 1e100)[:, None] ** 2
@@ -108,7 +110,7 @@ def normal_posterior(
     return (weights * means).sum(axis=1), quantile(alpha / 2), quantile(1 - alpha / 2)
 
 
-def grid_posterior(fits: Fits, prior: Prior, *, n_jobs: int | None) -> np.ndarray:
+def grid_posterior(fits: Fits, prior: Ec50Prior, *, n_jobs: int | None) -> np.ndarray:
     """Return the mean of prior × likelihood, with the slope integrated out by Laplace's method.
 
     It is taken over the gene's own interval, so the bulk has no pull on a gene whose data reject it.

@@ -49,8 +49,8 @@ def screen(series: Series, sample_weights: np.ndarray | None = None, *, needs_co
     )
     # Data without any noise, as simulated, give the variances no prior.
     if (exact := fit.no_variance & np.isnan(fit.se).all(axis=1)).any():
-        own = regress(series.values[exact], design.experiment.regression)
-        fit.log_fc[exact], fit.se[exact], fit.df[exact] = own.effect, 1e-12 * own.unscaled_se, own.df[:, None]
+        plain = regress(series.values[exact], design.experiment.regression)
+        fit.log_fc[exact], fit.se[exact], fit.df[exact] = plain.effect, 1e-12 * plain.unscaled_se, plain.df[:, None]
     t = fit.log_fc / fit.se
     pval = _combined(t[:, n_pairs:], fit.df[:, n_pairs:])
     # A gene that lacks a dose has no such trends, and the pairs of its other doses stand in.

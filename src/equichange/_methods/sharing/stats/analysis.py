@@ -7,7 +7,7 @@ from scipy import special
 
 from ...._numerics.fdr import benjamini_hochberg
 from ...._numerics.tails import normal_se
-from .mixture import Estimates, Posterior, fit_mixture, posterior
+from .mixture import NormalEstimates, Posterior, fit_mixture, posterior
 from .noise import plausible, plausible_excess, positive_definite, quiet_covariance, weighted_covariance
 from .patterns import fixed_patterns, learn_patterns
 
@@ -21,11 +21,11 @@ _SURE = 0.9
 
 
 @dataclass(frozen=True)
-class Sharing:
+class SharingFit:
     """The posterior, and what it was made from."""
 
     posterior: Posterior
-    estimates: Estimates
+    estimates: NormalEstimates
     """With the learnt noise, and standard errors that make the t statistics normal."""
 
 
@@ -35,16 +35,16 @@ def share(
     df: np.ndarray,
     correlation: np.ndarray,
     coexpressed: np.ndarray,
-    own_df: np.ndarray,
-) -> Sharing:
+    study_df: np.ndarray,
+) -> SharingFit:
     """Learn the noise and the mixture, and apply them.
 
     `correlation` is that of the noise, as the designs give it, and the last two are as for `plausible_excess`.
     """
     se = normal_se(log_fc, se, df)
-    excess = plausible_excess(log_fc / se, coexpressed, own_df)
+    excess = plausible_excess(log_fc / se, coexpressed, study_df)
     nominal = positive_definite(correlation)
-    estimates = Estimates(log_fc, se, nominal)
+    estimates = NormalEstimates(log_fc, se, nominal)
     genes, counts = _training_genes(_pvalues(estimates))
     training = estimates.of(genes)
     training = replace(training, noise=plausible(quiet_covariance(training, counts), nominal, excess))
@@ -60,10 +60,10 @@ def share(
     in_use = [pattern for pattern, weights in zip(patterns, mixture.weights, strict=True) if weights.any()]
     mixture, _ = fit_mixture(replace(training, noise=noise), counts, in_use or patterns[-1:], scales)
     estimates = replace(estimates, noise=noise)
-    return Sharing(posterior(estimates, mixture), estimates)
+    return SharingFit(posterior(estimates, mixture), estimates)
 
 
-def _pvalues(estimates: Estimates) -> np.ndarray:
+def _pvalues(estimates: NormalEstimates) -> np.ndarray:
     n_tested = np.sum(~np.isnan(estimates.effect), axis=1)
     return special.chdtrc(np.where(n_tested > 0, n_tested, np.nan), np.maximum(estimates.distance(), 0))
 
@@ -87,7 +87,7 @@ def _evenly(items: np.ndarray, limit: int) -> np.ndarray:
     return items if len(items) <= limit else items[((np.arange(limit) + 0.5) * len(items) / limit).astype(int)]
 
 
-def has_own_evidence(fit: Sharing) -> np.ndarray:
+def shows_effects_alone(fit: SharingFit) -> np.ndarray:
     """Say for each study whether it shows effects by itself. Borrowing makes a few calls even where it has none.
 
     Either one of its genes stands out, by Simes' test with the study's excess variance. Or it has many confident signs,
@@ -103,7 +103,7 @@ def has_own_evidence(fit: Sharing) -> np.ndarray:
     return (simes < 0.01) | many
 
 
-def classify(fit: Sharing, called: np.ndarray) -> np.ndarray:
+def classify(fit: SharingFit, called: np.ndarray) -> np.ndarray:
     """Return each gene's position in `PATTERNS`.
 
     That a gene changes only in some studies is a claim about the others. The posterior must say that their effects are
@@ -132,10 +132,10 @@ def pair_summaries(mean: np.ndarray, called: np.ndarray, tested: np.ndarray) -> 
     some = called.any(axis=1)
     mean, called, tested = mean[some], called[some], tested[some]
     counts = np.empty((3, mean.shape[1], mean.shape[1]))
-    for study, own in enumerate(mean.T[:, :, None]):
+    for study, study_mean in enumerate(mean.T[:, :, None]):
         genes = tested & tested[:, [study]] & (called | called[:, [study]])
-        same_sign = genes & (own * mean > 0)
-        similar = same_sign & (np.abs(own) < 2 * np.abs(mean)) & (np.abs(mean) < 2 * np.abs(own))
+        same_sign = genes & (study_mean * mean > 0)
+        similar = same_sign & (np.abs(study_mean) < 2 * np.abs(mean)) & (np.abs(mean) < 2 * np.abs(study_mean))
         counts[:, study] = genes.sum(axis=0), same_sign.sum(axis=0), similar.sum(axis=0)
     counts[1:] /= np.where(counts[0] > 0, counts[0], np.nan)
     return counts

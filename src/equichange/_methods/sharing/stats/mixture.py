@@ -39,16 +39,16 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Estimates:
+class NormalEstimates:
     """Normal estimates, genes × studies with NaN where missing, and the covariance of their z scores' noise."""
 
     effect: np.ndarray
     se: np.ndarray
     noise: np.ndarray
 
-    def of(self, genes: slice | np.ndarray) -> "Estimates":
+    def of(self, genes: slice | np.ndarray) -> "NormalEstimates":
         """Keep some of the genes."""
-        return Estimates(self.effect[genes], self.se[genes], self.noise)
+        return NormalEstimates(self.effect[genes], self.se[genes], self.noise)
 
     def evidence(self) -> Evidence:
         """Invert the noise's covariance, once for each set of studies that tested a gene."""
@@ -99,7 +99,7 @@ class Posterior:
 
 
 def fit_mixture(
-    estimates: Estimates, counts: np.ndarray, patterns: list[np.ndarray], scales: np.ndarray
+    estimates: NormalEstimates, counts: np.ndarray, patterns: list[np.ndarray], scales: np.ndarray
 ) -> tuple[Mixture, np.ndarray]:
     """Weigh every pattern at every scale by maximum likelihood. Each gene stands for `counts` genes.
 
@@ -150,7 +150,7 @@ def _best_weights(likelihood: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.bincount(alive, weights * (weights * total > 0.1), n_components)
 
 
-def posterior(estimates: Estimates, mixture: Mixture) -> Posterior:
+def posterior(estimates: NormalEstimates, mixture: Mixture) -> Posterior:
     """Combine each gene's estimates with the mixture."""
     n_genes, n_studies = estimates.effect.shape
     sums, alone = np.zeros((n_genes, n_studies, 5)), np.zeros(n_genes)
@@ -161,7 +161,9 @@ def posterior(estimates: Estimates, mixture: Mixture) -> Posterior:
     for genes, evidence in estimates.in_tiles():
         effect, se = estimates.effect[genes], estimates.se[genes] * np.sqrt(np.diag(estimates.noise))
         latent = [evidence.along(pattern) for pattern, _, _ in used]
-        logs = [log_ratios(*own, scales) + np.log(w)[:, None] for own, (_, scales, w) in zip(latent, used, strict=True)]
+        logs = [
+            log_ratios(*along, scales) + np.log(w)[:, None] for along, (_, scales, w) in zip(latent, used, strict=True)
+        ]
         shares = special.softmax(np.vstack([np.full(len(se), log_null), *logs]), axis=0)
         shares[1:] *= shares[1:] > _NEGLIGIBLE
         components = iter(shares[1:] / shares.sum(axis=0))
@@ -172,8 +174,8 @@ def posterior(estimates: Estimates, mixture: Mixture) -> Posterior:
                 _add_component(mean, sd, effect, se, share, members, sums[genes], alone[genes])
     mean, square, up, down, small = sums.transpose(2, 0, 1)
     # No mixture is sure enough to make an effect exactly zero: what it leaves out goes to the gene's own estimate.
-    own = np.nan_to_num([estimates.effect, estimates.effect**2 + estimates.se**2])
-    mean, square = (1 - _NEGLIGIBLE) * np.array([mean, square]) + _NEGLIGIBLE * own
+    unshrunk_moments = np.nan_to_num([estimates.effect, estimates.effect**2 + estimates.se**2])
+    mean, square = (1 - _NEGLIGIBLE) * np.array([mean, square]) + _NEGLIGIBLE * unshrunk_moments
     return Posterior(
         mean, np.sqrt(np.maximum(square - mean**2, 0)), np.clip(1 - np.maximum(up, down), 0, 1), small, alone
     )
@@ -226,10 +228,12 @@ def _add_component(
                 weight = share[gene]
                 if study != top:
                     # The study's own share of the posterior, and the Bayes factor for zero (Savage-Dickey).
-                    own = min((spread / se[gene, study]) ** 2, 1 - 1e-4)
-                    borrowed = (centre - own * effect[gene, study]) / spread
-                    log_factor = (borrowed**2 / (1 - own) - (centre / spread) ** 2 - math.log(1 - own)) / 2
-                    weight /= 1 + gap_odds * own**2 * math.exp(min(log_factor, 50.0))
+                    data_share = min((spread / se[gene, study]) ** 2, 1 - 1e-4)
+                    borrowed = (centre - data_share * effect[gene, study]) / spread
+                    log_factor = (
+                        borrowed**2 / (1 - data_share) - (centre / spread) ** 2 - math.log(1 - data_share)
+                    ) / 2
+                    weight /= 1 + gap_odds * data_share**2 * math.exp(min(log_factor, 50.0))
                 unit = 1 / (spread * math.sqrt(2))
                 up = math.erfc(-centre * unit) / 2
                 sums[gene, study, 0] += weight * centre

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from ...._numerics.model.linear import divide_or_zero
-from .mixture import Estimates
+from .mixture import NormalEstimates
 
 # How rare a width of the z scores may be and still be put down to chance: if they are flat-topped, and if peaked.
 _SHAPES, _RARITIES = (0.96, 1.03), (0.001, 0.15)
@@ -12,21 +12,21 @@ _MIN_VARIANCE, _MIN_EIGENVALUE = 0.7, 0.05
 _ROUNDS = 6
 
 
-def quiet_covariance(estimates: Estimates, counts: np.ndarray) -> np.ndarray:
+def quiet_covariance(estimates: NormalEstimates, counts: np.ndarray) -> np.ndarray:
     """Estimate the covariance of the z scores' noise from the genes near zero, starting from the nominal one.
 
     Weights that fall with a gene's χ² distance narrow a normal distribution by a known factor, and leave out changes.
     """
     fall, noise = len(estimates.noise) ** -0.5, estimates.noise
     for _ in range(_ROUNDS):
-        distance = Estimates(estimates.effect, estimates.se, noise).distance()
+        distance = NormalEstimates(estimates.effect, estimates.se, noise).distance()
         # Relative to the average weight of an unchanged gene, which depends on how many studies tested it.
         weights = np.exp(-fall * distance / 2) * (1 + fall) ** (np.sum(~np.isnan(estimates.effect), axis=1) / 2)
         noise = weighted_covariance(estimates, counts * weights, 1 + fall)
     return noise
 
 
-def weighted_covariance(estimates: Estimates, weights: np.ndarray, widening: float = 1) -> np.ndarray:
+def weighted_covariance(estimates: NormalEstimates, weights: np.ndarray, widening: float = 1) -> np.ndarray:
     """Average the products of the z scores. Where few genes count, the estimates' present covariance stays."""
     z, known = np.nan_to_num(estimates.effect / estimates.se), ~np.isnan(estimates.effect)
     prior_genes = 20 + 2 * len(estimates.noise)
@@ -47,8 +47,8 @@ def plausible_excess(z: np.ndarray, coexpressed: np.ndarray, df: np.ndarray) -> 
     lower, upper = np.nanquantile(np.abs(z), [0.25, 0.75], axis=0) / special.ndtri([[0.625], [0.875]])
     rarity = np.exp(np.interp(divide_or_zero(upper, lower), _SHAPES, np.log(_RARITIES)))
     measured = coexpressed[~np.isnan(coexpressed)]
-    own = np.maximum(coexpressed, measured.sum() / max(len(measured), 1)) * (1 + 12 / df) + 0.1 / df
-    n_independent = np.where(np.isnan(own), np.clip(df**2 / 16, 4, 30), 1 / np.maximum(own, 0.005))
+    redundancy = np.maximum(coexpressed, measured.sum() / max(len(measured), 1)) * (1 + 12 / df) + 0.1 / df
+    n_independent = np.where(np.isnan(redundancy), np.clip(df**2 / 16, 4, 30), 1 / np.maximum(redundancy, 0.005))
     return special.chdtri(n_independent, rarity) / n_independent - 1
 
 

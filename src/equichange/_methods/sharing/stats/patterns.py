@@ -6,13 +6,13 @@ A pattern is scaled so that its largest effect is one typical standard error of 
 import numpy as np
 from scipy import special
 
-from .mixture import Estimates, posterior_root
+from .mixture import NormalEstimates, posterior_root
 
 _CORRELATIONS = (1, 0.9, 0.5, 0)
 _ROUNDS = 8
 # Shares of a learnt pattern's largest variance: below the first a study is left out of it, and every other study gets
 # the second on its own. Without them, a chance loading would make a study's sign as certain as that of the others.
-_ABSENT, _OWN = 0.06, 0.06
+_ABSENT, _UNSHARED = 0.06, 0.06
 # Chance loadings do not grow with the effects, so neither do those shares beyond this variance, in units.
 _LARGE = 40
 # Genes whose directions have at least this squared cosine start in the same pattern.
@@ -25,12 +25,12 @@ def fixed_patterns(unit: np.ndarray) -> list[np.ndarray]:
     return alone + [_factor(rho + (1 - rho) * np.eye(len(unit)), unit) for rho in _CORRELATIONS]
 
 
-def learn_patterns(strong: Estimates, unit: np.ndarray) -> list[np.ndarray]:
+def learn_patterns(strong: NormalEstimates, unit: np.ndarray) -> list[np.ndarray]:
     """Fit a mixture of normals to the true effects of the strong genes, by EM (Bovy et al. 2011)."""
     n_genes, n_studies = strong.effect.shape
     if n_genes < 10:
         return []
-    strong = Estimates(strong.effect / unit, strong.se / unit, strong.noise)
+    strong = NormalEstimates(strong.effect / unit, strong.se / unit, strong.noise)
     evidence, effects = strong.evidence(), np.nan_to_num(strong.effect / np.maximum(strong.se, 1))
     groups = [np.ones(n_genes, bool), *_common_directions(effects, min(2 + n_studies // 4, 7))]
     covariances = [effects[genes].T @ effects[genes] / genes.sum() + np.eye(n_studies) for genes in groups]
@@ -72,7 +72,7 @@ def _cleaned(covariance: np.ndarray, n_genes: float, unit: np.ndarray) -> np.nda
     # A study is minor only if it is so both in its own standard errors and in fold changes.
     largest = np.minimum(min(variance.max(), _LARGE), np.max(variance * unit**2) / unit**2)
     present = unit * (variance > _ABSENT * largest)
-    return _factor((covariance + _OWN * np.diag(largest)) * np.outer(present, present), unit)
+    return _factor((covariance + _UNSHARED * np.diag(largest)) * np.outer(present, present), unit)
 
 
 def _factor(covariance: np.ndarray, unit: np.ndarray) -> np.ndarray:

@@ -68,38 +68,38 @@ def _coexpression(gram: np.ndarray, df: float) -> float:
     return (np.sum(gram**2) * df**2 / np.trace(gram) ** 2 - df) / ((df - 1) * (df + 2))
 
 
-def from_samples(own: Residuals, others: list[Residuals], df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def from_samples(study: Residuals, others: list[Residuals], df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Moderate again, with the others' variances as a covariate. Return a factor for the standard errors, and df."""
-    if np.median(df[own.df > 0] if own.df.any() else np.inf) > _ENOUGH_DF:
+    if np.median(df[study.df > 0] if study.df.any() else np.inf) > _ENOUGH_DF:
         return np.ones(len(df)), df
     logs, helping_df = np.zeros((2, len(df)))
     for other in others:
-        squares, other_df = _unshared_squares(own, other)
+        squares, other_df = _unshared_squares(study, other)
         logs += other_df * np.log((squares + 1) / (other_df + 1))
         helping_df += other_df
-    factor, df, genes = np.ones(len(df)), df.copy(), own.df > 0
+    factor, df, genes = np.ones(len(df)), df.copy(), study.df > 0
     if genes.sum() < _MIN_GENES or not helping_df[genes].any():
         return factor, df
-    variance, own_df = own.variance[genes], own.df[genes]
-    prior = fit_prior(variance, own_df, [divide_or_zero(logs, helping_df)[genes]])
-    prior = Prior(prior.variance, min(prior.df, own.prior_df + helping_df.max()))
-    before, df_before = moderate(variance, own_df, Prior(np.ones(len(variance)), own.prior_df))
-    after, df_after = moderate(variance, own_df, prior)
+    variance, residual_df = study.variance[genes], study.df[genes]
+    prior = fit_prior(variance, residual_df, [divide_or_zero(logs, helping_df)[genes]])
+    prior = Prior(prior.variance, min(prior.df, study.prior_df + helping_df.max()))
+    before, df_before = moderate(variance, residual_df, Prior(np.ones(len(variance)), study.prior_df))
+    after, df_after = moderate(variance, residual_df, prior)
     factor[genes] = np.sqrt(after / before)
     # Whatever else lowered the study's df, such as uneven groups, still does.
     df[genes] = 1 / (np.maximum(1 / df[genes] - 1 / df_before, 0) + 1 / df_after)
     return factor, df
 
 
-def _unshared_squares(own: Residuals, other: Residuals) -> tuple[np.ndarray, np.ndarray]:
+def _unshared_squares(study: Residuals, other: Residuals) -> tuple[np.ndarray, np.ndarray]:
     """Return the other study's sums of squares and df, less what lies along our residuals of the same individuals."""
     squares = other.variance * other.df
-    _, ours, theirs = np.intersect1d(own.individuals, other.individuals, return_indices=True)
+    _, ours, theirs = np.intersect1d(study.individuals, other.individuals, return_indices=True)
     if not len(ours):
         return squares, other.df
-    a, b = own.values[:, ours], other.values[:, theirs]
+    a, b = study.values[:, ours], other.values[:, theirs]
     kept = 1 - divide_or_zero(np.vecdot(a, b) ** 2, np.vecdot(a, a) * np.vecdot(other.values, other.values))
-    df = np.maximum(other.df - (own.df > 0), 0)
+    df = np.maximum(other.df - (study.df > 0), 0)
     return squares * np.maximum(kept, 0) * (df > 0), df
 
 
@@ -116,9 +116,9 @@ def from_tables(log_fc: np.ndarray, se: np.ndarray, df: np.ndarray, study: int) 
         return factor, new_df
     logs = 2 * np.log(se[genes])
     logs = np.nan_to_num(logs - divide_or_zero(np.nansum(logs, axis=0), known[genes].sum(axis=0)))
-    own, n_others = logs[:, study], known[genes].sum(axis=1) - 1
-    hint = divide_or_zero(logs.sum(axis=1) - own, n_others)
-    hint = np.where(n_others > 0, hint - own * divide_or_zero(hint @ own, own @ own), 0)
+    study_logs, n_others = logs[:, study], known[genes].sum(axis=1) - 1
+    hint = divide_or_zero(logs.sum(axis=1) - study_logs, n_others)
+    hint = np.where(n_others > 0, hint - study_logs * divide_or_zero(hint @ study_logs, study_logs @ study_logs), 0)
     if hint.var() < 1e-6:
         return factor, new_df
 
