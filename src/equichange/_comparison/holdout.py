@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from .._checks.messages import listing, logger
 from .._dependence.links import Dependence
-from .._fit.stored import load_model, own_design, tested_genes
+from .._fit.stored import load_model, study_design, tested_genes
 from .._numerics.fdr import quiet_correlation, signed_scores
 from .._numerics.holdout import agreement, concordance, sides, signatures, table_test
 from .._numerics.model.linear import Design
@@ -57,7 +57,7 @@ class HoldOut:
         if by_table:
             effects, pvalues = table_test(self.z[:, number], weights)
         else:
-            model, units = load_model(study), own_design(study).units
+            model, units = load_model(study), study_design(study).units
             test = signature_test(
                 model.values, model.design, weights[:, tested_genes(study)], units["weight"].to_numpy()
             )

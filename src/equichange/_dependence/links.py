@@ -11,7 +11,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._checks.messages import listing, logger
-from .._fit.stored import OwnDesign, experiment_of, load_model, own_design
+from .._fit.stored import StudyDesign, experiment_of, load_model, study_design
 from .._numerics.effects import influence
 from .._numerics.fdr import quiet_correlation
 from .._numerics.model.linear import Basis, are_small_clusters, divide_or_zero
@@ -28,7 +28,7 @@ _STRAY = 0.2
 class Sharing:
     """Labels for the units of several fitted studies, put one study after another."""
 
-    designs: list[OwnDesign]
+    designs: list[StudyDesign]
     study: np.ndarray
     sample: np.ndarray
     """Equal for the same sample."""
@@ -72,7 +72,7 @@ class Sharing:
 
 def find_sharing(studies: Sequence[Study]) -> Sharing:
     """Compare the samples of the studies that have any."""
-    designs = [own_design(study) for study in studies if study.fit is not None]
+    designs = [study_design(study) for study in studies if study.fit is not None]
     tables = [own.units for own in designs]
     sample = _same_samples(tables)
     individual = link_units(sample, _codes(tables, "individual"), _codes(tables, "source"))
@@ -228,7 +228,7 @@ class Dependence:
         for start, numbers in zip(np.cumsum([0, *map(len, tables)]), self._by_fit.values(), strict=False):
             whole = experiment_of([self.studies[number] for number in numbers])
             for contrast, number in enumerate(numbers):
-                rows = start + whole.only(contrast).own_samples()
+                rows = start + whole.only(contrast).carrying_samples()
                 members[0][number, sample[rows]] = members[1][number, individual[rows]] = True
         return members
 

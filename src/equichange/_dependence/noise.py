@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._fit.stored import experiment_of, load_model, own_design
+from .._fit.stored import experiment_of, load_model, study_design
 from .._numerics.fdr import quiet_correlation, signed_scores
 from .._numerics.model.linear import divide_or_zero
 from .._numerics.pairs import Pairs
@@ -91,13 +91,13 @@ def _residuals(studies: Sequence[Study], genes: np.ndarray) -> tuple[np.ndarray,
     assert fit is not None
     if _has_donors(fit):
         model = load_model(studies[0], genes)
-        values, regression, weights = model.values, model.design.regression, own_design(studies[0]).units["weight"]
+        values, regression, weights = model.values, model.design.regression, study_design(studies[0]).units["weight"]
         is_whole = False
     else:
         whole = experiment_of(studies)
         sizes = np.bincount(whole.cells)
         replicated = np.argsort(-sizes[whole.sides[:, 0]], kind="stable")[:_MOST_READ]
-        read = {number: whole.only(number).own_samples() for number in replicated}
+        read = {number: whole.only(number).carrying_samples() for number in replicated}
         rows = np.arange(len(whole)) if len(sizes) <= _MOST_READ else np.unique(np.concatenate(list(read.values())))
         values = read_again(studies[0], rows, genes)
         for number, own in read.items():

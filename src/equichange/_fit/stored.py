@@ -23,7 +23,7 @@ from .._store.records import Fit, Study
 
 
 @dataclass(frozen=True)
-class OwnDesign:
+class StudyDesign:
     """One study by itself, as it is resampled. Its *units* are its samples, or the means of a donor's repeats."""
 
     rows: np.ndarray
@@ -59,14 +59,14 @@ def experiment_of(studies: Sequence[Study]) -> Experiment:
     )
 
 
-def own_design(study: Study) -> OwnDesign:
+def study_design(study: Study) -> StudyDesign:
     """Work out a fitted study's own design, without reading its values."""
     whole = experiment_of([study])
-    rows = whole.own_samples()
+    rows = whole.carrying_samples()
     own, samples = whole.take(rows), study.samples.iloc[rows]
     design = own.design()
     if own.donors is None:
-        return OwnDesign(rows, design, None, design, samples)
+        return StudyDesign(rows, design, None, design, samples)
     between_donors = row_codes(own.donors, design.effect).max() == own.donors.max()
     own = Experiment.of(design, None if between_donors else own.cells, own.donors)
     if repeats := Repeats.find(own):
@@ -75,7 +75,7 @@ def own_design(study: Study) -> OwnDesign:
         assert own.donors is not None
         # Donors with a single unit are alike, and share a block.
         own = own.with_blocks_as_columns(row_codes(np.where(np.bincount(own.donors)[own.donors] > 1, own.donors, -1)))
-    return OwnDesign(rows, design, repeats, Design(own.columns[:, -1], own.columns[:, :-1], own.blocks), samples)
+    return StudyDesign(rows, design, repeats, Design(own.columns[:, -1], own.columns[:, :-1], own.blocks), samples)
 
 
 def study_checksums(values: np.ndarray, experiment: Experiment) -> Iterator[np.ndarray]:
@@ -89,7 +89,7 @@ def study_checksums(values: np.ndarray, experiment: Experiment) -> Iterator[np.n
         return checksums(values[:, rows], rows)
 
     for number, sides in enumerate(experiment.sides):
-        rows = experiment.only(number).own_samples()
+        rows = experiment.only(number).carrying_samples()
         yield of_cell(None) if len(rows) == len(experiment) else of_cell(sides[0]) + of_cell(sides[1])
 
 
@@ -112,7 +112,7 @@ def load_model(study: Study, genes: np.ndarray | None = None, *, permutable: boo
     A model that is `permutable` has weights that are blind to the labels. Permutations also take the groups to be
     equally noisy, so where they are not, each effect is lowered to the size that has the fit's p-value.
     """
-    fit, own = study.fit, own_design(study)
+    fit, own = study.fit, study_design(study)
     assert fit is not None
     genes = tested_genes(study) if genes is None else genes
     values, samples = read_log_values(study, genes, own.rows), fit.samples.iloc[own.rows]
@@ -166,4 +166,4 @@ def check_samples(studies: Sequence[Study]) -> None:
     for positions in studies_by_fit(studies).values():
         of_fit = [studies[position] for position in positions]
         whole = experiment_of(of_fit)
-        refuse_changed_samples((study, whole.only(number).own_samples()) for number, study in enumerate(of_fit))
+        refuse_changed_samples((study, whole.only(number).carrying_samples()) for number, study in enumerate(of_fit))

@@ -11,7 +11,7 @@ from anndata import AnnData
 from .._checks.labels import as_label, as_list
 from .._checks.messages import listing
 from .._comparison.selection import Comparison, by_group, source_comparisons
-from .._fit.stored import own_design
+from .._fit.stored import study_design
 from .._methods.meta.stats import interval_pvalue
 from .._methods.sharing.get import sharing, sharing_patterns
 from .._runner.getters import gene_result, result_params, study_table
@@ -130,6 +130,6 @@ def _of_result(adata: AnnData, key: str, kind: str, names: list[str]) -> Estimat
 def _size(study: Study) -> str:
     if study.fit is None:
         return "–"
-    effect = own_design(study).of_samples.effect
+    effect = study_design(study).of_samples.effect
     is_case = effect > effect.min()
     return f"{is_case.sum()}/{(~is_case).sum()}" if study.kind == "groups" else str(len(effect))

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.labels import gene_positions
-from ..._fit.stored import own_design, read_log_values
+from ..._fit.stored import read_log_values, study_design
 from ..._store.inputs import label_colors
 from ..._store.records import DE_COLUMNS
 from ..._store.results import stack_groups
@@ -85,7 +85,7 @@ def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = No
     position = gene_positions(adata.var_names, [gene])
     tables = []
     for study in fitted_studies(adata, studies, key):
-        own = own_design(study)
+        own = study_design(study)
         samples, effect = study.samples.iloc[own.rows], own.of_samples.effect
         values, are_ratios = read_log_values(study, position, own.rows)[0], study.kind == "ratio"
         pairs = samples["block" if samples["donor"].iloc[0] < 0 else "donor"].clip(lower=0).to_numpy()

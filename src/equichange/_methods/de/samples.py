@@ -128,7 +128,7 @@ def _any_studies(adata: AnnData, key: str) -> list[Study]:
 
 
 def _own_rows(study: Study) -> np.ndarray:
-    return experiment_of([study]).own_samples()
+    return experiment_of([study]).carrying_samples()
 
 
 def _sample_table(study: Study) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from scipy import sparse
 from ..._comparison.gene_sets import MatchedSets
 from ..._comparison.selection import Comparison
 from ..._dependence.links import Dependence
-from ..._fit.stored import load_model, own_design
+from ..._fit.stored import load_model, study_design
 from ..._numerics.fdr import adjust_conjunction, benjamini_hochberg, signed_scores
 from ..._numerics.model.linear import residual_df
 from ..._numerics.signature import signature_test
@@ -43,7 +43,7 @@ class _Claim:
 
 def has_own_correlation(study: Study) -> bool:
     """Whether a study has the replicates that tell how a set's genes vary together."""
-    return study.fit is not None and bool(residual_df(own_design(study).design))
+    return study.fit is not None and bool(residual_df(study_design(study).design))
 
 
 def score_sets(
@@ -96,7 +96,7 @@ def _study_scores(
     if not usable.any():
         return np.full(len(sizes), np.nan)
     if has_own_correlation(study):
-        model, weights = load_model(study, genes[tested]), own_design(study).units["weight"].to_numpy()
+        model, weights = load_model(study, genes[tested]), study_design(study).units["weight"].to_numpy()
         test = signature_test(model.values, model.design, members, weights, borrow=True)
         scores = signed_scores(test.effect, test.pval)
     else:

@@ -14,7 +14,7 @@ from ..._comparison.holdout import HoldOut
 from ..._comparison.selection import Comparison
 from ..._dependence.links import Dependence
 from ..._docs import documented
-from ..._fit.stored import load_model, own_design, tested_genes
+from ..._fit.stored import load_model, study_design, tested_genes
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.model.linear import Basis
 from ..._runner.run import run_comparison
@@ -134,7 +134,7 @@ def _warn_of_scales(comparison: Comparison, se: np.ndarray) -> None:
     """Point to Hedges' g if it can be had, and the samples of one study spread far more than those of another."""
     if any(study.fit is None for study in comparison.studies) or np.isnan(se).all(axis=0).any():
         return
-    unscaled_se = [Basis(own_design(study).design.regression).unscaled_se.item() for study in comparison.studies]
+    unscaled_se = [Basis(study_design(study).design.regression).unscaled_se.item() for study in comparison.studies]
     spread = np.nanmedian(se, axis=0) / unscaled_se
     if spread.max() > _OTHER_SCALE * spread.min():
         logger.warning(
@@ -155,7 +155,7 @@ def _standardised_effects(adata: AnnData, comparison: Comparison) -> tuple[np.nd
     g, se = np.full((2, adata.n_vars, len(comparison.studies)), np.nan)
     for number, study in enumerate(comparison.studies):
         model, genes = load_model(study), tested_genes(study)
-        weights = np.broadcast_to(own_design(study).units["weight"].to_numpy(), model.values.shape)
+        weights = np.broadcast_to(study_design(study).units["weight"].to_numpy(), model.values.shape)
         g[genes, number], se[genes, number] = hedges_g(model.values, model.design, weights)
         if np.isnan(g[:, number]).all():
             raise ValueError(

@@ -12,7 +12,7 @@ from ..._checks.labels import as_list
 from ..._comparison.pair import EFFECT_COLUMNS, Pair
 from ..._comparison.selection import Comparison
 from ..._docs import documented
-from ..._fit.stored import own_design
+from ..._fit.stored import study_design
 from ..._numerics.model.linear import Basis, Design
 from ..._runner.run import run_comparison
 from ..._store.records import Study
@@ -147,7 +147,7 @@ def _plan(study: Study, sizes: np.ndarray, n_pilot: int | None) -> PlannedSizes:
     """Compare the pilot's design with others of the same kind: balanced for two groups, and else in proportion."""
     weights = None
     if study.fit is not None:
-        own = own_design(study)
+        own = study_design(study)
         design, weights = own.design, own.units["weight"].to_numpy()
     elif n_pilot is not None:
         design = Design(np.repeat([1.0, 0.0], n_pilot), np.zeros((2 * n_pilot, 0)), np.zeros(2 * n_pilot, int))

@@ -13,7 +13,7 @@ from ..._checks.messages import logger
 from ..._comparison.pair import EFFECT_COLUMNS, Pair
 from ..._comparison.selection import Comparison
 from ..._docs import documented
-from ..._fit.stored import own_design
+from ..._fit.stored import study_design
 from ..._numerics.effects import passes_published_filter
 from ..._numerics.fdr import benjamini_hochberg
 from ..._runner.run import run_comparison
@@ -122,7 +122,7 @@ def tost(
 
 
 def _sample_sizes(comparison: Comparison) -> list[int]:
-    sizes = [len(own_design(study).units) for study in comparison.studies if study.fit is not None]
+    sizes = [len(study_design(study).units) for study in comparison.studies if study.fit is not None]
     if len(sizes) < 2:
         raise ValueError(
             '`method="published"` needs sample sizes, which imported tables lack. Use `method="calibrated"`.'

@@ -86,7 +86,7 @@ class Experiment:
         contrasts = np.pad(on_cells, ((0, 0), (self.columns.shape[1], 0)))
         return replace(self, columns=np.hstack([self.columns, indicators]), contrasts=contrasts)
 
-    def own_samples(self) -> np.ndarray:
+    def carrying_samples(self) -> np.ndarray:
         """Return the samples that carry the first contrast: its cases and controls, if those alone can estimate it."""
         rows = np.flatnonzero(np.isin(self.cells, self.sides[0]))
         has_nuisance = self.columns.size or (self.blocks is not None and self.blocks.any())
