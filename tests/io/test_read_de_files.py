@@ -8,8 +8,9 @@ import openpyxl
 import pytest
 from pandas.testing import assert_frame_equal
 
-from equichange.io import _source, read_de
+from equichange.io import read_de
 from equichange.io._gene_sets import read_gene_sets
+from equichange.io._table import source
 
 CLEAN = """\
 ,baseMean,log2FoldChange,lfcSE,stat,pvalue,padj
@@ -122,7 +123,7 @@ def test_errors_name_the_file_and_the_cause(read, content, message):
 
 
 def test_size_limit_counts_unpacked_bytes(read, monkeypatch):
-    monkeypatch.setattr(_source, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(source, "MAX_BYTES", 2**20)
     with pytest.raises(ValueError, match="more than 1 MB"):
         read(gzip.compress(CLEAN.encode() + b"\n" * 2**20))
 
@@ -169,7 +170,7 @@ def test_a_stray_cell_is_refused_but_a_formatted_one_is_not(workbook):
 
 
 def test_size_limit_counts_an_unpacked_workbook(workbook, monkeypatch):
-    monkeypatch.setattr(_source, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(source, "MAX_BYTES", 2**20)
     path = rewritten(workbook(de=[["gene", "pval"], ["A", 0.5]]), "sheet2.xml", lambda xml: xml + b" " * 2**20)
     with pytest.raises(ValueError, match="unpacks to more than 1 MB"):
         read_de(path)

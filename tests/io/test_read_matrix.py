@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 from support import external, saved_and_read
 
-from equichange.io import _table, read_geo, read_matrix
+from equichange.io import read_geo, read_matrix
+from equichange.io._table import raw
 
 CLEAN = "gene,c1,c2,t1\nISG15,5,7,1480\nIFNβ,0,1,25\nACTB,9000,12345,8700\n"
 VALUES = [[5, 0, 9000], [7, 1, 12345], [1480, 25, 8700]]
@@ -67,7 +68,7 @@ def test_workbooks_and_frames(write, tmp_path):
 
 
 def test_a_large_matrix_is_read_in_pieces(write, monkeypatch):
-    monkeypatch.setattr(_table, "_PIECE_CELLS", 1)
+    monkeypatch.setattr(raw, "_PIECE_CELLS", 1)
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(900, 3)), columns=["101", "102", "103"])
     frame = frame.set_axis([f"g{i}" for i in range(900)]).mask(frame.to_numpy() > 2)
     frame.iloc[:300, 1] = np.nan

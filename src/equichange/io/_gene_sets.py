@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._checks.labels import as_label
 from .._checks.messages import listing
-from ._source import decode, read_bytes
+from ._table.source import decode, read_bytes
 
 GeneSets: TypeAlias = str | os.PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame
 

@@ -15,11 +15,11 @@ from anndata import AnnData
 
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
-from ._names import simplify
-from ._read_geo import from_series, starts_series
-from ._source import read_rows
-from ._table import from_rows, naming
-from ._values import column_name, to_annotation, to_labels
+from ._geo import from_series, starts_series
+from ._table.headings import simplify
+from ._table.raw import from_rows, naming
+from ._table.source import read_rows
+from ._table.values import column_name, to_annotation, to_labels
 
 SampleSheet: TypeAlias = str | os.PathLike[str] | pd.DataFrame | AnnData
 Words: TypeAlias = tuple[str, ...]

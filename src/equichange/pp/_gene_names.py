@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from .._checks.messages import listing, logger
-from ..io._gene_names import mangled_names
+from ..io._table.gene_names import mangled_names
 
 _ENSEMBL_VERSION = r"^(ENS[A-Z]*\d{6,})\.\d+(_PAR_Y)?$"
 # Below this share of the smaller input, the genes in common are accidents of spelling.

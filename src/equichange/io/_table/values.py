@@ -9,8 +9,8 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from .._checks.messages import listing
-from ._table import Table, is_missing, is_number
+from ..._checks.messages import listing
+from .raw import RawTable, is_missing, is_number
 
 # Letter case matters here: `na` and `nan` are genes of the fruit fly.
 _NO_LABEL = frozenset({"", "-", "---", "NA", "N/A", "<NA>", "NaN", "#N/A", "NULL"})
@@ -22,7 +22,7 @@ _GROUPED = {
 }
 
 
-def decimal_mark(table: Table, columns: Iterable[int]) -> str | None:
+def decimal_mark(table: RawTable, columns: Iterable[int]) -> str | None:
     """Learn the mark from columns whose values never reach the thousands."""
     for column in columns:
         if not pd.api.types.is_numeric_dtype(table.cells[column]):
@@ -58,7 +58,7 @@ def matrix_decimal_mark(cells: pd.DataFrame) -> str | None:
     return None
 
 
-def to_matrix(table: Table, columns: list[int], mark: str | None) -> np.ndarray:
+def to_matrix(table: RawTable, columns: list[int], mark: str | None) -> np.ndarray:
     """Parse many columns, at once if they are plain."""
     if mark != ",":
         is_text = (table.cells.dtypes == np.dtype(object)).all()
@@ -87,7 +87,7 @@ def column_name(name: str) -> str:
     return re.sub(r"[/\\]", "_", name)
 
 
-def to_numbers(table: Table, column: int, *, mark: str | None, may_be_large: bool) -> np.ndarray:
+def to_numbers(table: RawTable, column: int, *, mark: str | None, may_be_large: bool) -> np.ndarray:
     """Parse with Python's `float`, which unlike pandas' default returns exactly the number that was saved."""
     cells = table.cells[column]
     if pd.api.types.is_numeric_dtype(cells):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from .._numerics.tails import two_sided
+from ..._numerics.tails import two_sided
 
 # Far below any rounding by hand, and above that of float32 and of different tail algorithms.
 _SLACK = 1e-6

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from .._checks.messages import listing
-from ._names import COMPARISONS, is_identifier, is_row_names
-from ._table import Table, is_number
-from ._values import to_labels
+from ..._checks.messages import listing
+from .._table.headings import COMPARISONS, is_identifier, is_row_names
+from .._table.raw import RawTable, is_number
+from .._table.values import to_labels
 
 # Below this share of rows, repeated genes are probes or ambiguous symbols.
 _MANY_REPEATS = 0.2
@@ -17,7 +17,7 @@ _UNEXPLAINED = 0.25
 
 
 def select_rows(
-    table: Table, genes: np.ndarray, chosen: Mapping[str, int], group: object, *, tool: str, is_one: bool
+    table: RawTable, genes: np.ndarray, chosen: Mapping[str, int], group: object, *, tool: str, is_one: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return a mask of the rows of one comparison, and with `groupby` each row's group.
 
@@ -36,7 +36,7 @@ def select_rows(
     return _select(table, labels, is_named, group), groups
 
 
-def _labels(table: Table, genes: np.ndarray, chosen: Mapping[str, int], *, may_annotate: bool) -> pd.DataFrame:
+def _labels(table: RawTable, genes: np.ndarray, chosen: Mapping[str, int], *, may_annotate: bool) -> pd.DataFrame:
     """Return the columns that tell comparisons apart: by their name, or because they explain why genes repeat."""
     named = [i for key in COMPARISONS for i in table.cells.columns if table.keys[i] == key]
     asked = [chosen[meaning] for meaning in ("group", "groupby") if meaning in chosen]
@@ -73,7 +73,7 @@ def _labels(table: Table, genes: np.ndarray, chosen: Mapping[str, int], *, may_a
     )
 
 
-def _select(table: Table, labels: pd.DataFrame, is_named: np.ndarray, group: object) -> np.ndarray:
+def _select(table: RawTable, labels: pd.DataFrame, is_named: np.ndarray, group: object) -> np.ndarray:
     if labels.columns.empty:
         # A table of one comparison may name it in any column.
         if group is not None and not any(set(to_labels(cells)) == {str(group)} for _, cells in table.cells.items()):

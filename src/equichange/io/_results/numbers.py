@@ -5,17 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from .._checks.messages import logger
-from ._names import NUMBERS
-from ._table import Table
-from ._values import decimal_mark, to_labels, to_numbers
+from ..._checks.messages import logger
+from .._table.headings import NUMBERS
+from .._table.raw import RawTable
+from .._table.values import decimal_mark, to_labels, to_numbers
 
 _LARGE = ("stat", "df", "mean_expr", "fold_change")
 # Tools report log2 fold changes of about 30 for a gene that one group lacks. No log2 of a measurement reaches 64.
 _LARGEST = {"log_fc": 40, "mean_expr": 64}
 
 
-def read_numbers(table: Table, chosen: Mapping[str, int], tool: str) -> pd.DataFrame:
+def read_numbers(table: RawTable, chosen: Mapping[str, int], tool: str) -> pd.DataFrame:
     """Return a column for each meaning of `NUMBERS`, with effects in log2, and the table's own `se_derived`."""
     numeric = {meaning: column for meaning, column in chosen.items() if meaning in NUMBERS}
     mark = decimal_mark(table, (column for meaning, column in numeric.items() if meaning not in _LARGE))
@@ -42,11 +42,11 @@ def read_numbers(table: Table, chosen: Mapping[str, int], tool: str) -> pd.DataF
     return numbers
 
 
-def _text(table: Table, key: str) -> pd.Series:
+def _text(table: RawTable, key: str) -> pd.Series:
     return pd.Series(to_labels(table.cells[table.keys.index(key)])).str.lower()
 
 
-def _check_ranges(values: Mapping[str, np.ndarray], table: Table, chosen: Mapping[str, int]) -> None:
+def _check_ranges(values: Mapping[str, np.ndarray], table: RawTable, chosen: Mapping[str, int]) -> None:
     ratio, log_p = values["fold_change"], values["log10_pval"]
     for meaning, wrong, rule in (
         ("pval", (values["pval"] < 0) | (values["pval"] > 1), "a p-value lies between 0 and 1"),
@@ -64,7 +64,7 @@ def _check_ranges(values: Mapping[str, np.ndarray], table: Table, chosen: Mappin
             )
 
 
-def _to_log2(values: dict[str, np.ndarray], table: Table, chosen: Mapping[str, int]) -> None:
+def _to_log2(values: dict[str, np.ndarray], table: RawTable, chosen: Mapping[str, int]) -> None:
     if "log_fc" in chosen:
         return
     if "ln_fc" in chosen:
@@ -82,7 +82,7 @@ def _to_log2(values: dict[str, np.ndarray], table: Table, chosen: Mapping[str, i
             values[meaning] = np.sign(ratio) * np.log2(np.abs(ratio))
 
 
-def _refuse_unlogged(numbers: pd.DataFrame, table: Table, chosen: Mapping[str, int]) -> None:
+def _refuse_unlogged(numbers: pd.DataFrame, table: RawTable, chosen: Mapping[str, int]) -> None:
     # Of the means, only limma's is on the scale of the fit.
     is_fitted_mean = "mean_expr" in chosen and table.keys[chosen["mean_expr"]] == "aveexpr"
     for meaning in _LARGEST if is_fitted_mean else ["log_fc"]:

@@ -13,10 +13,10 @@ import pandas as pd
 from anndata import AnnData
 
 from .._checks.messages import logger
-from ._matrix import Matrix, matrix_from_pieces
-from ._source import Rows, read_rows
-from ._table import in_pieces, naming
-from ._values import column_name, to_annotation, to_labels
+from ._matrix.parts import Matrix, matrix_from_pieces
+from ._table.raw import in_pieces, naming
+from ._table.source import Rows, read_rows
+from ._table.values import column_name, to_annotation, to_labels
 
 # Other fields are kept if they differ between samples.
 _ALWAYS_KEPT = ("title", "source_name", "organism", "platform_id")

@@ -7,23 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from .._checks.messages import listing, logger
-from ._names import (
-    COMPARISONS,
+from ..._checks.messages import listing
+from .._table.find import find_genes, having, locate
+from .._table.headings import (
     EFFECTS,
     GALAXY_DESEQ2,
-    GENES,
     NUMBERS,
     PVALUES,
     TOOL_NAMES,
-    is_identifier,
     is_known,
-    is_row_names,
-    rank,
     simplify,
 )
-from ._table import Table, is_number
-from ._values import to_labels, to_numbers
+from .._table.raw import RawTable, is_number
+from .._table.values import to_labels, to_numbers
 
 MEANINGS = ("gene", "group", *NUMBERS)
 _ATLAS_PVALUE = re.compile(r"g\d+g\d+pvalue")
@@ -34,7 +30,7 @@ _AFFIXED = {
 }
 
 
-def choose_columns(table: Table, columns: Mapping[str, str | None], tool: str) -> dict[str, int]:
+def choose_columns(table: RawTable, columns: Mapping[str, str | None], tool: str) -> dict[str, int]:
     """Map each meaning to a position. The user's choices come first, and None switches a column off."""
     asked = _oriented(table, columns)
     chosen = {meaning: locate(table, name) for meaning, name in asked.items() if name is not None}
@@ -56,7 +52,7 @@ def choose_columns(table: Table, columns: Mapping[str, str | None], tool: str) -
             continue
         if meaning in TOOL_NAMES.get(tool, {}):
             aliases = (*aliases, TOOL_NAMES[tool][meaning])
-        found = [i for alias in aliases for i in _having(table, alias) if i not in chosen.values()]
+        found = [i for alias in aliases for i in having(table, alias) if i not in chosen.values()]
         if not found:
             continue
         # A second fold change or p-value is a second comparison. Of other columns, the first alias wins.
@@ -73,7 +69,7 @@ def choose_columns(table: Table, columns: Mapping[str, str | None], tool: str) -
     return chosen
 
 
-def why_no_pvalues(table: Table, chosen: Mapping[str, int]) -> str:
+def why_no_pvalues(table: RawTable, chosen: Mapping[str, int]) -> str:
     """Say what a table without raw p-values seems to be."""
     problem = f"Raw p-values are missing: the columns are {listing(table.names, 30)}."
     affixed = {
@@ -103,7 +99,7 @@ def why_no_pvalues(table: Table, chosen: Mapping[str, int]) -> str:
     return f"{problem} {fix}"
 
 
-def _oriented(table: Table, columns: Mapping[str, str | None]) -> Mapping[str, str | None]:
+def _oriented(table: RawTable, columns: Mapping[str, str | None]) -> Mapping[str, str | None]:
     """Accept `{ours: theirs}`, and `{theirs: ours}` as `DataFrame.rename` takes it."""
     forward = all(key in MEANINGS for key in columns)
     if forward and all(name is None or simplify(name) in table.keys for name in columns.values()):
@@ -118,58 +114,6 @@ def _oriented(table: Table, columns: Mapping[str, str | None]) -> Mapping[str, s
     )
 
 
-def _having(table: Table, key: str) -> list[int]:
-    return [i for i in table.cells.columns if table.keys[i] == key]
-
-
-def locate(table: Table, name: str) -> int:
-    """Find a column that the user named."""
-    exact = [i for i in table.cells.columns if table.names[i] == (name or "index")]
-    found = exact or _having(table, simplify(name))
-    if not found:
-        raise ValueError(f"It has no column {name!r}. Its columns are {listing(table.names, 30)}.")
-    if any(not table.cells[i].equals(table.cells[found[0]]) for i in found[1:]):
-        raise ValueError(f"It has {len(found)} columns called {name!r}. Give each its own name.")
-    return found[0]
-
-
-def find_genes(table: Table, taken: set[int]) -> int:
-    """Prefer the tool's own gene column, then row names, then IDs, then symbols."""
-    free = [i for i in table.cells.columns if i not in taken and table.keys[i] not in COMPARISONS]
-    own = [i for key in GENES for i in free if table.keys[i] == key]
-    identifiers = sorted((i for i in free if is_identifier(table.keys[i])), key=lambda i: rank(table.keys[i]))
-    row_names = [i for i in free if is_row_names(table.keys[i])]
-    # An unnamed column further right may be anything.
-    leading = [i for i in row_names if all(map(is_row_names, table.keys[:i]))]
-    integers = []
-    for column in dict.fromkeys([*own, *leading, *identifiers, *row_names, *(i for i in free if i < 3)]):
-        labels = [label for label in to_labels(table.cells[column]) if label]
-        if not labels:
-            continue
-        if all(label.isdecimal() for label in labels) and column not in own:
-            # Entrez IDs are spread far more widely than the row numbers of a sorted or filtered table.
-            spread = max(map(float, labels)) > 10 * len(labels)
-            if column not in identifiers or (table.keys[column] == "id" and not spread):
-                if spread and (column in row_names or column == 0):
-                    integers.append(column)
-                continue
-        elif column not in own + identifiers + row_names and not _looks_like_names(labels):
-            continue
-        if not own and (others := [table.names[i] for i in identifiers if i != column]):
-            logger.info("Genes are taken from %r. `gene=` can pick %s.", table.names[column], listing(others))
-        return column
-    if integers:
-        return integers[0]
-    raise ValueError(
-        f"No column names the genes: the columns are {listing(table.names, 30)}. Pick one with `gene=`, "
-        "or export the table again with its row names."
-    )
-
-
-def _looks_like_names(labels: list[str]) -> bool:
-    return 2 * sum(map(is_number, labels[:200])) < len(labels[:200]) and len(set(labels)) > min(3, len(labels) - 1)
-
-
 def n_known(row: Sequence[Any], wanted: set[str]) -> int:
     """Count the cells of a row that name a result table's columns."""
     keys = {simplify(cell) for cell in row if isinstance(cell, str) and not cell[:1].isdigit()} - {""}
@@ -180,7 +124,7 @@ def n_known(row: Sequence[Any], wanted: set[str]) -> int:
     return len(known) if any(len(key) > 1 for key in known) else 0
 
 
-def with_galaxy_names(table: Table) -> Table:
+def with_galaxy_names(table: RawTable) -> RawTable:
     """Name the columns of Galaxy's DESeq2 tool, which writes no header."""
     if table.has_header or len(table.names) != len(GALAXY_DESEQ2):
         return table
@@ -189,7 +133,7 @@ def with_galaxy_names(table: Table) -> Table:
     return replace(table, names=GALAXY_DESEQ2) if is_galaxy else table
 
 
-def cuffdiff_genes(table: Table) -> int:
+def cuffdiff_genes(table: RawTable) -> int:
     """Take the IDs if some genes have no symbol, unless they only number the loci of one assembly."""
     symbols = find_genes(table, set())
     if "geneid" not in table.keys or (to_labels(table.cells[symbols]) != "").all():

@@ -16,8 +16,8 @@ import numpy as np
 from bs4 import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
-from .._checks.messages import listing, logger
-from ._workbook_size import check_workbook_size
+from ..._checks.messages import listing, logger
+from .workbook_size import check_workbook_size
 
 MAX_BYTES = 2**29
 TOP_ROWS = 200

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._checks.labels import COUNTERS
-from .._checks.messages import listing, logger
-from ._columns import find_genes, locate
-from ._gene_names import mangled_names
-from ._names import NUMBER_NAMES, NUMBERS, is_identifier, is_row_names, simplify
-from ._table import Table, is_missing, is_number
-from ._values import column_name, matrix_decimal_mark, to_annotation, to_labels, to_matrix
+from ..._checks.labels import COUNTERS
+from ..._checks.messages import listing, logger
+from .._table.find import find_genes, locate
+from .._table.gene_names import mangled_names
+from .._table.headings import NUMBER_NAMES, NUMBERS, is_identifier, is_row_names, simplify
+from .._table.raw import RawTable, is_missing, is_number
+from .._table.values import column_name, matrix_decimal_mark, to_annotation, to_labels, to_matrix
 
 # Columns of numbers that describe the gene.
 _ANNOTATION = re.compile(
@@ -67,7 +67,7 @@ class Matrix:
             return AnnData(values, obs=self.obs, var=self.var)
 
 
-def matrix_from_pieces(pieces: Iterator[Table], *, gene: str | None, values: str | Sequence[str] | None) -> Matrix:
+def matrix_from_pieces(pieces: Iterator[RawTable], *, gene: str | None, values: str | Sequence[str] | None) -> Matrix:
     """Decide from the first rows what each column is, and then read them all."""
     first = next(pieces)
     if first.cells.empty:
@@ -112,7 +112,7 @@ def matrix_from_pieces(pieces: Iterator[Table], *, gene: str | None, values: str
     )
 
 
-def _numeric_columns(table: Table) -> list[int]:
+def _numeric_columns(table: RawTable) -> list[int]:
     """Count a column with a few words among its numbers too, so that they are reported."""
     numeric = []
     for column, cells in enumerate(table.cells[:: 1 + len(table.cells) // 30].to_numpy().T):
@@ -125,7 +125,7 @@ def _numeric_columns(table: Table) -> list[int]:
     return numeric
 
 
-def _gene_column(table: Table, numeric: list[int]) -> int:
+def _gene_column(table: RawTable, numeric: list[int]) -> int:
     if not table.has_header:
         return 0
     values = {i for i in numeric if not is_identifier(table.keys[i]) and not _is_numbering(table, i)}
@@ -135,11 +135,11 @@ def _gene_column(table: Table, numeric: list[int]) -> int:
     return find_genes(table, values)
 
 
-def _is_numbering(table: Table, column: int) -> bool:
+def _is_numbering(table: RawTable, column: int) -> bool:
     return column < 2 and table.keys[column] in ("", "index", "unnamed0", "x")
 
 
-def _sample_columns(table: Table, numeric: list[int], values: str | Sequence[str] | None) -> dict[int, str]:
+def _sample_columns(table: RawTable, numeric: list[int], values: str | Sequence[str] | None) -> dict[int, str]:
     """Return the samples' columns and their names. A lone column that is named after its quantity has none."""
     if values is not None and not isinstance(values, str):
         return {locate(table, str(name)): str(name) for name in values}
@@ -174,7 +174,7 @@ def _sample_columns(table: Table, numeric: list[int], values: str | Sequence[str
     return {i: table.names[i] for i in free}
 
 
-def _measuring(table: Table, columns: list[int], quantity: str) -> dict[int, str]:
+def _measuring(table: RawTable, columns: list[int], quantity: str) -> dict[int, str]:
     words = r"[\W_]*".join(re.findall(r"[^\W_]+", quantity))
     affix = re.compile(rf"^{words}([\W_]+|$)|[\W_]+{words}$", re.IGNORECASE)
     found = {i: affix.sub("", table.names[i], count=1) for i in columns if affix.search(table.names[i])}
@@ -182,7 +182,7 @@ def _measuring(table: Table, columns: list[int], quantity: str) -> dict[int, str
     return {i: name for i, name in found.items() if name} or found
 
 
-def _unnamed_columns(table: Table, numeric: list[int]) -> dict[int, str]:
+def _unnamed_columns(table: RawTable, numeric: list[int]) -> dict[int, str]:
     """Read HTSeq's counts, which follow any attributes, or STAR's three columns."""
     genes = table.cells[0].astype(str).str.strip()
     if len(numeric) == len(STRANDS) and genes.str.match("N_(unmapped|noFeature)").any():
@@ -194,7 +194,7 @@ def _unnamed_columns(table: Table, numeric: list[int]) -> dict[int, str]:
     return {numeric[0]: ""}
 
 
-def _gene_rows(names: np.ndarray, numbers: np.ndarray, cells: pd.DataFrame, table: Table) -> np.ndarray:
+def _gene_rows(names: np.ndarray, numbers: np.ndarray, cells: pd.DataFrame, table: RawTable) -> np.ndarray:
     is_blank = np.isnan(numbers).all(axis=1)
     is_note = is_blank & np.array([" " in name for name in names])
     for last in np.flatnonzero(~is_blank)[-1:]:

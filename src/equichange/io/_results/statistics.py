@@ -10,9 +10,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from .._numerics.tails import two_sided
-from ._degrees_of_freedom import Bounds, gives, interval_multiple, quantile, student_df
-from ._names import SQUARED_STATISTICS
+from ..._numerics.tails import two_sided
+from .._table.headings import SQUARED_STATISTICS
+from .degrees_of_freedom import Bounds, gives, interval_multiple, quantile, student_df
 
 Finding: TypeAlias = Literal["retested", "shrunken", "threshold"]
 

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._checks.arguments import check_choice
-from .._checks.messages import listing, logger
-from ._matrix import STRANDS, Matrix, matrix_from_pieces
-from ._read_geo import from_series, starts_series
-from ._sample_sheet import SampleSheet, match_samples, read_sheet
-from ._source import read_rows
-from ._table import from_frame, in_pieces, naming
+from ..._checks.arguments import check_choice
+from ..._checks.messages import listing, logger
+from .._geo import from_series, starts_series
+from .._sample_sheet import SampleSheet, match_samples, read_sheet
+from .._table.raw import from_frame, in_pieces, naming
+from .._table.source import read_rows
+from .parts import STRANDS, Matrix, matrix_from_pieces
 
 _ALIGNMENT = re.compile(r"[._]?(Aligned\.(sortedByCoord\.)?out)?\.(bam|sam|cram)(\.\w+)*$", re.IGNORECASE)
 _ENDINGS = re.compile(r"(?<=.)([._]?ReadsPerGene|\.(gz|txt|[ct]sv|tab|tabular|out|xlsx?|sf|genes|results|counts?))+$")

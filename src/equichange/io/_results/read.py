@@ -8,15 +8,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._checks.labels import COUNTERS
-from .._checks.messages import listing, logger
-from ._columns import choose_columns, cuffdiff_genes, find_genes, locate, n_known, why_no_pvalues, with_galaxy_names
-from ._comparisons import select_rows
-from ._gene_names import mangled_names
-from ._names import EFFECTS, PVALUES, is_known, is_row_names, recognise_tool, simplify, tests_cells
-from ._numbers import read_numbers
-from ._source import read_rows
-from ._statistics import (
+from ..._checks.labels import COUNTERS
+from ..._checks.messages import listing, logger
+from .._table.find import find_genes, locate
+from .._table.gene_names import mangled_names
+from .._table.headings import EFFECTS, PVALUES, is_known, is_row_names, simplify
+from .._table.raw import RawTable, from_frame, from_rows, naming
+from .._table.source import read_rows
+from .._table.values import to_labels
+from .columns import choose_columns, cuffdiff_genes, n_known, why_no_pvalues, with_galaxy_names
+from .comparisons import select_rows
+from .numbers import read_numbers
+from .statistics import (
     Finding,
     Origin,
     Statistics,
@@ -27,8 +30,7 @@ from ._statistics import (
     retest,
     se_from_interval,
 )
-from ._table import Table, from_frame, from_rows, naming
-from ._values import to_labels
+from .tools import recognise_tool, tests_cells
 
 _NUMERIC = [field.name for field in fields(Statistics)]
 _COLUMNS = ["gene", *_NUMERIC, "se_derived"]
@@ -152,7 +154,7 @@ def _is_finished(frame: pd.DataFrame, *, has_groups: bool) -> bool:
 
 
 def _interpret(
-    table: Table,
+    table: RawTable,
     gene: str | None,
     columns: Mapping[str, str | None],
     group: object,
@@ -227,7 +229,7 @@ def _named_rows(table: pd.DataFrame, column: str) -> pd.DataFrame:
     return table[~unnamed & ~is_note].reset_index(drop=True)
 
 
-def _report(result: pd.DataFrame, table: Table, chosen: Mapping[str, int]) -> None:
+def _report(result: pd.DataFrame, table: RawTable, chosen: Mapping[str, int]) -> None:
     tool = result.attrs["tool"]
     logger.info("Read %d rows; the tool is %s.", len(result), tool)
     if result["se_derived"].any():

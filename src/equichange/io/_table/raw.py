@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._names import NUMBER_NAMES, is_known, simplify
-from ._source import TOP_ROWS, Rows, is_gene_without_count
+from .headings import NUMBER_NAMES, is_known, simplify
+from .source import TOP_ROWS, Rows, is_gene_without_count
 
 # Text takes eight times the memory of numbers, so a large matrix is converted piece by piece.
 _PIECE_CELLS = 2**19
@@ -26,7 +26,7 @@ _PERSEUS_ROW = re.compile(r"#!\{(.*?)\}(.*)")
 
 
 @dataclass
-class Table:
+class RawTable:
     """A table as it was saved."""
 
     names: list[str]
@@ -43,7 +43,7 @@ class Table:
     def place(self, row: object, column: int) -> str:
         return f"{row if isinstance(row, str) else f'row {row}'}, column {self.names[column]!r}"
 
-    def subset(self, rows: Any) -> "Table":
+    def subset(self, rows: Any) -> "RawTable":
         return replace(self, cells=self.cells[rows])
 
 
@@ -67,7 +67,7 @@ def is_missing(cell: object) -> bool:
     return str(cell).strip().lower() in _NO_NUMBER
 
 
-def from_frame(frame: pd.DataFrame) -> Table:
+def from_frame(frame: pd.DataFrame) -> RawTable:
     """Treat the index like R's row names: as leading columns."""
     index = frame.index.to_frame(index=False)
     names = ["index" if name is None else str(name) for name in frame.index.names]
@@ -78,10 +78,10 @@ def from_frame(frame: pd.DataFrame) -> Table:
     repeated = {stem for stem in stems if simplify(stem) in NUMBER_NAMES and stem in columns}
     names += [stem if stem in repeated else name for name, stem in zip(columns, stems, strict=True)]
     notes = [row for row, *first in cells.iloc[:TOP_ROWS, :2].itertuples() if any(map(_perseus_row, first))]
-    return Table(names, cells.drop(index=notes))
+    return RawTable(names, cells.drop(index=notes))
 
 
-def from_rows(rows: Rows, keep: Callable[[str], bool] = lambda key: True) -> Table:
+def from_rows(rows: Rows, keep: Callable[[str], bool] = lambda key: True) -> RawTable:
     """Read a whole table. Of a wide one, columns of many different values are left out unless `keep` names them."""
     pieces = in_pieces(rows)
     first = next(pieces)
@@ -89,7 +89,7 @@ def from_rows(rows: Rows, keep: Callable[[str], bool] = lambda key: True) -> Tab
     return replace(first, cells=pd.concat([piece.cells[kept] for piece in chain([first], pieces)]))
 
 
-def in_pieces(rows: Rows) -> Iterator[Table]:
+def in_pieces(rows: Rows) -> Iterator[RawTable]:
     """Yield a table in one or more runs of rows."""
     place, header = next(rows, ("", []))
     names = [_name(cell) for cell in header]
@@ -124,7 +124,7 @@ def in_pieces(rows: Rows) -> Iterator[Table]:
         # Kept in the order in which they were read, the cells convert several times faster.
         grid = np.array(list(piece.values()), dtype=object).reshape(-1, len(names))
         cells = pd.DataFrame(grid, list(piece), dtype=object, copy=False)
-        yield Table(names, cells, has_header, notes, is_whole=len(piece) < size)
+        yield RawTable(names, cells, has_header, notes, is_whole=len(piece) < size)
         if not (piece := dict(islice(records, size))):
             return
 

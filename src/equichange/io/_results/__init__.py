@@ -1,0 +1,1 @@
+"""Tables of differential expression. A new tool needs its signature in `tools`, and its headings in `_table`."""

@@ -1,0 +1,1 @@
+"""From bytes to cells, and from cells to numbers and labels. Every reader of a table builds on this."""
