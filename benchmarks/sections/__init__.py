@@ -1,0 +1,1 @@
+"""The sections of docs/validation.md, which `lists.py` runs."""
