@@ -15,7 +15,7 @@ from .._numerics.model.counts import log_cpm, voom_trend, voom_weights
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.fit import ModeratedFit, fit_experiment, weigh_samples
 from .._numerics.model.linear import Basis
-from .._numerics.model.slopes import allow_for_own_slopes
+from .._numerics.model.slopes import allow_for_random_slopes
 from .._numerics.parallel import map_tiles
 from .._numerics.tails import two_sided
 from .._scale.signs import are_shares
@@ -156,7 +156,7 @@ def fit_built(
         fit, samples, shifts = remove_shifts(fit, scaled.values, samples, experiment, fit_values)
     uneven_cause = "unequal variances of the groups"
     if adapt and plan.kind == "slope":
-        widened = allow_for_own_slopes(fit, scaled.values, weights, experiment, named=settings.donor is not None)
+        widened = allow_for_random_slopes(fit, scaled.values, weights, experiment, named=settings.donor is not None)
         if widened is not None:
             fit, uneven_cause = widened, "slopes that differ between donors"
     record = Fit(

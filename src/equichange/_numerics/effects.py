@@ -75,8 +75,8 @@ def shared_individual_correlation(
         )
         products[:, genes] = np.vecdot(a, b), np.vecdot(a, a), np.vecdot(b, b)
     pooled = products.mean(axis=1, keepdims=True)
-    own_share = 1 - max(np.mean(np.fmin(m.prior.df, e.df) / e.df) for m, e in zip(models, effects, strict=True))
-    cross, square_a, square_b = own_share * products + (1 - own_share) * pooled
+    gene_share = 1 - max(np.mean(np.fmin(m.prior.df, e.df) / e.df) for m, e in zip(models, effects, strict=True))
+    cross, square_a, square_b = gene_share * products + (1 - gene_share) * pooled
     return divide_or_zero(cross, np.sqrt(square_a * square_b))
 
 

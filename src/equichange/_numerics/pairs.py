@@ -40,9 +40,9 @@ def spearman(values: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     patterns = known[examples].astype(np.float32)
     n_genes = (patterns @ patterns.T).astype(int)[kind[pairs.first], kind[pairs.second]]
     ranks = np.empty(values.shape, np.float32)
-    for own, ranked in zip(values, ranks, strict=True):
+    for study_values, ranked in zip(values, ranks, strict=True):
         # NumPy's fast sort gives way to a slow one if it meets NaN.
-        _centred_ranks(own, np.argsort(np.where(np.isnan(own), np.inf, own)), ranked)
+        _centred_ranks(study_values, np.argsort(np.where(np.isnan(study_values), np.inf, study_values)), ranked)
     lengths = np.sqrt(np.vecdot(ranks, ranks), dtype=float)
     with np.errstate(divide="ignore", invalid="ignore"):
         correlation = pairs.products(ranks) / (lengths[pairs.first] * lengths[pairs.second])
@@ -81,10 +81,10 @@ def _spearman_of_common_genes(levels: np.ndarray, first: np.ndarray, second: np.
             ranks[0, a[gene]] += common
             ranks[1, b[gene]] += common
             n_common += common
-        for own in ranks:
+        for by_level in ranks:
             below = -n_common / 2
-            for level in range(len(own)):
-                own[level], below = below + own[level] / 2, below + own[level]
+            for level in range(len(by_level)):
+                by_level[level], below = below + by_level[level] / 2, below + by_level[level]
         product = squares_a = squares_b = 0.0
         for gene in range(n_genes):
             if a[gene] > 0 and b[gene] > 0:

@@ -100,12 +100,12 @@ def chance_variance(gene_weights: np.ndarray | sparse.csr_array, effects: np.nda
     total = squared.sum(axis=1)
     overall = (total - gene_weights.sum(axis=1) ** 2 / n_genes) * np.sum(effects**2 - noise) / n_genes
     slope = divide_or_zero(gene_weights @ effects, total)
-    own = (
+    around_trend = (
         squared @ (effects**2 - noise)
         - 2 * slope * ((squared * gene_weights) @ effects)
         + slope**2 * (squared * squared).sum(axis=1)
     )
-    return np.maximum(np.maximum(overall, own), 0)
+    return np.maximum(np.maximum(overall, around_trend), 0)
 
 
 def _moderated(variance: np.ndarray, df: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,15 +115,15 @@ def _moderated(variance: np.ndarray, df: np.ndarray, residuals: np.ndarray) -> t
     is the co-expressed sets whose variance must not be pulled down.
     """
     usable = (variance > 0) & residuals.any(axis=1)
-    n_scores, own_df = usable.sum(), df[usable].max(initial=0)
-    if n_scores < 2 or own_df <= 1:
+    n_scores, residual_df = usable.sum(), df[usable].max(initial=0)
+    if n_scores < 2 or residual_df <= 1:
         return variance, df
     unit = residuals[usable] / np.linalg.norm(residuals[usable], axis=1, keepdims=True)
     squared_cosine = (np.sum((unit.T @ unit) ** 2) - n_scores) / (n_scores * (n_scores - 1))
-    redundancy = np.clip((squared_cosine * own_df - 1) / (own_df - 1), 0, 1)
+    redundancy = np.clip((squared_cosine * residual_df - 1) / (residual_df - 1), 0, 1)
     n_independent = n_scores / (1 + (n_scores - 1) * redundancy)
     prior = fit_prior(np.where(usable, variance, 0), df)
-    borrowed = min(prior.df, _MOST_BORROWED, own_df * (n_independent - 1) / 2)
+    borrowed = min(prior.df, _MOST_BORROWED, residual_df * (n_independent - 1) / 2)
     borrowed = usable * borrowed * prior.variance / np.fmax(variance, prior.variance)
     return (df * variance + borrowed * prior.variance) / (df + borrowed), df + borrowed
 

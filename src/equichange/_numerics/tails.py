@@ -70,9 +70,9 @@ def _look_up(t: np.ndarray, level: np.ndarray, table: np.ndarray) -> np.ndarray:
     flat, cells = table.ravel(), np.empty(n_resamples, np.uint32)
     one, n_cells = np.float32(1), np.float32(_T_CELLS)
     for gene in range(n_genes):
-        own, result, levels = t[gene], out[gene], level[min(gene, len(level) - 1)]
+        gene_t, result, levels = t[gene], out[gene], level[min(gene, len(level) - 1)]
         for r in range(n_resamples):
-            position = n_cells - n_cells / (one + abs(np.float32(own[r])))
+            position = n_cells - n_cells / (one + abs(np.float32(gene_t[r])))
             position = position if position > 0 else np.float32(0)
             cells[r] = np.uint32(position)
             result[r] = position - np.float32(cells[r])

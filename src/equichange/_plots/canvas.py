@@ -90,17 +90,19 @@ def panels(
         raise ValueError(f"This plot has {len(titles)} panels, but {room}. Choose one `group` or `study`.")
     axes = [] if ax is None else [ax]
     if ax is None:
-        width, height = (own or default for own, default in zip(size, plt.rcParams["figure.figsize"], strict=True))
+        width, height = (
+            inches or default for inches, default in zip(size, plt.rcParams["figure.figsize"], strict=True)
+        )
         if len(titles) > 1 and size[0] is None:
             width = min(width, height)
         n_rows = ceil(len(titles) / _PANELS_PER_ROW)
         n_columns = ceil(len(titles) / n_rows)
         figure = plt.figure(figsize=(width * n_columns, height * n_rows), layout="constrained")
         axes = [figure.add_subplot(n_rows, n_columns, number + 1) for number in range(len(titles))]
-    for own, title in zip(axes, titles, strict=True):
-        own.set_axisbelow(True)
+    for panel, title in zip(axes, titles, strict=True):
+        panel.set_axisbelow(True)
         if title:
-            own.set_title(wrapped(title))
+            panel.set_title(wrapped(title))
     return axes
 
 

@@ -60,8 +60,8 @@ def _label_offsets(ax: Axes, points: pd.DataFrame) -> np.ndarray:
     legend = ax.get_legend()
     boxes = np.array([legend.get_window_extent().extents] if legend else []).reshape(-1, 4)
     lines = np.empty((0, 4))
-    scatters = [own for own in ax.collections if isinstance(own, PathCollection)]
-    radius = max((own.get_sizes().max(initial=0) for own in scatters), default=0) ** 0.5 / 2
+    scatters = [drawn for drawn in ax.collections if isinstance(drawn, PathCollection)]
+    radius = max((scatter.get_sizes().max(initial=0) for scatter in scatters), default=0) ** 0.5 / 2
     points_in, clearance = _point_counter(ax, scatters), (radius + _CLEARANCE) * pixels_per_point
     distances = np.repeat(_DISTANCES, len(_ANGLES))
     directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_DISTANCES), 1))
@@ -78,11 +78,11 @@ def _label_offsets(ax: Axes, points: pd.DataFrame) -> np.ndarray:
         inside = ((low > ax.bbox.min) & (high < ax.bbox.max)).all(axis=1)
         free = np.flatnonzero(inside & ~overlaps & (points_in(low - clearance, high + clearance) == 0))
         if free.size:
-            own_boxes = np.hstack([low, high])[free]
-            own_lines = np.hstack([np.broadcast_to(anchor, centres.shape), centres])[free]
-            crossings = _crosses(own_lines, boxes).sum(axis=1) + _crosses(lines, own_boxes).sum(axis=0)
+            free_boxes = np.hstack([low, high])[free]
+            free_lines = np.hstack([np.broadcast_to(anchor, centres.shape), centres])[free]
+            crossings = _crosses(free_lines, boxes).sum(axis=1) + _crosses(lines, free_boxes).sum(axis=0)
             best = np.argmin(distances[free] + _CROSSING * crossings)
-            boxes, lines = np.vstack([boxes, own_boxes[best]]), np.vstack([lines, own_lines[best]])
+            boxes, lines = np.vstack([boxes, free_boxes[best]]), np.vstack([lines, free_lines[best]])
             offsets[number] = (centres[free[best]] - anchor) / pixels_per_point
     return offsets
 
@@ -98,7 +98,7 @@ def _crosses(lines: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 def _point_counter(ax: Axes, scatters: Sequence[PathCollection]) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """Return a function that counts the scatter's points in boxes, given their corners in pixels."""
-    offsets = [np.asarray(own.get_offsets()) for own in scatters]
+    offsets = [np.asarray(scatter.get_offsets()) for scatter in scatters]
     x, y = ax.transData.transform(np.vstack([np.empty((0, 2)), *offsets])).T
     edges = np.linspace(ax.bbox.min, ax.bbox.max, _GRID + 1).T
     totals = np.pad(np.histogram2d(x, y, edges)[0].cumsum(axis=0).cumsum(axis=1), (1, 0))

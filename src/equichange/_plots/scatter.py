@@ -25,8 +25,8 @@ def plot_fold_changes(
     tables = [part.assign(x=part["log_fc_a"], y=part["log_fc_b"]) for part in parts.values()]
     labelled = [labelled_genes(adata, table, genes, n_genes, gene_symbols) for table in tables]
     axes = panels(parts, ax)
-    for own, table in zip(axes, tables, strict=True):
-        draw_fold_changes(table, own, params["studies"], params.get("margin"), params.get("min_ratio"))
+    for panel, table in zip(axes, tables, strict=True):
+        draw_fold_changes(table, panel, params["studies"], params.get("margin"), params.get("min_ratio"))
     label_points(axes, labelled)
     return axes
 

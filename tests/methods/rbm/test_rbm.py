@@ -137,7 +137,7 @@ def test_pooled_counts_equal_direct_comparisons(n_genes):
     beyond = np.abs(values).astype(np.float32) >= tie_thresholds(observed).astype(np.float32)[:, None]
     np.testing.assert_allclose(null.two_sided(), beyond.mean(axis=1))
     same_side = np.signbit(values) == (observed < 0)[:, None]
-    np.testing.assert_allclose(null.own_side(), (beyond & same_side).mean(axis=1))
+    np.testing.assert_allclose(null.same_side(), (beyond & same_side).mean(axis=1))
 
 
 @pytest.mark.parametrize(("df", "tolerance"), [(1.0, 0.11), (3.0, 2e-3), (8.0, 1e-4), (100.0, 1e-7)])

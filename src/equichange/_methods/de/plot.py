@@ -72,10 +72,10 @@ def volcano(
         raise ValueError("A volcano plot needs `log_fc`, which the imported table lacks. Export the table with it.")
     labelled = [labelled_genes(adata, part, genes, n_genes, gene_symbols) for part in parts.values()]
     axes = panels(parts, ax)
-    for own, part in zip(axes, parts.values(), strict=True):
-        own.set(xlabel="log$_2$ fold change", ylabel="$-$log$_{10}$ p-value")
-        own.axvline(0, color=FAINT, linewidth=0.6, zorder=0)
-        draw_calls(part, own, DIRECTION_COLORS, f"FDR {alpha:g}")
+    for panel, part in zip(axes, parts.values(), strict=True):
+        panel.set(xlabel="log$_2$ fold change", ylabel="$-$log$_{10}$ p-value")
+        panel.axvline(0, color=FAINT, linewidth=0.6, zorder=0)
+        draw_calls(part, panel, DIRECTION_COLORS, f"FDR {alpha:g}")
     label_points(axes, labelled)
     return finish(axes, show)
 
@@ -128,14 +128,14 @@ def pvalues(
     if all(part["pval"].isna().all() for part in parts.values()):
         raise ValueError("There are no p-values to plot. If this is an imported table, export it with them.")
     kinds = [kind] if kind else ["histogram", "qq"] if ax is None else ["histogram"]
-    wanted = [(title, own_kind) for title in parts for own_kind in kinds]
+    wanted = [(title, panel_kind) for title in parts for panel_kind in kinds]
     axes = panels([title for title, _ in wanted], ax)
-    for own, (title, own_kind) in zip(axes, wanted, strict=True):
+    for panel, (title, panel_kind) in zip(axes, wanted, strict=True):
         pval = parts[title]["pval"].dropna().to_numpy()
-        if own_kind == "qq":
-            draw_qq(pval, own)
+        if panel_kind == "qq":
+            draw_qq(pval, panel)
         else:
-            draw_histogram(pval, own, bins)
+            draw_histogram(pval, panel, bins)
     return finish(axes, show)
 
 

@@ -66,25 +66,25 @@ def gene(
         )
     table = get.gene_values(adata, gene, studies=studies, key=key)
     described = pd.DataFrame(
-        [(own.kind, own.contrast.control, own.contrast.level) for own in fitted.values()],
+        [(study.kind, study.contrast.control, study.contrast.level) for study in fitted.values()],
         fitted,
         ["kind", "control", "series"],
     )
     table = table.join(described, on="study")
     table["number"] = pd.to_numeric(table["label"], errors="coerce")
-    conditions = {own.fit.condition for own in fitted.values() if own.fit is not None}
+    conditions = {study.fit.condition for study in fitted.values() if study.fit is not None}
     along_numbers = len(conditions) == 1 and _is_series(table)
 
     parts = facets(table, group=group)
     n_columns = len(table[["study", "label"]].drop_duplicates())
     axes = panels(parts, ax, (None if along_numbers else 1.5 + 0.85 * np.clip(n_columns, 4, 2 * MAX_PANELS), None))
     (name,) = gene_labels(adata, [gene], gene_symbols)
-    for own, part in zip(axes, parts.values(), strict=True):
+    for panel, part in zip(axes, parts.values(), strict=True):
         if along_numbers:
-            draw_trajectories(part, own).set_xlabel(literal(*conditions))
+            draw_trajectories(part, panel).set_xlabel(literal(*conditions))
         else:
-            draw_samples(part, own, condition_colors(adata, key))
-        own.set_ylabel(f"{literal(name)}: log$_2$ {'ratio' if (part['kind'] == 'ratio').all() else 'expression'}")
+            draw_samples(part, panel, condition_colors(adata, key))
+        panel.set_ylabel(f"{literal(name)}: log$_2$ {'ratio' if (part['kind'] == 'ratio').all() else 'expression'}")
     return finish(axes, show)
 
 

@@ -53,17 +53,17 @@ def samples(
     >>> axes = ec.pl.samples(adata, show=False)
     """
     fitted = studies_with_samples(adata, studies, key)
-    listed = pd.DataFrame({"study": own.name, "group": own.group} for own in fitted).dropna(axis=1, how="all")
+    listed = pd.DataFrame({"study": study.name, "group": study.group} for study in fitted).dropna(axis=1, how="all")
     chosen = {title: fitted[row.index[0]] for title, row in facets(listed, study=None, group=group).items()}
     of_doses = fitted[0].kind in DOSE_KINDS
     axes, colors, marked = panels(chosen, ax), {} if of_doses else condition_colors(adata, key), []
-    for own, study in zip(axes, chosen.values(), strict=True):
+    for panel, study in zip(axes, chosen.values(), strict=True):
         table = sample_components(study)
         if of_doses and study.fit is not None:
-            _draw_doses(table, own, study.fit.condition)
+            _draw_doses(table, panel, study.fit.condition)
         else:
             palette = label_palette(table["label"], study.contrast.control, colors)
-            _draw_components(table, own, palette, study.contrast.case if study.kind == "slope" else None)
+            _draw_components(table, panel, palette, study.contrast.case if study.kind == "slope" else None)
         marked.append(table[table["weight"] < 1].rename(columns={"sample": "gene"}).head(_MAX_LABELS))
     label_points(axes, marked)
     return finish(axes, show)
@@ -88,8 +88,8 @@ def _draw_components(table: pd.DataFrame, ax: Axes, palette: Mapping[str, str], 
         ax.scatter(table["x"], table["y"], s=28, color=INK, linewidths=0)
     else:
         for label, color in palette.items():
-            own = table[table["label"] == label]
-            handles.append(ax.scatter(own["x"], own["y"], s=28, color=color, linewidths=0))
+            labelled = table[table["label"] == label]
+            handles.append(ax.scatter(labelled["x"], labelled["y"], s=28, color=color, linewidths=0))
             names.append(literal(label))
     if len(bad := table[table["weight"] < 1]):
         handles.append(ax.scatter(bad["x"], bad["y"], s=130, facecolors="none", edgecolors=INK, linewidths=1))

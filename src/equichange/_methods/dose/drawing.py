@@ -22,7 +22,7 @@ _MAX_ABOVE = 8
 
 def draw_curves(gene: str, studies: Sequence[DoseView], values: Sequence[pd.DataFrame], ax: Axes) -> Axes:
     """Draw a gene's samples and curve in each study, and below them its EC50 or BMD with the limits."""
-    tested = np.unique(np.concatenate([own["dose"] for own in values]))
+    tested = np.unique(np.concatenate([samples["dose"] for samples in values]))
     benchmarks = [study.interval(gene)[0] for study in studies if study.bmr is not None]
     first, last = np.nanmin([*tested[tested > 0], *benchmarks]), tested[-1]
     margin = (last / first) ** 0.1
@@ -31,13 +31,13 @@ def draw_curves(gene: str, studies: Sequence[DoseView], values: Sequence[pd.Data
     ax.set_xscale("log")
     strip = min(0.05 * (len(studies) + 1), 0.4)  # the share of the height that holds the intervals
     handles = []
-    for number, (study, own) in enumerate(zip(studies, values, strict=True)):
+    for number, (study, samples) in enumerate(zip(studies, values, strict=True)):
         color, doses = study.color, np.geomspace(left, study.tested[1], 200)
-        handles.append(ax.scatter(own["dose"].replace(0, zero), own["value"], s=16, color=color, linewidths=0))
+        handles.append(ax.scatter(samples["dose"].replace(0, zero), samples["value"], s=16, color=color, linewidths=0))
         baseline, *curve = study.curve(gene, np.append(0, doses))
         if np.isfinite(curve).all():
             ax.plot(doses, curve, color=color)
-            if (own["dose"] == 0).any():
+            if (samples["dose"] == 0).any():
                 ax.plot([zero / margin**0.5, zero * margin**0.5], [baseline] * 2, color=color)
             if study.bmr is not None:
                 response = study.bmr * study.table.loc[gene, "sd"]

@@ -63,12 +63,12 @@ def dose_curve(
     groups = _by_group(dose_views(adata, key, study, group))
     genes = chosen_genes(adata, pd.DataFrame(), gene, 0, at_least=1, gene_symbols=gene_symbols)
     labels = dict(zip(genes, gene_labels(adata, genes, gene_symbols), strict=True))
-    shown = [(own, name) for own in genes for name in groups]
-    axes = panels([f"{labels[own]}, {name}" if name else labels[own] for own, name in shown], ax)
-    for own_ax, (own, name) in zip(axes, shown, strict=True):
+    shown = [(gene_id, name) for gene_id in genes for name in groups]
+    axes = panels([f"{labels[gene_id]}, {name}" if name else labels[gene_id] for gene_id, name in shown], ax)
+    for panel, (gene_id, name) in zip(axes, shown, strict=True):
         studies = groups[name]
-        draw_curves(own, studies, [study_values(view.study, own) for view in studies], own_ax)
-        own_ax.set(xlabel=literal(studies[0].unit), ylabel="log$_2$ expression")
+        draw_curves(gene_id, studies, [study_values(view.study, gene_id) for view in studies], panel)
+        panel.set(xlabel=literal(studies[0].unit), ylabel="log$_2$ expression")
     return finish(axes, show)
 
 
@@ -106,11 +106,11 @@ def dose_shrinkage(
     >>> ax = ec.pl.dose_shrinkage(adata, show=False)
     """
     studies = _with_ec50s(dose_views(adata, key, study, group))
-    axes = panels([own.title for own in studies], ax)
-    for own_ax, own in zip(axes, studies, strict=True):
-        draw_shrinkage(own.table, own_ax, own.tested)
-        shrunken = "not shrunk" if "prior" not in own.study.extras else "shrunken"
-        own_ax.set(xlabel=f"EC50, raw ({literal(own.unit)})", ylabel=f"EC50, {shrunken} ({literal(own.unit)})")
+    axes = panels([view.title for view in studies], ax)
+    for panel, view in zip(axes, studies, strict=True):
+        draw_shrinkage(view.table, panel, view.tested)
+        shrunken = "not shrunk" if "prior" not in view.study.extras else "shrunken"
+        panel.set(xlabel=f"EC50, raw ({literal(view.unit)})", ylabel=f"EC50, {shrunken} ({literal(view.unit)})")
     return finish(axes, show)
 
 
@@ -148,11 +148,11 @@ def dose_prior(
     >>> ax = ec.pl.dose_prior(adata, show=False)
     """
     studies = _with_ec50s(dose_views(adata, key, study, group))
-    axes = panels([own.title for own in studies], ax)
-    for own_ax, own in zip(axes, studies, strict=True):
-        estimates = own.table["log_ec50_raw"][own.table["in_prior"]].to_numpy()
-        draw_prior(estimates, own.study.extras.get("prior"), own_ax, own.tested, f"{own.prior_kind} prior")
-        own_ax.set(xlabel=f"EC50, raw ({literal(own.unit)})", ylabel="density per natural log")
+    axes = panels([view.title for view in studies], ax)
+    for panel, view in zip(axes, studies, strict=True):
+        estimates = view.table["log_ec50_raw"][view.table["in_prior"]].to_numpy()
+        draw_prior(estimates, view.study.extras.get("prior"), panel, view.tested, f"{view.prior_kind} prior")
+        panel.set(xlabel=f"EC50, raw ({literal(view.unit)})", ylabel="density per natural log")
     return finish(axes, show)
 
 
@@ -200,15 +200,15 @@ def dose_accumulation(
     check_choice("level", level, (10, 20, 50))
     groups = _by_group(dose_views(adata, key, study, group))
     axes = panels(groups, ax)
-    for own_ax, studies in zip(axes, groups.values(), strict=True):
-        for own in studies:
-            doses = own.effective_doses(int(level))
-            label = f"{len(doses):,} with an EC50" if own.bmr is None else f"{len(doses):,} usable BMDs"
-            label = f"{label} in {literal(own.title)}" if own.title else label
-            draw_accumulation(doses, own_ax, own.tested, label, own.color)
+    for panel, studies in zip(axes, groups.values(), strict=True):
+        for view in studies:
+            doses = view.effective_doses(int(level))
+            label = f"{len(doses):,} with an EC50" if view.bmr is None else f"{len(doses):,} usable BMDs"
+            label = f"{label} in {literal(view.title)}" if view.title else label
+            draw_accumulation(doses, panel, view.tested, label, view.color)
         measure = f"EC{int(level)}" if studies[0].bmr is None else "BMD"
-        own_ax.set(xlabel=literal(studies[0].unit), ylabel=f"genes past their {measure}", ylim=(0, None))
-        series_legend(own_ax, *own_ax.get_legend_handles_labels())
+        panel.set(xlabel=literal(studies[0].unit), ylabel=f"genes past their {measure}", ylim=(0, None))
+        series_legend(panel, *panel.get_legend_handles_labels())
     return finish(axes, show)
 
 
@@ -255,20 +255,20 @@ def point_of_departure(
     table, params = get.point_of_departure(adata, key=key), result_params(adata, key, "point_of_departure")
     studies = dose_views(adata, params["de_key"], study, group)
     shown = []
-    for own in studies:
-        rows = table[table["study"] == own.study.name]
-        shown.append((rows[rows["group"] == own.study.group] if "group" in rows else rows).head(n_sets))
-    axes = panels([own.title for own in studies], ax, (6.5, rows_height(max(map(len, shown))) * 1.15))
-    for own_ax, own, rows in zip(axes, studies, shown, strict=True):
-        draw_sets(rows, own_ax, own.color)
-        own_ax.set_xlabel(f"median BMD, with BMDL and BMDU ({literal(own.unit)})")
+    for view in studies:
+        rows = table[table["study"] == view.study.name]
+        shown.append((rows[rows["group"] == view.study.group] if "group" in rows else rows).head(n_sets))
+    axes = panels([view.title for view in studies], ax, (6.5, rows_height(max(map(len, shown))) * 1.15))
+    for panel, view, rows in zip(axes, studies, shown, strict=True):
+        draw_sets(rows, panel, view.color)
+        panel.set_xlabel(f"median BMD, with BMDL and BMDU ({literal(view.unit)})")
     return finish(axes, show)
 
 
 def _by_group(studies: Sequence[DoseView]) -> dict[str, list[DoseView]]:
     groups: dict[str, list[DoseView]] = {}
-    for own in studies:
-        groups.setdefault(own.study.group or "", []).append(own)
+    for view in studies:
+        groups.setdefault(view.study.group or "", []).append(view)
     return groups
 
 

@@ -65,19 +65,19 @@ def dose_views(adata: AnnData, key: str | None, study: str | None, group: str | 
     """Describe one study or all, in one group or all."""
     key, kind = dose_key(adata, key)
     params, studies = read_params(adata, key, kind), read_studies(adata, key, kind=kind)
-    colors = {name: f"C{number}" for number, name in enumerate(dict.fromkeys(own.name for own in studies))}
+    colors = {name: f"C{number}" for number, name in enumerate(dict.fromkeys(series.name for series in studies))}
     colors |= label_colors(adata, params.get("study") or "")
     chosen = studies if study is None else read_studies(adata, key, study, kind=kind)
     if group is not None:
-        groups = dict.fromkeys(own.group for own in chosen if own.group is not None)
-        if not (chosen := [own for own in chosen if own.group == as_label(group)]):
+        groups = dict.fromkeys(series.group for series in chosen if series.group is not None)
+        if not (chosen := [series for series in chosen if series.group == as_label(group)]):
             raise ValueError(f"There is no group {group!r}. The groups are: {listing(groups)}.")
     views = []
-    for own in chosen:
-        doses = own.samples["dose"][own.samples["dose"] > 0]
-        title = ", ".join(filter(None, [own.name if params.get("study") else None, own.group]))
+    for series in chosen:
+        doses = series.samples["dose"][series.samples["dose"] > 0]
+        title = ", ".join(filter(None, [series.name if params.get("study") else None, series.group]))
         tested = doses.min(), doses.max()
         views.append(
-            DoseView(own, title, params["dose"], tested, params.get("prior"), params.get("bmr"), colors[own.name])
+            DoseView(series, title, params["dose"], tested, params.get("prior"), params.get("bmr"), colors[series.name])
         )
     return views

@@ -132,13 +132,13 @@ def _rescale(deviations: np.ndarray, observed: np.ndarray, stretch: np.ndarray, 
     """Give each gene's deviations unit size and the tails of t, and add its observed t."""
     n_genes, n_resamples = deviations.shape
     for gene in range(n_genes):
-        own, tails = deviations[gene], stretch[row[gene]]
+        draws, tails = deviations[gene], stretch[row[gene]]
         squares = np.float32(0)
         for r in range(n_resamples):
-            squares += own[r] * own[r]
+            squares += draws[r] * draws[r]
         scale, centre = np.float32(np.sqrt(n_resamples / squares)), np.float32(observed[gene])
         for r in range(n_resamples):
-            own[r] = centre + own[r] * scale * tails[r]
+            draws[r] = centre + draws[r] * scale * tails[r]
 
 
 @kernel

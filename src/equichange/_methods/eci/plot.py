@@ -110,15 +110,16 @@ def eci_intervals(
         for part in parts.values()
     ]
     axes = panels(parts, ax, (None, rows_height(max(map(len, shown)))))
-    for own, part in zip(axes, shown, strict=True):
+    for panel, part in zip(axes, shown, strict=True):
         draw_intervals(
-            part.assign(label=gene_labels(adata, part["gene"], gene_symbols), color=part["call"].map(CALL_COLORS)), own
+            part.assign(label=gene_labels(adata, part["gene"], gene_symbols), color=part["call"].map(CALL_COLORS)),
+            panel,
         )
         studies = wrapped(" and ".join(params["studies"]), 36)
-        own.set(xlim=(-1.05, 1.05), xlabel=f"{name} with {100 * (1 - params['alpha']):g}% interval\n{studies}")
+        panel.set(xlim=(-1.05, 1.05), xlabel=f"{name} with {100 * (1 - params['alpha']):g}% interval\n{studies}")
         for call in part["call"].unique():
-            own.plot([], [], "o-", color=CALL_COLORS[call], markersize=4, label=call)
-        own.legend(fontsize="small", loc="upper left" if part["x"].median() > 0 else "upper right")
+            panel.plot([], [], "o-", color=CALL_COLORS[call], markersize=4, label=call)
+        panel.legend(fontsize="small", loc="upper left" if part["x"].median() > 0 else "upper right")
     return finish(axes, show)
 
 

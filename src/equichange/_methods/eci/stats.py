@@ -27,11 +27,11 @@ def component_pvalues(
     sign = np.where(a.log_fc * b.log_fc < 0, -1, 1)
     correlation = np.where(sign > 0, *correlations)
 
-    def exceeds(own: Effects, other: Effects) -> np.ndarray:
-        se, df = combination_error(own, other, correlation, 1, -min_ratio * sign)
-        t = (np.abs(own.log_fc) - min_ratio * np.abs(other.log_fc)) / se
+    def exceeds(study: Effects, other: Effects) -> np.ndarray:
+        se, df = combination_error(study, other, correlation, 1, -min_ratio * sign)
+        t = (np.abs(study.log_fc) - min_ratio * np.abs(other.log_fc)) / se
         # The claim includes a non-zero effect, so the study's own test bounds it.
-        return np.maximum(np.minimum(2 * upper_tail(t, df), 1), own.pval)
+        return np.maximum(np.minimum(2 * upper_tail(t, df), 1), study.pval)
 
     return exceeds(a, b), exceeds(b, a)
 

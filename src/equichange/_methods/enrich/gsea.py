@@ -44,9 +44,9 @@ def ranked_test(
         def test_batch(batch: Sequence[int]) -> dict[int, dict[str, Any]]:
             named = {f"S{number}": [f"G{gene}" for gene in sets[number]] for number in batch}
             # Sets of a batch share their random sets, and with them their Monte Carlo error.
-            own_seed = int(np.random.default_rng([seed, batch[0]]).integers(2**31))
+            batch_seed = int(np.random.default_rng([seed, batch[0]]).integers(2**31))
             with _without_native_messages():
-                found = gseapy.prerank(ranked, named, permutation_num=n_random, seed=own_seed, **options).results
+                found = gseapy.prerank(ranked, named, permutation_num=n_random, seed=batch_seed, **options).results
             return {number: {field: found[f"S{number}"][field] for field in _FIELDS} for number in batch}
 
         step = max(min(_BATCH_VALUES // len(ranking), _BATCH_DRAWS // n_random), _MIN_BATCH)
@@ -55,22 +55,22 @@ def ranked_test(
 
     # Sets of similar size share their random sets, so they go into one batch.
     results = test(sorted(range(len(sets)), key=lambda number: len(sets[number])), n_resamples)
-    own_lean = {number: lean_pvalue(statistic, sets[number], result["es"]) for number, result in results.items()}
-    rare = [number for number, result in results.items() if np.isnan(result["pval"]) and own_lean[number] < 0.05]
+    lean_pvalues = {number: lean_pvalue(statistic, sets[number], result["es"]) for number, result in results.items()}
+    rare = [number for number, result in results.items() if np.isnan(result["pval"]) and lean_pvalues[number] < 0.05]
     results |= test(rare, _MORE_RANDOM_SETS)
     return [
-        _enrichment(results[number], own_lean[number], _MORE_RANDOM_SETS if number in rare else n_resamples)
+        _enrichment(results[number], lean_pvalues[number], _MORE_RANDOM_SETS if number in rare else n_resamples)
         for number in range(len(sets))
     ]
 
 
-def _enrichment(result: dict[str, Any], own_lean: float, n_random: int) -> Enrichment:
+def _enrichment(result: dict[str, Any], lean_pval: float, n_random: int) -> Enrichment:
     leading_edge = np.array([int(gene[1:]) for gene in result["lead_genes"].split(";") if gene], int)
     score, pval = result["nes"], result["pval"]
     if np.isnan(pval):
         # The sign alone is that rare, which bounds the p-value. Nothing is there to normalise the score with.
         score, pval = result["es"], min(2 * _SAME_SIGN_NEEDED / (n_random + 1), 1)
-    return Enrichment(score, max(pval, own_lean), leading_edge)
+    return Enrichment(score, max(pval, lean_pval), leading_edge)
 
 
 @contextmanager

@@ -96,8 +96,8 @@ def enrich(
         axes = panels(parts, ax, (5 + _width_of_names(pd.concat(shown)["set"]), rows_height(max(map(len, shown)) + 1)))
         if is_pair and table["direction"].notna().any():
             label += "\narrows: " + ", ".join(shortened(name, 20) for name in params["studies"])
-        for own, part in zip(axes, shown, strict=True):
-            draw_sets(part, own, arrows=is_pair).set_xlabel(label)
+        for panel, part in zip(axes, shown, strict=True):
+            draw_sets(part, panel, arrows=is_pair).set_xlabel(label)
         return finish(axes, show)
 
     if view == "groups":
@@ -114,10 +114,10 @@ def enrich(
     n_columns = min(max(part[column].nunique() for part in parts.values()), _MOST_COLUMNS)
     width = 2.4 + 0.34 * n_columns + _width_of_names(pd.concat(sets.values()))
     axes = panels(parts, ax, (width, 0.5 + rows_height(max(5, *map(len, sets.values())))))
-    for own, (title, part) in zip(axes, parts.items(), strict=True):
+    for panel, (title, part) in zip(axes, parts.items(), strict=True):
         order = pd.Index(params["studies"] if column == "study" else table["group"].unique())
         order = order[order.isin(_leading(part, column, _MOST_COLUMNS))]
-        draw_set_matrix(part, own, pd.Index(sets[title]), order.rename(column), label, is_pair=is_pair)
+        draw_set_matrix(part, panel, pd.Index(sets[title]), order.rename(column), label, is_pair=is_pair)
     return finish(axes, show)
 
 

@@ -30,9 +30,9 @@ def lean_pvalue(statistic: np.ndarray, members: np.ndarray, score: float) -> flo
     """
     if score * statistic.mean() > 0:
         return 0.0
-    own = statistic[members]
+    in_set = statistic[members]
     # The normal approximation to flipping each gene's sign.
-    return float(ndtr(-np.sign(score) * own.sum() / (np.linalg.norm(own) or 1)))
+    return float(ndtr(-np.sign(score) * in_set.sum() / (np.linalg.norm(in_set) or 1)))
 
 
 def overrepresentation(calls: np.ndarray, sets: Sequence[np.ndarray]) -> list[Enrichment]:

@@ -57,8 +57,8 @@ def holdout(
     parts, scores = facets(get.holdout(adata, key=key), group=group), result_table(adata, key, "holdout", "scores")
     samples = {} if scores.empty else facets(scores, group=None)
     axes = panels(parts, ax, (6.8, rows_height(min(2 * max(map(len, parts.values())), 150))))
-    for own, (title, part) in zip(axes, parts.items(), strict=True):
-        _draw_scores(part, samples.get(title, scores[:0]), own)
+    for panel, (title, part) in zip(axes, parts.items(), strict=True):
+        _draw_scores(part, samples.get(title, scores[:0]), panel)
     return finish(axes, show)
 
 

@@ -86,13 +86,15 @@ def interval_pvalue(effect: float, ci_high: float, shares: np.ndarray, alpha: fl
     return float(two_sided(effect / (ci_high - effect) * critical_value(alpha, df), df)[0])
 
 
-def _sharpened(own: np.ndarray, by_prior: np.ndarray) -> np.ndarray:
+def _sharpened(pvalues: np.ndarray, by_prior: np.ndarray) -> np.ndarray:
     """Keep each gene's own verdict at the usual level, and let the prior say how far below it the gene lies.
 
     With a few degrees of freedom, no p-value is small enough for a list of thousands of genes. An error rate of a list
     is an average over genes, so there the distribution of their heterogeneity may stand in for each one's own.
     """
-    return np.where(own < _LEVEL, np.clip(by_prior, np.finfo(float).tiny, np.maximum(own, 0.98 * _LEVEL)), own)
+    return np.where(
+        pvalues < _LEVEL, np.clip(by_prior, np.finfo(float).tiny, np.maximum(pvalues, 0.98 * _LEVEL)), pvalues
+    )
 
 
 def _pvalues_by_prior(effects: np.ndarray, variance: np.ndarray, correlation: np.ndarray) -> np.ndarray:
@@ -104,14 +106,16 @@ def _pvalues_by_prior(effects: np.ndarray, variance: np.ndarray, correlation: np
     unshared = 1 - np.clip(np.mean(correlation, where=~np.eye(len(correlation), dtype=bool)), 0, 0.9)
     pvalues = np.empty(len(effects))
     for genes in (band == number for number in np.unique(band)):
-        own, own_variance, lowest = effects[genes], variance[genes], np.median(typical[genes]) / 4
-        taus = np.geomspace(lowest, max(2 * np.abs(own).max(), 16 * lowest), _N_TAUS)
-        logs, z = np.empty((2, _N_TAUS, len(own)))
+        band_effects, band_variance, lowest = effects[genes], variance[genes], np.median(typical[genes]) / 4
+        taus = np.geomspace(lowest, max(2 * np.abs(band_effects).max(), 16 * lowest), _N_TAUS)
+        logs, z = np.empty((2, _N_TAUS, len(band_effects)))
         for level, tau in enumerate(taus):
-            logs[level] = -_deviance(own, unshared * own_variance + tau**2) / 2
-            weights = 1 / (own_variance + tau**2)
-            total, mean, _ = _weighted_fit(own, weights)
-            z[level] = mean / np.sqrt(1 / total + _shared_variance(weights / total[:, None], own_variance, correlation))
+            logs[level] = -_deviance(band_effects, unshared * band_variance + tau**2) / 2
+            weights = 1 / (band_variance + tau**2)
+            total, mean, _ = _weighted_fit(band_effects, weights)
+            z[level] = mean / np.sqrt(
+                1 / total + _shared_variance(weights / total[:, None], band_variance, correlation)
+            )
         likelihood, prior = np.exp(logs - logs.max(axis=0)), np.ones(_N_TAUS)
         for _ in range(_EM_ROUNDS):  # Half a gene at every level keeps the tail from ending at the largest one seen.
             prior = prior * (likelihood @ (1 / (prior @ likelihood))) + 0.5

@@ -52,8 +52,8 @@ def power(
     check_choice("statistic", statistic, tuple(_LABELS))
     parts = facets(get.power(adata, key=key), group=group)
     axes = panels(parts, ax)
-    for own, part in zip(axes, parts.values(), strict=True):
-        draw_power(part, own, statistic)
+    for panel, part in zip(axes, parts.values(), strict=True):
+        draw_power(part, panel, statistic)
     return finish(axes, show)
 
 

@@ -103,11 +103,11 @@ def _likelihood(
     log_density, scores = 0.0, []
     for study in range(2):
         grid, position = np.unique(cells[study], return_inverse=True)
-        t, own_df = (estimate[study, genes, None] - grid) / se[study, genes, None], df[study, genes, None]
-        stretched = np.log1p(t**2 / own_df)
-        log_density -= ((own_df + 1) / 2 * stretched)[:, position]
+        t, study_df = (estimate[study, genes, None] - grid) / se[study, genes, None], df[study, genes, None]
+        stretched = np.log1p(t**2 / study_df)
+        log_density -= ((study_df + 1) / 2 * stretched)[:, position]
         # The normal deviate with about the same tail.
-        scores.append((np.sign(t) * np.sqrt((own_df - 0.5).clip(min=0.5) * stretched))[:, position])
+        scores.append((np.sign(t) * np.sqrt((study_df - 0.5).clip(min=0.5) * stretched))[:, position])
     if correlation:
         a, b = scores
         log_density += (2 * correlation * a * b - correlation**2 * (a**2 + b**2)) / (2 - 2 * correlation**2)

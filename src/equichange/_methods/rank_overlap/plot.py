@@ -64,8 +64,8 @@ def rank_overlap(
     peaks = facets(get.rank_overlap(adata, key=key), group=group)
     params = result_params(adata, key, "rank_overlap")
     axes = panels(maps, ax, (6, 4.8))
-    for own, title in zip(axes, maps, strict=True):
-        draw_map(maps[title], peaks[title], own, params["studies"], params["alpha"])
+    for panel, title in zip(axes, maps, strict=True):
+        draw_map(maps[title], peaks[title], panel, params["studies"], params["alpha"])
     return finish(axes, show)
 
 
@@ -83,11 +83,11 @@ def draw_map(cells: pd.DataFrame, peaks: pd.DataFrame, ax: Axes, studies: list[s
 
     for peak in peaks.itertuples():
         right, top = _CORNERS[peak.quadrant]
-        own = cells[cells["quadrant"] == peak.quadrant].pivot(index="rank_b", columns="rank_a", values="surprise")
-        if own.empty:
+        surprise = cells[cells["quadrant"] == peak.quadrant].pivot(index="rank_b", columns="rank_a", values="surprise")
+        if surprise.empty:
             continue
-        x, y = position(np.append(0, own.columns), 0, right), position(np.append(0, own.index), 1, top)
-        signed = own.to_numpy() if right == top else -own.to_numpy()
+        x, y = position(np.append(0, surprise.columns), 0, right), position(np.append(0, surprise.index), 1, top)
+        signed = surprise.to_numpy() if right == top else -surprise.to_numpy()
         ax.pcolormesh(x, y, signed, cmap=AGREEMENT, norm=norm, rasterized=True)
         if peak.pval < alpha:
             at = position(peak.rank_a, 0, right), position(peak.rank_b, 1, top)
@@ -106,12 +106,12 @@ def draw_map(cells: pd.DataFrame, peaks: pd.DataFrame, ax: Axes, studies: list[s
             color=INK,
             bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 2},
         )
-    for axis, own_axis, line in ((0, ax.xaxis, ax.axvline), (1, ax.yaxis, ax.axhline)):
+    for axis, ruler, line in ((0, ax.xaxis, ax.axvline), (1, ax.yaxis, ax.axhline)):
         middle = (n_down[axis] + lengths[axis] - n_up[axis]) / 2
         line(middle, color=FAINT, linewidth=0.6)
         places = [0, n_down[axis] / 2, lengths[axis] - n_up[axis] / 2, lengths[axis]]
-        own_axis.set_ticks(places, ["1", f"{n_down[axis] // 2:,}", f"{n_up[axis] // 2:,}", "1"], fontsize="small")
-        own_axis.set_label_text(f"← down      Rank in {shortened(studies[axis], 24)}      up →")
+        ruler.set_ticks(places, ["1", f"{n_down[axis] // 2:,}", f"{n_up[axis] // 2:,}", "1"], fontsize="small")
+        ruler.set_label_text(f"← down      Rank in {shortened(studies[axis], 24)}      up →")
     ax.set(xlim=(0, lengths[0]), ylim=(0, lengths[1]))
     ax.grid(False)
     bar = ax.figure.colorbar(

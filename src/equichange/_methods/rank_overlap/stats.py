@@ -63,9 +63,9 @@ def rings_of(evidence: np.ndarray, sign: np.ndarray, step: int) -> np.ndarray:
 
 def overlap_map(rings: np.ndarray, signs: tuple[int, int]) -> Quadrant:
     """Count one quadrant. `rings` are 2 × genes. Lists that ties make empty or repeat are left out."""
-    own = np.maximum(rings * np.array(signs)[:, None], 0)
-    shape = own.max(axis=1) + 1
-    tally = np.bincount(own[0] * shape[1] + own[1], minlength=shape.prod()).reshape(shape)
+    in_quadrant = np.maximum(rings * np.array(signs)[:, None], 0)
+    shape = in_quadrant.max(axis=1) + 1
+    tally = np.bincount(in_quadrant[0] * shape[1] + in_quadrant[1], minlength=shape.prod()).reshape(shape)
     new_a, new_b = tally.sum(axis=1)[1:], tally.sum(axis=0)[1:]
     common = np.ascontiguousarray(tally[1:, 1:][new_a > 0][:, new_b > 0]).cumsum(axis=0).cumsum(axis=1)
     sizes_a, sizes_b = new_a[new_a > 0].cumsum(), new_b[new_b > 0].cumsum()
@@ -97,7 +97,7 @@ def noise_link(scores: np.ndarray, *, have_effects: bool) -> tuple[float, float]
     if not have_effects:
         spread = median_abs_deviation(scores, axis=1, scale="normal")
         scores = divide_or_zero(scores - np.median(scores, axis=1, keepdims=True), spread[:, None])
-    estimate, se = (float(own[0, 1]) for own in quiet_correlation(scores.T))
+    estimate, se = (float(matrix[0, 1]) for matrix in quiet_correlation(scores.T))
     return (0, 0 if have_effects else 1) if np.isnan(estimate) else (estimate, se)
 
 
@@ -206,12 +206,12 @@ def _peaks(
     n_genes, width = a.shape[1], 2 * n_rings + 1
     peaks = np.zeros((max(len(a), len(b)), len(signs), zones.max() + 1))
     for r in range(len(peaks)):
-        own_a, own_b = a[min(r, len(a) - 1)], b[min(r, len(b) - 1)]
+        rings_a, rings_b = a[min(r, len(a) - 1)], b[min(r, len(b) - 1)]
         tally, new = np.zeros((width, width), np.int32), np.zeros((2, width), np.int32)
         for gene in range(n_genes):
-            tally[n_rings + own_a[gene], n_rings + own_b[gene]] += 1
-            new[0, n_rings + own_a[gene]] += 1
-            new[1, n_rings + own_b[gene]] += 1
+            tally[n_rings + rings_a[gene], n_rings + rings_b[gene]] += 1
+            new[0, n_rings + rings_a[gene]] += 1
+            new[1, n_rings + rings_b[gene]] += 1
         for quadrant in range(len(signs)):
             above, size_a = np.zeros(n_rings + 1, np.int32), 0
             for i in range(1, n_rings + 1):

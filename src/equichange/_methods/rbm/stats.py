@@ -72,9 +72,9 @@ def normal_scores(t: np.ndarray, df: np.ndarray) -> np.ndarray:
 @kernel
 def _hill(logs: np.ndarray, df: np.ndarray) -> np.ndarray:
     for gene in range(len(logs)):
-        row, own_df = logs[gene], df[min(gene, len(df) - 1)]
+        row, gene_df = logs[gene], df[min(gene, len(df) - 1)]
         for r in range(len(row)):
-            a = own_df[r] - 0.5
+            a = gene_df[r] - 0.5
             b, y = 48 * a * a, a * min(row[r], 1e3)
             higher_terms = (((0.4 * y + 3.3) * y + 24) * y + 85.5) / (0.8 * y * y + 100 + b)
             row[r] = np.sqrt(y) * (1 + (y + 3 - higher_terms) / b)
@@ -91,13 +91,13 @@ def _shares_as_extreme(scores: np.ndarray, thresholds: np.ndarray, maxima: np.nd
     shares = np.empty((2, n_genes))
     for gene in range(n_genes):
         row, threshold = scores[gene], thresholds[gene]
-        n_estimable = n_own = n_maximum = 0
+        n_estimable = n_score = n_maximum = 0
         for r in range(n_resamples):
             size = abs(row[r])
             maximum = size if size > maxima[r] else maxima[r]
             maxima[r] = maximum
             n_estimable += size >= 0
-            n_own += size >= threshold
+            n_score += size >= threshold
             n_maximum += maximum >= threshold
-        shares[0, gene], shares[1, gene] = n_own / n_estimable, n_maximum / n_resamples
+        shares[0, gene], shares[1, gene] = n_score / n_estimable, n_maximum / n_resamples
     return shares

@@ -87,8 +87,8 @@ def _candidates(scores: np.ndarray, selection: np.ndarray, min_studies: int, cor
     rest = descending[:, :, min_studies - 2, None] - correlation * descending[:, :, min_studies - 1 :]
     total = np.zeros(len(selection))
     for n_spare in np.unique(spare[spare > 0]):
-        own, thresholds = rest[:, spare == n_spare, :n_spare].ravel(), -ndtri(np.minimum(selection / n_spare, 0.5))
-        total += conditional_candidates(own, thresholds, correlation, two_sided=False) / n_spare
+        residual, thresholds = rest[:, spare == n_spare, :n_spare].ravel(), -ndtri(np.minimum(selection / n_spare, 0.5))
+        total += conditional_candidates(residual, thresholds, correlation, two_sided=False) / n_spare
     return total
 
 

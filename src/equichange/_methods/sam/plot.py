@@ -57,15 +57,15 @@ def sam(
     parts = facets(get.sam_genes(adata, key=key), study=study, group=group)
     tables = facets(get.sam(adata, delta=delta, key=key), study=study, group=group)
     axes = panels(parts, ax)
-    for own, (title, genes) in zip(axes, parts.items(), strict=True):
+    for panel, (title, genes) in zip(axes, parts.items(), strict=True):
         rows = tables[title]
         if delta is None:
             rows = rows[(rows["fdr"] <= alpha) & (rows["n_called"] > 0)]
         if rows.empty:
-            draw_sam(genes, own, np.inf, f"No Δ has FDR ≤ {alpha:g}")
+            draw_sam(genes, panel, np.inf, f"No Δ has FDR ≤ {alpha:g}")
         else:
             row = rows.iloc[0]
-            draw_sam(genes, own, row["delta"], f"Δ = {row['delta']:g}, FDR {row['fdr']:.2g}")
+            draw_sam(genes, panel, row["delta"], f"Δ = {row['delta']:g}, FDR {row['fdr']:.2g}")
     return finish(axes, show)
 
 

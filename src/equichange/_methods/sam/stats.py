@@ -56,7 +56,7 @@ def sam(model: Model, resamples: Resamples, *, complete: bool, s0: float | None,
     permutations = resamples if complete else resamples[1:]
     null = PooledNull(d)
     expected = _sum_order_statistics(model, permutations, genes, s0, smallest_se, null, n_jobs) / len(permutations)
-    n_beyond = null.own_side() * len(d)
+    n_beyond = null.same_side() * len(d)
     if not complete:
         null.add(d)  # the data is one of the arrangements, which keeps p-values above 0
     pval = np.minimum(null.two_sided(), 1)
@@ -158,10 +158,10 @@ def _d(
     n_genes, n_resamples = effect.shape
     d = np.empty((n_genes, n_resamples), np.float32)
     for gene in range(n_genes):
-        own = min(gene, len(df) - 1)
+        df_row = min(gene, len(df) - 1)
         for r in range(n_resamples):
-            scale = np.sqrt(variance[gene, r] * unscaled_variance[own, r]) + s0
-            d[gene, r] = effect[gene, r] / (scale if scale > 0 else smallest_se) if df[own, r] > 0 else np.nan
+            scale = np.sqrt(variance[gene, r] * unscaled_variance[df_row, r]) + s0
+            d[gene, r] = effect[gene, r] / (scale if scale > 0 else smallest_se) if df[df_row, r] > 0 else np.nan
     return d
 
 

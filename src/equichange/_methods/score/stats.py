@@ -52,11 +52,11 @@ def _logs(blocks: Iterator[Block], factors: np.ndarray | None) -> Iterator[tuple
     start = 0
     for block, gaps in map(_without_gaps, blocks):
         if factors is not None:
-            own, start = factors[start : start + block.shape[0]], start + block.shape[0]
+            block_factors, start = factors[start : start + block.shape[0]], start + block.shape[0]
             if sparse.issparse(block):
-                block.data = np.log1p(block.data * np.repeat(own, np.diff(block.indptr)))
+                block.data = np.log1p(block.data * np.repeat(block_factors, np.diff(block.indptr)))
             else:
-                block = np.log1p(block * own[:, None])
+                block = np.log1p(block * block_factors[:, None])
         yield block, gaps
 
 

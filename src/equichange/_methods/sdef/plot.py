@@ -64,8 +64,8 @@ def sdef(
     curves = facets(get.sdef_curve(adata, force=force, key=key), group=group)
     rules = facets(get.sdef(adata, force=force, key=key), group=group)
     axes = panels(curves, ax, _PANEL_SIZE)
-    for own, title in zip(axes, curves, strict=True):
-        draw_curve(curves[title], rules[title], params, own, log=log)
+    for panel, title in zip(axes, curves, strict=True):
+        draw_curve(curves[title], rules[title], params, panel, log=log)
     return finish(axes, show)
 
 
@@ -110,16 +110,16 @@ def sdef_null(
     nulls = facets(table[table["statistic"] == statistic], group=group)
     tests = facets(get.sdef_tests(adata, key=key), group=group)
     axes = panels(nulls, ax, _PANEL_SIZE)
-    for own, title in zip(axes, nulls, strict=True):
+    for panel, title in zip(axes, nulls, strict=True):
         values, test = nulls[title]["value"].to_numpy(), tests[title].iloc[tests[title][column].argmax()]
         whose = f" of {wrapped(test['study'])}" if test["study"] else ""
         bins = np.histogram_bin_edges(values, 40).tolist()
-        own.hist(values[1:], bins, color=CALL_COLORS["none"], label=f"permuted {test['permuted']}{whose}")
-        own.axvline(values[0], color=_color(params), label=f"observed, p = {test[column]:.2g}")
+        panel.hist(values[1:], bins, color=CALL_COLORS["none"], label=f"permuted {test['permuted']}{whose}")
+        panel.axvline(values[0], color=_color(params), label=f"observed, p = {test[column]:.2g}")
         standardised = statistic == "excess" and len(params["studies"]) > 2 and test["permuted"] != "genes"
-        own.set(xlabel=f"Largest {'standardised ' * standardised}{name}\n{_subject(params)}", ylabel="Permutations")
-        own.margins(y=0.25)
-        own.legend(fontsize="small", loc="best", framealpha=0.9)
+        panel.set(xlabel=f"Largest {'standardised ' * standardised}{name}\n{_subject(params)}", ylabel="Permutations")
+        panel.margins(y=0.25)
+        panel.legend(fontsize="small", loc="best", framealpha=0.9)
     return finish(axes, show)
 
 

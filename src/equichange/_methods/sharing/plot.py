@@ -84,11 +84,11 @@ def sharing(
     for title, part in parts.items():
         shares = _pair_matrix(pairs[title], pd.Index(part["study"].unique()))
         order, _ = cluster_order(shares.fillna(0).to_numpy())
-        for own_kind, own in zip(kinds, remaining, strict=False):
-            if own_kind == "patterns":
-                _draw_patterns(part, shares.index[order], n_patterns, own)
+        for panel_kind, panel in zip(kinds, remaining, strict=False):
+            if panel_kind == "patterns":
+                _draw_patterns(part, shares.index[order], n_patterns, panel)
             else:
-                _draw_pairs(shares.iloc[order, order], own)
+                _draw_pairs(shares.iloc[order, order], panel)
     return finish(axes, show)
 
 

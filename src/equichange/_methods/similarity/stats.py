@@ -53,7 +53,7 @@ class _Side:
     """That of its noise."""
     along_other: np.ndarray
     """The variance of its noise along the other study's effects."""
-    along_own: np.ndarray
+    along_itself: np.ndarray
     along_both: np.ndarray
     directions: np.ndarray
     """The number of independent genes whose noise would vary as much as this study's."""
@@ -103,8 +103,8 @@ def similarity(
         linear = (a.along_both / a.signal + b.along_both / b.signal) * np.sqrt(divide_or_zero(by_samples, both_scores))
         linear = linear / scale + correlation * by_genes / scale**2
         quadratic = correlation**2 * by_genes / scale**2
-        for own in (a, b):
-            quadratic += (own.along_own + (_TOLERANCE * own.noise / 2) ** 2) / own.signal**2
+        for side in (a, b):
+            quadratic += (side.along_itself + (_TOLERANCE * side.noise / 2) ** 2) / side.signal**2
         low, high = _fieller(estimate, constant, linear, quadratic, critical_value(alpha, df) ** 2)
         slope = correlation * scale / a.signal
     low, high = np.minimum(low, correlation), np.maximum(high, correlation)
@@ -122,21 +122,25 @@ class _Sums:
         kinds: list[np.ndarray] = []
         fit_weights = []
         for number, fit in enumerate(fits):
-            own = fit.studies
-            tested = ~np.isnan(log_fc[own] + variance[own])
-            effects, errors = (np.where(tested, values[own], 0) for values in (log_fc, variance))
+            studies = fit.studies
+            tested = ~np.isnan(log_fc[studies] + variance[studies])
+            effects, errors = (np.where(tested, values[studies], 0) for values in (log_fc, variance))
             fit_weights.append(_gene_weights(errors, tested))
             weights = fit_weights[-1] * tested
             effects -= divide_or_zero(np.vecdot(effects, weights**2), np.vecdot(weights, weights))[:, None]
-            self.effects[own], noise[own], squares[own] = weights * effects, weights * errors, weights * effects**2
-            self.squared_effects[own] = weights * (squares[own] - noise[own])
+            self.effects[studies], noise[studies], squares[studies] = (
+                weights * effects,
+                weights * errors,
+                weights * effects**2,
+            )
+            self.squared_effects[studies] = weights * (squares[studies] - noise[studies])
             examples, kind = distinct_rows(tested)
-            self.fit[own], self._kind[own], self._df[own] = number, len(kinds) + kind, fit.df
+            self.fit[studies], self._kind[studies], self._df[studies] = number, len(kinds) + kind, fit.df
             kinds.extend(weights[examples])
         by_kind = np.array(kinds, np.float32).T
         self._squares, self._noise = (squares @ by_kind).astype(float), (noise @ by_kind).astype(float)
-        own_noise = self._noise[np.arange(n_studies), self._kind]
-        ratio = divide_or_zero(self._squares[np.arange(n_studies), self._kind], own_noise)
+        study_noise = self._noise[np.arange(n_studies), self._kind]
+        ratio = divide_or_zero(self._squares[np.arange(n_studies), self._kind], study_noise)
 
         # Per unit of a study's noise: its variance along each study's effects, and its covariance with its own.
         self._spread, self._joint = np.zeros((len(fits), n_studies)), np.zeros((n_studies, n_studies), np.float32)
@@ -155,20 +159,22 @@ class _Sums:
             self.effect_pval[fit.studies] = special.fdtrc(directions, min(directions * fit.df, 1e9), ratio[fit.studies])
         self._is_table = np.array([fit.residuals is None for fit in fits])[self.fit]
 
-    def side(self, own: np.ndarray, other: np.ndarray) -> _Side:
-        """Describe the study `own` of each pair."""
-        squares, noise = self._squares[own, self._kind[other]], self._noise[own, self._kind[other]]
+    def side(self, study: np.ndarray, other: np.ndarray) -> _Side:
+        """Describe the part of `study` in each pair."""
+        squares, noise = self._squares[study, self._kind[other]], self._noise[study, self._kind[other]]
         # Co-expression skews the noise: most data sets have less than its mean, which would correct too much.
-        noise = noise * self._directions[own] / (self._directions[own] + 2)
-        in_pair = divide_or_zero(squares, self._squares[own, self._kind[own]])
-        unit = self._noise[own, self._kind[own]]
-        along_other = unit * self._spread[self.fit[own], other]
-        along_own = unit * self._spread[self.fit[own], own] * in_pair**2
-        along_both = unit * self._joint[own, other] * in_pair
-        if (table := self._is_table[own]).any():
-            along_other[table] = (noise * self._squares[other, self._kind[own]] / ASSUMED_DIRECTIONS)[table]
-            along_own[table] = (noise * squares / ASSUMED_DIRECTIONS)[table]
-        return _Side(squares - noise, noise, along_other, along_own, along_both, self._directions[own], self._df[own])
+        noise = noise * self._directions[study] / (self._directions[study] + 2)
+        in_pair = divide_or_zero(squares, self._squares[study, self._kind[study]])
+        unit = self._noise[study, self._kind[study]]
+        along_other = unit * self._spread[self.fit[study], other]
+        along_itself = unit * self._spread[self.fit[study], study] * in_pair**2
+        along_both = unit * self._joint[study, other] * in_pair
+        if (table := self._is_table[study]).any():
+            along_other[table] = (noise * self._squares[other, self._kind[study]] / ASSUMED_DIRECTIONS)[table]
+            along_itself[table] = (noise * squares / ASSUMED_DIRECTIONS)[table]
+        return _Side(
+            squares - noise, noise, along_other, along_itself, along_both, self._directions[study], self._df[study]
+        )
 
 
 def _gene_weights(variance: np.ndarray, tested: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ class Tost:
 
 def calibrated(a: Effects, b: Effects, correlations: Correlations, margin: float) -> Tost:
     """Test that |a − b| and |a + b| are below the margin, and that a − b is not 0."""
-    se, sum_se = (combination_error(a, b, own, 1, sign)[0] for own, sign in zip(correlations, (-1, 1), strict=True))
+    se, sum_se = (combination_error(a, b, rho, 1, sign)[0] for rho, sign in zip(correlations, (-1, 1), strict=True))
     # Given moderated variances, each error is t-distributed, and their sum has heavier tails than Satterthwaite's
     # df allow. Averaging 1/df by variance matches those tails.
     with np.errstate(divide="ignore"):

@@ -155,7 +155,7 @@ def fit_random_donors(
     excess = np.maximum(variance_between / variance_within, 1)
     model = Regression(explicit.columns, donors, explicit.contrasts)
     fit, nudged = (
-        regress(values, model, weights, ratio=(own - 1) / per_donor) for own in (excess, excess * (1 + _STEP))
+        regress(values, model, weights, ratio=(multiple - 1) / per_donor) for multiple in (excess, excess * (1 + _STEP))
     )
     share_between = np.clip(((nudged.unscaled_se / fit.unscaled_se) ** 2 - 1) / _STEP, 0, 1)
     df = 1 / (share_between / df_between[:, None] + (1 - share_between) / df_within[:, None])

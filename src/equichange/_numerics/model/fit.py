@@ -64,7 +64,7 @@ def fit_experiment(
         )
     fit = _moderated(replace(linear, variance=of_noise.variance, df=of_noise.df), mean, trends)
     if has_random_donors(experiment) and (mixed := fit_random_donors(values, experiment, weights, linear, trends)):
-        log_fc, se, df = (np.where(np.isnan(fit.se), np.nan, own) for own in mixed)
+        log_fc, se, df = (np.where(np.isnan(fit.se), np.nan, estimate) for estimate in mixed)
         fit = replace(fit, log_fc=log_fc, se=se, df=df)
     if uneven is not None and cells is not None:
         observed = ~np.isnan(values)

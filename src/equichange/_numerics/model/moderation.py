@@ -68,8 +68,8 @@ def fit_prior(variance: np.ndarray, df: np.ndarray, trends: Sequence[np.ndarray]
 
 def moderate(variance: np.ndarray, df: np.ndarray, prior: Prior) -> tuple[np.ndarray, np.ndarray]:
     """Return the posterior variances and their degrees of freedom, which all the data together cap."""
-    own_share = df / np.where(df > 0, df + prior.df, 1)
-    posterior = own_share * np.nan_to_num(variance) + (1 - own_share) * prior.variance
+    gene_share = df / np.where(df > 0, df + prior.df, 1)
+    posterior = gene_share * np.nan_to_num(variance) + (1 - gene_share) * prior.variance
     return posterior, np.minimum(df + prior.df, df.sum())
 
 

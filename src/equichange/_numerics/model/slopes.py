@@ -16,7 +16,7 @@ _MIN_BLOCKS = 4
 _LEVEL, _CLEAR_SHARE = 0.01, 0.025
 
 
-def allow_for_own_slopes(
+def allow_for_random_slopes(
     fit: ModeratedFit, values: np.ndarray, weights: np.ndarray | None, experiment: Experiment, *, named: bool
 ) -> ModeratedFit | None:
     """Take each error from the scatter of the individuals' slopes where that is larger, if they clearly differ.
@@ -43,7 +43,7 @@ def _between_individuals(
     if experiment.blocks is not None and row_codes(experiment.blocks, individuals).max() == individuals.max():
         experiment = replace(experiment, blocks=None)
     design, levels = experiment.with_blocks_as_columns(individuals).design(), Levels(individuals)
-    variance, own_df, pval, unscaled_se = np.full((4, len(values)), np.nan)
+    variance, slope_df, pval, unscaled_se = np.full((4, len(values)), np.nan)
     for genes in model_tiles(values, design.regression):
         part = project(values[genes], design, rows_of(weights, genes))
         # Each individual's part in the slope's variance, and how far its own slope pulls the common one.
@@ -58,9 +58,9 @@ def _between_individuals(
         pval[genes] = np.where(usable, special.fdtrc(np.maximum(n_slopes, 1), np.maximum(df_within, 1), ratio), np.nan)
         sandwich = divide_or_zero(divide_or_zero(pulls, 1 - shares).sum(axis=1), parts.sum(axis=1))
         variance[genes], unscaled_se[genes] = np.where(usable, sandwich, np.nan), part.unscaled_se
-        own_df[genes] = np.where(usable, np.maximum(divide_or_zero(1, np.sum(shares**2, axis=1)) - 1, 0.5), 0)
+        slope_df[genes] = np.where(usable, np.maximum(divide_or_zero(1, np.sum(shares**2, axis=1)) - 1, 0.5), 0)
     expected = _CLEAR_SHARE * np.count_nonzero(~np.isnan(pval))
     if np.count_nonzero(pval < _LEVEL) <= expected + 2 * np.sqrt(expected):
         return None
-    variance, df = moderate(variance, own_df, fit_prior(variance, own_df))
-    return np.where(own_df > 0, np.sqrt(variance) * unscaled_se, 0), np.where(own_df > 0, df, np.inf)
+    variance, df = moderate(variance, slope_df, fit_prior(variance, slope_df))
+    return np.where(slope_df > 0, np.sqrt(variance) * unscaled_se, 0), np.where(slope_df > 0, df, np.inf)

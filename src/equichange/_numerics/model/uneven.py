@@ -55,8 +55,8 @@ def _sample_variances(
     model = experiment.regression.contrasts(slice(0))
     totals, counts = np.zeros((2, len(assumed)))
     for genes in tiles(*values.shape, min_rows=16):
-        own = rows_of(weights, genes)
-        fit = solve(values[genes], model, 1 / assumed[None] if own is None else own / assumed)
+        tile_weights = rows_of(weights, genes)
+        fit = solve(values[genes], model, 1 / assumed[None] if tile_weights is None else tile_weights / assumed)
         free = (1 - fit.basis.leverage()) * (fit.basis.weights > 0)
         squares = fit.basis.weights * fit.residuals**2
         variance = divide_or_zero(squares.sum(axis=1), fit.basis.df)[:, None]
@@ -158,5 +158,5 @@ def _shrunken_log_ratios(
 
     centre = clear_mean(observed)
     spread = np.maximum(clear_mean((observed - centre) ** 2 - sampling), 0)
-    own_share = known * spread / (spread + sampling)
-    return centre + own_share * (observed - centre), (1 - own_share) * spread
+    gene_share = known * spread / (spread + sampling)
+    return centre + gene_share * (observed - centre), (1 - gene_share) * spread

@@ -67,15 +67,19 @@ def arrange(layouts: Sequence[Layout], n_resamples: int, rng: np.random.Generato
     with individuals that have as many samples in the same studies and blocks. An individual with both labels has a
     slot per case and per control, and these change places among themselves.
     """
-    split = {who for own in layouts for who in own.individual[own.movable & _has_several(own.label, own.individual)]}
+    split = {
+        who
+        for layout in layouts
+        for who in layout.individual[layout.movable & _has_several(layout.label, layout.individual)]
+    }
     members: dict[tuple, list[tuple[int, int, int]]] = {}
-    for study, own in enumerate(layouts):
+    for study, layout in enumerate(layouts):
         seen: Counter[tuple] = Counter()
-        for row in np.flatnonzero(own.movable).tolist():
-            who, label = own.individual[row], own.label[row]
+        for row in np.flatnonzero(layout.movable).tolist():
+            who, label = layout.individual[row], layout.label[row]
             seen[who, label] += 1
             name = (who, label, seen[who, label]) if who in split else (who,)
-            members.setdefault(name, []).append((study, own.block[row], row))
+            members.setdefault(name, []).append((study, layout.block[row], row))
     slots = [sorted(rows) for rows in members.values()]
     homes = [who if who in split else -1 for who, *_ in members]
     strata = _number([(home, *(at[:2] for at in rows)) for home, rows in zip(homes, slots, strict=True)])
@@ -89,14 +93,17 @@ def arrange(layouts: Sequence[Layout], n_resamples: int, rng: np.random.Generato
     slot_rows = np.zeros((len(slots), max(map(len, slots), default=0)), int)
     for slot, rows in enumerate(slots):
         slot_rows[slot, : len(rows)] = [row for *_, row in rows]
-    samples = [np.tile(np.arange(len(own.sample)), (len(order), 1)) for own in layouts]
+    samples = [np.tile(np.arange(len(layout.sample)), (len(order), 1)) for layout in layouts]
     for slot, rows in enumerate(slots):
         for place, (study, _, row) in enumerate(rows):
             samples[study][:, row] = slot_rows[order[:, slot], place]
     kept = np.hstack(
-        [(own.label[moved] == own.label)[:, own.movable] for own, moved in zip(layouts, samples, strict=True)]
+        [
+            (layout.label[moved] == layout.label)[:, layout.movable]
+            for layout, moved in zip(layouts, samples, strict=True)
+        ]
     )
-    has_mirror = all(own.label.max() <= 1 for own in layouts)
+    has_mirror = all(layout.label.max() <= 1 for layout in layouts)
     return Arrangements(samples, float(kept.all(axis=1).mean()), float((~kept).all(axis=1).mean()) * has_mirror)
 
 
@@ -131,7 +138,7 @@ def linked_by_individuals(layouts: dict[int, Layout]) -> list[list[int]]:
             if len(shared):
                 links.append(np.isin(range(len(studies)), [first, second]) - 1)
     sets = link_units(*links)
-    return [[studies[at] for at in np.flatnonzero(sets == own)] for own in np.flatnonzero(np.bincount(sets) > 1)]
+    return [[studies[at] for at in np.flatnonzero(sets == number)] for number in np.flatnonzero(np.bincount(sets) > 1)]
 
 
 def _has_several(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:

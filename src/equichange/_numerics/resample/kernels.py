@@ -56,28 +56,28 @@ def solve(factors: np.ndarray, df: np.ndarray, moments: np.ndarray, squares: np.
     real = squares.dtype.type
     cancellation, zero = real(max(_CANCELLATION, 100 * np.finfo(squares.dtype).eps)), real(0)
     for gene in range(n_genes):
-        own = min(gene, len(factors) - 1)
-        if own == gene:
+        df_row = min(gene, len(factors) - 1)
+        if df_row == gene:
             for r in range(n_resamples):
-                per_df[r] = 1 / df[own, r] if df[own, r] > 0 else 0.0
+                per_df[r] = 1 / df[df_row, r] if df[df_row, r] > 0 else 0.0
         for r in range(n_resamples):
             explained[r] = 0
         for row in range(n_columns):
             start = (n_skipped + row) * (n_skipped + row + 1) // 2 + n_skipped
-            moment, inverse = moments[gene, row], factors[own, start + row]
+            moment, inverse = moments[gene, row], factors[df_row, start + row]
             for column in range(row):
-                factor, earlier = factors[own, start + column], moments[gene, column]
+                factor, earlier = factors[df_row, start + column], moments[gene, column]
                 for r in range(n_resamples):
                     moment[r] -= factor[r] * earlier[r]
             for r in range(n_resamples):
                 explained[r] += moment[r] * moment[r] * inverse[r]
-        moment, inverse = moments[gene, n_columns - 1], factors[own, factors.shape[1] - 1]
+        moment, inverse = moments[gene, n_columns - 1], factors[df_row, factors.shape[1] - 1]
         for r in range(n_resamples):
             effect[gene, r] = moment[r] * inverse[r] if inverse[r] > 0 else real(np.nan)
-        own_squares = squares[gene]
+        gene_squares = squares[gene]
         for r in range(n_resamples):
-            rest = own_squares[r] - explained[r]
-            own_squares[r] = rest * per_df[r] if rest > cancellation * own_squares[r] else zero
+            rest = gene_squares[r] - explained[r]
+            gene_squares[r] = rest * per_df[r] if rest > cancellation * gene_squares[r] else zero
     return effect
 
 
@@ -88,10 +88,10 @@ def rescale(
     """Scale each resample so that the model without the effect has the gene's `null_variance`."""
     n_genes, n_resamples = effect.shape
     for gene in range(n_genes):
-        own, target = min(gene, len(df) - 1), null_variance[gene]
+        df_row, target = min(gene, len(df) - 1), null_variance[gene]
         for r in range(n_resamples):
-            squares = variance[gene, r] * df[own, r] + effect[gene, r] ** 2 / unscaled_variance[own, r]
-            wanted = target * (df[own, r] + 1)
+            squares = variance[gene, r] * df[df_row, r] + effect[gene, r] ** 2 / unscaled_variance[df_row, r]
+            wanted = target * (df[df_row, r] + 1)
             # Copies of one sample have no spread but rounding error, which must not be blown up.
             factor = wanted / squares if squares > _CANCELLATION * wanted else 1.0
             variance[gene, r] *= factor
@@ -113,22 +113,22 @@ def variance_moments(
     """
     n_genes, n_resamples = variance.shape
     sums = np.zeros((6, n_resamples))
-    own_bias, own_sampling = np.empty(n_resamples), np.empty(n_resamples)
+    gene_bias, gene_sampling = np.empty(n_resamples), np.empty(n_resamples)
     for gene in range(n_genes):
-        own = min(gene, len(df) - 1)
-        if own == gene:
+        df_row = min(gene, len(df) - 1)
+        if df_row == gene:
             for r in range(n_resamples):
-                own_bias[r], own_sampling[r] = bias[int(df[own, r])], sampling_variance[int(df[own, r])]
+                gene_bias[r], gene_sampling[r] = bias[int(df[df_row, r])], sampling_variance[int(df[df_row, r])]
         least, log_least = floor[gene], np.log(floor[gene])
         for r in range(n_resamples):
             sums[1, r] += max(variance[gene, r], least) if variance[gene, r] > 0 else 0.0
-            sums[5, r] += df[own, r]
+            sums[5, r] += df[df_row, r]
         for r in range(n_resamples):
             usable = variance[gene, r] > 0
             sums[0, r] += usable
-            sums[4, r] += usable * own_sampling[r]
+            sums[4, r] += usable * gene_sampling[r]
         for r in range(n_resamples):
-            unbiased = max(logs[gene, r], log_least) - own_bias[r] if variance[gene, r] > 0 else 0.0
+            unbiased = max(logs[gene, r], log_least) - gene_bias[r] if variance[gene, r] > 0 else 0.0
             sums[2, r] += unbiased
             sums[3, r] += unbiased * unbiased
     return sums
@@ -147,15 +147,15 @@ def moderate(
     """Return the moderated standard errors, written over `variance`, and their degrees of freedom."""
     n_genes, n_resamples = variance.shape
     total_df = np.empty(df.shape)
-    own_share = np.empty(n_resamples)
+    gene_share = np.empty(n_resamples)
     for gene in range(n_genes):
-        own = min(gene, len(df) - 1)
-        if own == gene:
+        df_row = min(gene, len(df) - 1)
+        if df_row == gene:
             for r in range(n_resamples):
-                own_share[r] = df[own, r] / (df[own, r] + prior_df[r])
-                total_df[own, r] = min(df[own, r] + prior_df[r], pooled_df[r])
+                gene_share[r] = df[df_row, r] / (df[df_row, r] + prior_df[r])
+                total_df[df_row, r] = min(df[df_row, r] + prior_df[r], pooled_df[r])
         prior = gene_prior[gene]
         for r in range(n_resamples):
-            posterior = own_share[r] * variance[gene, r] + (1 - own_share[r]) * prior * prior_scale[r]
-            variance[gene, r] = np.sqrt(variance.dtype.type(posterior) * unscaled_variance[own, r])
+            posterior = gene_share[r] * variance[gene, r] + (1 - gene_share[r]) * prior * prior_scale[r]
+            variance[gene, r] = np.sqrt(variance.dtype.type(posterior) * unscaled_variance[df_row, r])
     return variance, total_df

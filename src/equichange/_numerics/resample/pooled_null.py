@@ -42,7 +42,7 @@ class PooledNull:
         """Return the share of the statistics that are at least as large as each gene's."""
         return self._tails().sum(axis=0)
 
-    def own_side(self) -> np.ndarray:
+    def same_side(self) -> np.ndarray:
         """Return the share that are at least as large as each gene's and have its sign."""
         return np.choose(self._is_negative, self._tails())
 

@@ -90,13 +90,13 @@ def _by_whole_blocks(pool: Model, filling: np.ndarray) -> Moving:
     rows: list[np.ndarray] = []
     samples, blocks, counts = [], [], []
     for block in range(len(pool.design.block_sizes)):
-        own = np.flatnonzero(pool.design.blocks == block)
-        ways, chosen = np.unique(filling[:, own], axis=0, return_inverse=True)
+        block_rows = np.flatnonzero(pool.design.blocks == block)
+        ways, chosen = np.unique(filling[:, block_rows], axis=0, return_inverse=True)
         for number, way in enumerate(ways):
-            blocks.append(np.full(len(own), len(rows)))
-            rows.append(own)
+            blocks.append(np.full(len(block_rows), len(rows)))
+            rows.append(block_rows)
             samples.append(way)
-            counts += [chosen.ravel() == number] * len(own)
+            counts += [chosen.ravel() == number] * len(block_rows)
     columns, used = np.concatenate(samples), np.array(counts).T
     design = replace(_rows(pool.design, np.concatenate(rows)), blocks=np.concatenate(blocks))
     model = Model(

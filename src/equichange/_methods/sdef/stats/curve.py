@@ -45,7 +45,7 @@ def overlap_curve(
     """Describe the overlap of studies × genes at ascending thresholds."""
     signed, n_thresholds = signs is not None, len(thresholds)
     depth = depths(scores, signs, thresholds)
-    sizes = np.array([list_sizes(own, n_thresholds, signed) for own in depth])
+    sizes = np.array([list_sizes(study_depth, n_thresholds, signed) for study_depth in depth])
     common = list_sizes(meet_all(depth), n_thresholds, signed).sum(axis=0)
     ratio = overlap_ratio(common, expected_overlap(sizes, depth.shape[1]))
     # A gene's cell has a digit per study: 0 outside the list, 1 up (or in the list), 2 down.

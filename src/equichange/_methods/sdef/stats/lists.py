@@ -75,9 +75,9 @@ def add_to_tally(depth: np.ndarray, tally: np.ndarray) -> None:
     """Count genes × resamples into resamples × signed depths."""
     middle = tally.shape[1] // 2
     for r in range(depth.shape[1]):
-        own = tally[r]
+        counts = tally[r]
         for gene in range(len(depth)):
-            own[np.uint32(middle + depth[gene, r])] += 1
+            counts[np.uint32(middle + depth[gene, r])] += 1
 
 
 def tally_sizes(tally: np.ndarray, signed: bool) -> np.ndarray:
@@ -94,7 +94,7 @@ def list_sizes(depth: np.ndarray, n_thresholds: int, signed: bool) -> np.ndarray
 
 def expected_overlap(sizes: Sequence[np.ndarray] | np.ndarray, n_genes: int) -> np.ndarray:
     """Return how many genes unrelated lists of these sizes have in common, per threshold."""
-    return n_genes * np.sum(prod(own / n_genes for own in sizes), axis=-2)
+    return n_genes * np.sum(prod(size / n_genes for size in sizes), axis=-2)
 
 
 def overlap_ratio(common: np.ndarray, expected: np.ndarray) -> np.ndarray:

@@ -62,8 +62,8 @@ def permute_samples(
     batches = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
     parts = [list(_batch_statistics(lists, moving, tested, batch, n_jobs)) for batch in batches]
     results = []
-    for own in zip(*parts, strict=True):
-        excess, ratio = map(np.concatenate, zip(*own, strict=True))
+    for study_batches in zip(*parts, strict=True):
+        excess, ratio = map(np.concatenate, zip(*study_batches, strict=True))
         if len(lists.depth) > 2:
             # Every row is treated alike, the observed one too, which keeps the test exact.
             excess = largest((excess - excess.mean(axis=0)) / np.sqrt(excess.var(axis=0) + _MIN_VARIANCE))
@@ -77,13 +77,13 @@ def _batch_statistics(
     """Yield each tested study's excess, already maximised if there are two studies, and its largest T."""
     grid, (n_studies, n_genes) = lists.grid, lists.depth.shape
     engines, builders = [], {}
-    for study, own in moving.items():
+    for study, permuted in moving.items():
         sign = int(lists.orientation[study]) * grid.signed
         if lists.by_fold_change:
-            engines.append(engine := Engine(own.model, own.resamples(batch)))
+            engines.append(engine := Engine(permuted.model, permuted.resamples(batch)))
             builders[study] = _by_fold_change(engine, grid, sign, n_jobs)
         else:
-            engines.append(moderated := ModeratedEngine(own.model, own.resamples(batch), n_jobs=n_jobs))
+            engines.append(moderated := ModeratedEngine(permuted.model, permuted.resamples(batch), n_jobs=n_jobs))
             builders[study] = _by_pvalue(moderated, grid, sign)
     fixed = [lists.depth[study] for study in range(n_studies) if study not in moving]
     in_fixed = [meet_all(fixed)[:, None]] if fixed else []
@@ -92,10 +92,10 @@ def _batch_statistics(
         tallies: dict[object, np.ndarray] = defaultdict(lambda: grid.empty_tally(batch.stop - batch.start))
         for genes in task:
             depth = {study: build(genes) for study, build in builders.items()}
-            for study, own in depth.items():
-                add_to_tally(own, tallies[study])
+            for study, study_depth in depth.items():
+                add_to_tally(study_depth, tallies[study])
             for study in tested:
-                rest = meet_all([part[genes] for part in in_fixed] + [own for k, own in depth.items() if k != study])
+                rest = meet_all([part[genes] for part in in_fixed] + [depth[k] for k in depth if k != study])
                 if len(moving) > 1:
                     add_to_tally(rest, tallies[study,])
             add_to_tally(meet(depth[study], rest), tallies[_ALL])
@@ -137,8 +137,10 @@ def _pvalue_depths(confidence: np.ndarray, effect: np.ndarray, step: float, n_th
     per_step = (1 - 1e-7) / step
     for gene in range(len(effect)):
         for r in range(effect.shape[1]):
-            own = max(n_thresholds - int((1 - confidence[gene, r]) * per_step), 0)
-            depth[gene, r] = own * (1 if sign == 0 else sign * (int(effect[gene, r] > 0) - int(effect[gene, r] < 0)))
+            n_lists = max(n_thresholds - int((1 - confidence[gene, r]) * per_step), 0)
+            depth[gene, r] = n_lists * (
+                1 if sign == 0 else sign * (int(effect[gene, r] > 0) - int(effect[gene, r] < 0))
+            )
     return depth
 
 

@@ -17,12 +17,12 @@ _MIN_BATCH = 256
 
 def shuffled_overlaps(sizes: Sequence[np.ndarray], n_genes: int, n_draws: int, rng: np.random.Generator) -> np.ndarray:
     """Draw the number of genes common to independently shuffled lists: draws × thresholds."""
-    common = _widest_overlap([own[:, -1] for own in sizes], n_genes, n_draws, rng)
+    common = _widest_overlap([size[:, -1] for size in sizes], n_genes, n_draws, rng)
     overlaps = np.zeros((n_draws, sizes[0].shape[1]), int)
     overlaps[:, -1] = common.sum(axis=1)
     for at in reversed(range(overlaps.shape[1] - 1)):
-        for own in sizes:
-            kept, lost = own[:, at], own[:, at + 1] - own[:, at]
+        for size in sizes:
+            kept, lost = size[:, at], size[:, at + 1] - size[:, at]
             if lost.any():
                 common = rng.hypergeometric(kept, lost, common)
         overlaps[:, at] = common.sum(axis=1)
@@ -34,7 +34,7 @@ def shuffle_genes(
 ) -> Maxima:
     """Shuffle the genes of all studies, or of `only` one while the others keep their overlap."""
     n_genes = depth.shape[1]
-    sizes = shuffled = [grid.sizes(own) for own in depth]
+    sizes = shuffled = [grid.sizes(study_depth) for study_depth in depth]
     if only is not None:
         shuffled = [sizes[only], grid.sizes(meet_all(np.delete(depth, only, axis=0)))]
     expected, expected_shuffled = expected_overlap(sizes, n_genes), expected_overlap(shuffled, n_genes)
@@ -51,10 +51,10 @@ def shuffle_genes(
 def _widest_overlap(sizes: list[np.ndarray], n_genes: int, n_draws: int, rng: np.random.Generator) -> np.ndarray:
     """Draw the overlap at the largest threshold, where a list's two sides compete for the genes: draws × sides."""
     common = np.tile(sizes[0], (n_draws, 1))
-    for own in sizes[1:]:
+    for size in sizes[1:]:
         up = common[:, 0].copy()
-        common[:, 0] = rng.hypergeometric(own[0], n_genes - own[0], up)
-        if len(own) == 2:
-            down_left = own[1] - rng.hypergeometric(own[1], n_genes - own.sum(), up - common[:, 0])
+        common[:, 0] = rng.hypergeometric(size[0], n_genes - size[0], up)
+        if len(size) == 2:
+            down_left = size[1] - rng.hypergeometric(size[1], n_genes - size.sum(), up - common[:, 0])
             common[:, 1] = rng.hypergeometric(down_left, n_genes - up - down_left, common[:, 1])
     return common
