@@ -90,9 +90,7 @@ def panels(
         raise ValueError(f"This plot has {len(titles)} panels, but {room}. Choose one `group` or `study`.")
     axes = [] if ax is None else [ax]
     if ax is None:
-        width, height = (
-            inches or default for inches, default in zip(size, plt.rcParams["figure.figsize"], strict=True)
-        )
+        width, height = (side or default for side, default in zip(size, plt.rcParams["figure.figsize"], strict=True))
         if len(titles) > 1 and size[0] is None:
             width = min(width, height)
         n_rows = ceil(len(titles) / _PANELS_PER_ROW)

@@ -1,4 +1,4 @@
-"""Draw dose-response tables on an Axes."""
+"""Draw dose curves, priors, accumulations and gene sets on an Axes."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -55,9 +55,8 @@ def eci(
     >>> ax = ec.pl.eci(adata, show=False)
     """
     parts = facets(get.eci(adata, key=key), group=group)
-    return finish(
-        plot_fold_changes(adata, parts, result_params(adata, key, "eci"), genes, n_genes, gene_symbols, ax), show
-    )
+    params = result_params(adata, key, "eci")
+    return finish(plot_fold_changes(adata, parts, params, genes, n_genes, gene_symbols, ax), show)
 
 
 @documented
@@ -111,10 +110,8 @@ def eci_intervals(
     ]
     axes = panels(parts, ax, (None, rows_height(max(map(len, shown)))))
     for panel, part in zip(axes, shown, strict=True):
-        draw_intervals(
-            part.assign(label=gene_labels(adata, part["gene"], gene_symbols), color=part["call"].map(CALL_COLORS)),
-            panel,
-        )
+        labels = gene_labels(adata, part["gene"], gene_symbols)
+        draw_intervals(part.assign(label=labels, color=part["call"].map(CALL_COLORS)), panel)
         studies = wrapped(" and ".join(params["studies"]), 36)
         panel.set(xlim=(-1.05, 1.05), xlabel=f"{name} with {100 * (1 - params['alpha']):g}% interval\n{studies}")
         for call in part["call"].unique():

@@ -92,9 +92,8 @@ def _sharpened(pvalues: np.ndarray, by_prior: np.ndarray) -> np.ndarray:
     With a few degrees of freedom, no p-value is small enough for a list of thousands of genes. An error rate of a list
     is an average over genes, so there the distribution of their heterogeneity may stand in for each one's own.
     """
-    return np.where(
-        pvalues < _LEVEL, np.clip(by_prior, np.finfo(float).tiny, np.maximum(pvalues, 0.98 * _LEVEL)), pvalues
-    )
+    below_level = np.clip(by_prior, np.finfo(float).tiny, np.maximum(pvalues, 0.98 * _LEVEL))
+    return np.where(pvalues < _LEVEL, below_level, pvalues)
 
 
 def _pvalues_by_prior(effects: np.ndarray, variance: np.ndarray, correlation: np.ndarray) -> np.ndarray:
@@ -113,9 +112,8 @@ def _pvalues_by_prior(effects: np.ndarray, variance: np.ndarray, correlation: np
             logs[level] = -_deviance(band_effects, unshared * band_variance + tau**2) / 2
             weights = 1 / (band_variance + tau**2)
             total, mean, _ = _weighted_fit(band_effects, weights)
-            z[level] = mean / np.sqrt(
-                1 / total + _shared_variance(weights / total[:, None], band_variance, correlation)
-            )
+            shared = _shared_variance(weights / total[:, None], band_variance, correlation)
+            z[level] = mean / np.sqrt(1 / total + shared)
         likelihood, prior = np.exp(logs - logs.max(axis=0)), np.ones(_N_TAUS)
         for _ in range(_EM_ROUNDS):  # Half a gene at every level keeps the tail from ending at the largest one seen.
             prior = prior * (likelihood @ (1 / (prior @ likelihood))) + 0.5

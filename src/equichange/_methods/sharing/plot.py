@@ -71,10 +71,8 @@ def sharing(
     """
     check_choice("kind", kind, (None, "patterns", "pairs"))
     check_count("n_patterns", n_patterns, 1, 100)
-    parts, pairs = (
-        facets(get.sharing(adata, key=key), group=group),
-        facets(get.sharing_pairs(adata, key=key), group=group),
-    )
+    parts = facets(get.sharing(adata, key=key), group=group)
+    pairs = facets(get.sharing_pairs(adata, key=key), group=group)
     kinds = [kind] if kind else ["patterns", "pairs"] if ax is None else ["patterns"]
     n_studies = max(part["study"].nunique() for part in parts.values())
     side = 2.8 + min(0.3 * n_studies, 2 + 0.16 * n_studies)

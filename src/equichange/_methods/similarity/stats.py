@@ -128,11 +128,8 @@ class _Sums:
             fit_weights.append(_gene_weights(errors, tested))
             weights = fit_weights[-1] * tested
             effects -= divide_or_zero(np.vecdot(effects, weights**2), np.vecdot(weights, weights))[:, None]
-            self.effects[studies], noise[studies], squares[studies] = (
-                weights * effects,
-                weights * errors,
-                weights * effects**2,
-            )
+            self.effects[studies] = weights * effects
+            noise[studies], squares[studies] = weights * errors, weights * effects**2
             self.squared_effects[studies] = weights * (squares[studies] - noise[studies])
             examples, kind = distinct_rows(tested)
             self.fit[studies], self._kind[studies], self._df[studies] = number, len(kinds) + kind, fit.df
@@ -163,7 +160,8 @@ class _Sums:
         """Describe the part of `study` in each pair."""
         squares, noise = self._squares[study, self._kind[other]], self._noise[study, self._kind[other]]
         # Co-expression skews the noise: most data sets have less than its mean, which would correct too much.
-        noise = noise * self._directions[study] / (self._directions[study] + 2)
+        directions = self._directions[study]
+        noise = noise * directions / (directions + 2)
         in_pair = divide_or_zero(squares, self._squares[study, self._kind[study]])
         unit = self._noise[study, self._kind[study]]
         along_other = unit * self._spread[self.fit[study], other]
@@ -172,9 +170,7 @@ class _Sums:
         if (table := self._is_table[study]).any():
             along_other[table] = (noise * self._squares[other, self._kind[study]] / ASSUMED_DIRECTIONS)[table]
             along_itself[table] = (noise * squares / ASSUMED_DIRECTIONS)[table]
-        return _Side(
-            squares - noise, noise, along_other, along_itself, along_both, self._directions[study], self._df[study]
-        )
+        return _Side(squares - noise, noise, along_other, along_itself, along_both, directions, self._df[study])
 
 
 def _gene_weights(variance: np.ndarray, tested: np.ndarray) -> np.ndarray:

@@ -67,11 +67,9 @@ def arrange(layouts: Sequence[Layout], n_resamples: int, rng: np.random.Generato
     with individuals that have as many samples in the same studies and blocks. An individual with both labels has a
     slot per case and per control, and these change places among themselves.
     """
-    split = {
-        who
-        for layout in layouts
-        for who in layout.individual[layout.movable & _has_several(layout.label, layout.individual)]
-    }
+    split: set[int] = set()
+    for layout in layouts:
+        split.update(layout.individual[layout.movable & _has_several(layout.label, layout.individual)])
     members: dict[tuple, list[tuple[int, int, int]]] = {}
     for study, layout in enumerate(layouts):
         seen: Counter[tuple] = Counter()
@@ -97,12 +95,8 @@ def arrange(layouts: Sequence[Layout], n_resamples: int, rng: np.random.Generato
     for slot, rows in enumerate(slots):
         for place, (study, _, row) in enumerate(rows):
             samples[study][:, row] = slot_rows[order[:, slot], place]
-    kept = np.hstack(
-        [
-            (layout.label[moved] == layout.label)[:, layout.movable]
-            for layout, moved in zip(layouts, samples, strict=True)
-        ]
-    )
+    arranged = zip(layouts, samples, strict=True)
+    kept = np.hstack([(layout.label[moved] == layout.label)[:, layout.movable] for layout, moved in arranged])
     has_mirror = all(layout.label.max() <= 1 for layout in layouts)
     return Arrangements(samples, float(kept.all(axis=1).mean()), float((~kept).all(axis=1).mean()) * has_mirror)
 

@@ -138,9 +138,8 @@ def _pvalue_depths(confidence: np.ndarray, effect: np.ndarray, step: float, n_th
     for gene in range(len(effect)):
         for r in range(effect.shape[1]):
             n_lists = max(n_thresholds - int((1 - confidence[gene, r]) * per_step), 0)
-            depth[gene, r] = n_lists * (
-                1 if sign == 0 else sign * (int(effect[gene, r] > 0) - int(effect[gene, r] < 0))
-            )
+            side = 1 if sign == 0 else sign * (int(effect[gene, r] > 0) - int(effect[gene, r] < 0))
+            depth[gene, r] = n_lists * side
     return depth
 
 
