@@ -1,7 +1,7 @@
 """Errors and warnings that know which arguments they speak of, so that each interface can name those in its own way."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from string import Formatter
 
 
@@ -12,9 +12,11 @@ class Argument:
     name: str
     value: str = ""
     """As code."""
+    is_keyword: bool = field(default=False, repr=False)
+    """Whether it is written `name=` without a value, as from `{@name=}`."""
 
     def __str__(self) -> str:
-        if not self.value:
+        if not self.value and not self.is_keyword:
             return f"`{self.name}`"
         return f"`obs[{self.value}]`" if self.name == "obs" else f"`{self.name}={self.value}`"
 
@@ -62,6 +64,11 @@ class UnfitStudyError(ValueError):
     """The samples of one study do not allow its comparison."""
 
 
+def message_of(error: Exception) -> Message | str:
+    """Return what an error says, as a value for another message."""
+    return error.message if isinstance(error, InputError) else str(error)
+
+
 def _parts(template: str, values: dict[str, object]) -> Iterator[str | Argument]:
     formatter = Formatter()
     for text, name, spec, conversion in formatter.parse(template):
@@ -70,7 +77,7 @@ def _parts(template: str, values: dict[str, object]) -> Iterator[str | Argument]
             continue
         spec = (spec or "").format_map(values)
         if name.startswith("@"):
-            yield Argument(name[1:], spec)
+            yield Argument(name[1:].removesuffix("="), spec, name.endswith("="))
         elif isinstance(value := values[name], Message):
             yield from value.parts
         else:

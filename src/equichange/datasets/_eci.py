@@ -119,7 +119,7 @@ def _changed_genes(reference: AnnData, condition: str, case: object, control: ob
     if measured.scale == "counts":
         raise ValueError("The reference must hold log values. Normalise it and take logs (`sc.pp.log1p`) first.")
     groups = np.split(measured.values, [len(groups[0])], axis=1)
-    pool = np.array([groups[1].mean(axis=1) - groups[0].mean(axis=1), *(own.std(axis=1, ddof=1) for own in groups)])
+    pool = np.array([groups[1].mean(axis=1) - groups[0].mean(axis=1), *(group.std(axis=1, ddof=1) for group in groups)])
     usable = (np.abs(pool[0]) > 1) & (pool[1:] > 0).all(axis=0)
     if not usable.any():
         raise ValueError("No gene of the reference changes more than twofold. Use another study, or `reference=None`.")

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from .._checks.errors import InputError
 from .._checks.labels import as_label
 from .._checks.messages import listing
 from ._table.source import decode, read_bytes
@@ -35,7 +36,7 @@ def read_gene_sets(source: GeneSets, *, by_sign: bool = False) -> dict[str, set[
         if sets.setdefault(as_label(name), members) != members:
             raise ValueError(f"Two different gene sets are called {name!r}. Rename one.")
     if not any(sets.values()):
-        raise ValueError("`gene_sets` holds no genes. Check the file or table that it came from.")
+        raise InputError("{@gene_sets} holds no genes. Check the file or table that it came from.")
     return sets
 
 

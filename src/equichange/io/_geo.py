@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._checks.errors import InputError
 from .._checks.messages import logger
 from ._matrix.parts import Matrix, matrix_from_pieces
 from ._table.raw import in_pieces, naming
@@ -74,9 +75,9 @@ def from_series(rows: Rows) -> Matrix:
         if name.startswith("!sample_"):
             fields.append((name.removeprefix("!sample_"), to_labels(pd.Series(row[1:], dtype=object))))
     else:
-        raise ValueError(
-            "It is not a series matrix, which has the line `!series_matrix_table_begin`. Download the series' "
-            "'Series Matrix File' from GEO, or read a table of counts with `io.read_matrix`."
+        raise InputError(
+            "It is not a series matrix, which has the line `!series_matrix_table_begin`. Download the series' 'Series "
+            "Matrix File' from GEO, or read a table of counts with {@io.read_matrix}."
         )
     filled = ((place, row) for place, row in rows if any(str(cell).strip() for cell in row))
     pieces = in_pieces(takewhile(lambda numbered: not str(numbered[1][0]).startswith("!"), filled))

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._checks.errors import InputError
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
 from ._geo import from_series, starts_series
@@ -62,7 +63,7 @@ def read_sheet(source: SampleSheet) -> pd.DataFrame:
     cells = table.cells
     while len(cells) and _is_note(to_labels(cells.iloc[-1])):
         cells = cells[:-1]
-    columns = {column_name(table.names[i] or f"column {i + 1}"): to_annotation(own) for i, own in cells.items()}
+    columns = {column_name(table.names[i] or f"column {i + 1}"): to_annotation(column) for i, column in cells.items()}
     sheet = pd.DataFrame(columns).dropna(axis=1, how="all")
     # Row names, as R and pandas write them.
     return sheet.set_index("index").rename_axis(None) if "index" in sheet else sheet
@@ -83,32 +84,43 @@ def match_samples(names: Sequence[str], sheet: pd.DataFrame, genes: pd.Index) ->
         raise ValueError("The sample sheet is empty. It needs a row per sample.")
     # Row numbers name nothing.
     columns = [*([] if isinstance(sheet.index, pd.RangeIndex) else [("index", sheet.index)]), *sheet.items()]
-    labels = [(str(name), ["" if pd.isna(own) else as_label(own).strip() for own in cells]) for name, cells in columns]
+    labels = [
+        (str(name), ["" if pd.isna(cell) else as_label(cell).strip() for cell in cells]) for name, cells in columns
+    ]
     attempts: list[_Attempt] = []
     for key, parts in _RULES:
-        attempts += [_Attempt(column, own, _find_rows(names, own, key, parts)) for column, own in labels]
-        if whole := [own for own in attempts if own.n_matched == len(names) == len(sheet)]:
+        attempts += [_Attempt(column, texts, _find_rows(names, texts, key, parts)) for column, texts in labels]
+        if whole := [attempt for attempt in attempts if attempt.n_matched == len(names) == len(sheet)]:
             # Another column may name each sample's partner.
-            whole = [own for own in whole if _NAMES_SAMPLES.fullmatch(simplify(own.column))] or whole
-            if any(own.rows != whole[0].rows for own in whole):
+            whole = [attempt for attempt in whole if _NAMES_SAMPLES.fullmatch(simplify(attempt.column))] or whole
+            if any(attempt.rows != whole[0].rows for attempt in whole):
                 raise ValueError(
-                    f"The sheet's columns {listing(own.column for own in whole)} all hold the samples' names, in "
-                    "different orders. Call only the right one `sample`."
+                    f"The sheet's columns {listing(attempt.column for attempt in whole)} all hold the samples' "
+                    "names, in different orders. Call only the right one `sample`."
                 )
             rows = whole[0].rows
             if (label := whole[0].labels[rows[0]]) != names[0]:
                 logger.info("Samples are matched by similar names, such as %r and %r.", names[0], label)
             return sheet.iloc[rows].set_axis(list(names))
 
-    best = max(attempts, key=lambda own: (own.n_matched, len({label for label in own.labels if not label.isdecimal()})))
+    best = max(
+        attempts,
+        key=lambda attempt: (attempt.n_matched, len({label for label in attempt.labels if not label.isdecimal()})),
+    )
     if not best.n_matched and genes.isin(best.labels).sum() >= len(sheet) > 1:
         raise ValueError("The sheet names the matrix's rows, not its columns. Transpose it, so that genes are in rows.")
     lone = [name for name, row in zip(names, best.rows, strict=True) if row < 0]
     unused = [label for row, label in enumerate(best.labels) if row not in best.rows]
-    raise ValueError(
-        f"The matrix has {len(names)} samples and the sheet {len(sheet)} rows, and {best.n_matched} match by name. "
-        f"Samples without one row of their own: {listing(lone)}. Rows without a sample, by {best.column!r}: "
-        f"{listing(unused)}. Write the names alike. To read only some columns of the matrix, list them in `values=`."
+    raise InputError(
+        "The matrix has {n_names} samples and the sheet {n_sheet} rows, and {n_matched} match by name. Samples without "
+        "one row of their own: {lone}. Rows without a sample, by {column!r}: {unused}. Write the names alike. To read "
+        "only some columns of the matrix, list them in {@values=}.",
+        n_names=len(names),
+        n_sheet=len(sheet),
+        n_matched=best.n_matched,
+        lone=listing(lone),
+        column=best.column,
+        unused=listing(unused),
     )
 
 
@@ -137,7 +149,7 @@ def _find_rows(
         for part in parts(label[:200]):
             by_part[part].add(row)
     found = [by_key[key(name)] or by_part[key(name)].union(*(by_key[part] for part in parts(name))) for name in names]
-    rows = [min(own) if len(own) == 1 else -1 for own in found]
+    rows = [min(candidates) if len(candidates) == 1 else -1 for candidates in found]
     n_claims = Counter(rows)
     return [row if n_claims[row] == 1 else -1 for row in rows]
 

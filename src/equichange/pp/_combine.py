@@ -9,6 +9,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._checks.arguments import check_choice
+from .._checks.errors import InputError, Message
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
 from .._store.inputs import (
@@ -94,11 +95,13 @@ def combine(
     inputs = _checked_inputs(studies)
     rules = rules_by_input(duplicates, list(inputs))
     annotations = {name: data.var if isinstance(data, AnnData) else data for name, data in inputs.items()}
-    if gene_symbols is not None and not any(gene_symbols in own for own in annotations.values()):
-        columns = listing(dict.fromkeys(column for own in annotations.values() for column in own))
-        raise ValueError(
-            f"`gene_symbols`: no input has a column {gene_symbols!r}. Their columns are: {columns}. "
-            "For a table's file, pass it to `io.read_de` as `gene=`."
+    if gene_symbols is not None and not any(gene_symbols in frame for frame in annotations.values()):
+        columns = listing(dict.fromkeys(column for frame in annotations.values() for column in frame))
+        raise InputError(
+            "{@gene_symbols}: no input has a column {gene_symbols!r}. Their columns are: {columns}. For a table's "
+            "file, pass it to {@io.read_de} as {@gene=}.",
+            gene_symbols=gene_symbols,
+            columns=columns,
         )
     samples = {name: data for name, data in inputs.items() if isinstance(data, AnnData)}
     tables = {
@@ -108,8 +111,8 @@ def combine(
     }
 
     given = {
-        name: tables[name]["gene"] if name in tables else own.get(gene_symbols, own.index.to_series())
-        for name, own in annotations.items()
+        name: tables[name]["gene"] if name in tables else frame.get(gene_symbols, frame.index.to_series())
+        for name, frame in annotations.items()
     }
     names = matchable_names(translate(given, species, gene_map), merge_par_y=[n for n in rules if rules[n] == "sum"])
     results = {name: by_gene(name, table, names[name], rules[name]) for name, table in tables.items()}
@@ -117,11 +120,11 @@ def combine(
         name: map_genes(name, names[name], rules[name], _means(data) if rules[name] == "max_mean" else None)
         for name, data in samples.items()
     }
-    own_genes = {
-        name: maps[name].genes if name in maps else _union(own.index for own in results[name].values())
+    input_genes = {
+        name: maps[name].genes if name in maps else _union(table.index for table in results[name].values())
         for name in inputs
     }
-    genes, measured = _joined_genes(own_genes, join)
+    genes, measured = _joined_genes(input_genes, join)
     adata = (
         _stack(samples, maps, genes) if samples else AnnData(np.zeros((0, len(genes))), var=pd.DataFrame(index=genes))
     )
@@ -131,7 +134,7 @@ def combine(
     for data in samples.values():
         carry_colors({column: label_colors(data, column) for column in data.obs}, adata)
     if tables:
-        made = [table_study(name, group, own, genes) for name in results for group, own in results[name].items()]
+        made = [table_study(name, group, table, genes) for name in results for group, table in results[name].items()]
         write_studies(adata, "de", made)
     return adata
 
@@ -154,7 +157,11 @@ def _checked_inputs(studies: Mapping[str, Any]) -> dict[str, Any]:
         if not data.n_obs or not data.n_vars:
             raise ValueError(f"{name!r} is empty: {data.n_obs} samples × {data.n_vars} genes. Leave it out.")
         if has_studies(data, "de"):
-            logger.warning("The DE results in %r are not carried over. Run `tl.de` on the combined object.", name)
+            logger.warning(
+                Message(
+                    "The DE results in {name!r} are not carried over. Run {@tl.de} on the combined object.", name=name
+                )
+            )
         if not isinstance(data.obs, pd.DataFrame):  # from read_lazy
             inputs[name] = data.to_memory()
     return inputs
@@ -168,9 +175,9 @@ def _joined_genes(genes: Mapping[str, pd.Index], join: str) -> tuple[pd.Index, n
     """Return the genes of the result, and which inputs have each."""
     check_overlap(genes)
     joined = _union(genes.values())
-    measured = np.column_stack([joined.isin(own) for own in genes.values()])
+    measured = np.column_stack([joined.isin(input_genes) for input_genes in genes.values()])
     everywhere = measured.all(axis=1)
-    sizes = ", ".join(f"{name!r} {len(own):,}" for name, own in genes.items())
+    sizes = ", ".join(f"{name!r} {len(input_genes):,}" for name, input_genes in genes.items())
     logger.info("Genes: %s; %s in all of them.", sizes, f"{everywhere.sum():,}")
     if join == "outer":
         return joined, measured
@@ -181,21 +188,21 @@ def _joined_genes(genes: Mapping[str, pd.Index], join: str) -> tuple[pd.Index, n
 
 def _stack(inputs: Mapping[str, AnnData], maps: Mapping[str, GeneMap], genes: pd.Index) -> AnnData:
     matrices = [_matrices(data) for data in inputs.values()]
-    every_layer = list(dict.fromkeys(layer for own in matrices for layer in own))
-    kept = [layer for layer in every_layer if all(layer in own for own in matrices)]
+    every_layer = list(dict.fromkeys(layer for layers in matrices for layer in layers))
+    kept = [layer for layer in every_layer if all(layer in layers for layers in matrices)]
     if not kept:
         raise ValueError("The inputs have neither `X` nor a layer in common. Put each one's data in `X`.")
     if dropped := [layer or "X" for layer in every_layer if layer not in kept]:
         logger.warning("Leaving out the layers %s, which some inputs lack.", listing(dropped))
-    for name, own in zip(inputs, matrices, strict=True):
+    for name, layers in zip(inputs, matrices, strict=True):
         if maps[name].summed is not None:
             for layer in kept:
-                refuse_sum_of_logs(name, layer, _loaded(own[layer][:_PROBE_SAMPLES]))
-    own_maps = [maps[name] for name in inputs]
-    positions = [genes.get_indexer(own.genes) for own in own_maps]
+                refuse_sum_of_logs(name, layer, _loaded(layers[layer][:_PROBE_SAMPLES]))
+    gene_maps = [maps[name] for name in inputs]
+    positions = [genes.get_indexer(gene_map.genes) for gene_map in gene_maps]
     stacked = {
         layer: stack_matrices(
-            [gene_map.apply(_loaded(own[layer])) for own, gene_map in zip(matrices, own_maps, strict=True)],
+            [gene_map.apply(_loaded(layers[layer])) for layers, gene_map in zip(matrices, gene_maps, strict=True)],
             positions,
             len(genes),
         )

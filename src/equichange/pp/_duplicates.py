@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks.arguments import check_choice
+from .._checks.errors import InputError
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
 from .._scale.signs import can_be_summed
@@ -38,7 +39,11 @@ def rules_by_input(duplicates: Rule | Mapping[str, Rule] | None, inputs: Sequenc
     given = duplicates if isinstance(duplicates, Mapping) else dict.fromkeys(inputs, duplicates)
     rules: dict[str, Rule | None] = {as_label(name): rule for name, rule in given.items()}
     if unknown := [name for name in rules if name not in inputs]:
-        raise ValueError(f"`duplicates` names {listing(unknown)}, but the inputs are {listing(inputs)}.")
+        raise InputError(
+            "{@duplicates} names {unknown}, but the inputs are {inputs}.",
+            unknown=listing(unknown),
+            inputs=listing(inputs),
+        )
     for rule in rules.values():
         check_choice("duplicates", rule, (None, *get_args(Rule)))
     return {name: rules.get(name) for name in inputs}
@@ -49,9 +54,12 @@ def refuse_sum_of_logs(study: str, layer: str | None, some_samples: Any) -> None
     values = some_samples.toarray() if sparse.issparse(some_samples) else some_samples
     if not can_be_summed(np.asarray(values, float).T):
         where, other_fix = ("`X`", "") if layer is None else (f"The layer {layer!r}", ", or delete that layer")
-        raise ValueError(
-            f"{where} of {study!r} holds logs or proportions, whose duplicates cannot be summed. Combine the counts "
-            f'alone and take logs afterwards, or pass `duplicates={{"{study}": "max_mean"}}`{other_fix}.'
+        raise InputError(
+            "{where} of {study!r} holds logs or proportions, whose duplicates cannot be summed. Combine the counts "
+            'alone and take logs afterwards, or pass {@duplicates:{{"{study}": "max_mean"}}}{other_fix}.',
+            where=where,
+            study=study,
+            other_fix=other_fix,
         )
 
 
@@ -62,10 +70,13 @@ def map_genes(study: str, names: pd.Series, rule: str | None, means: np.ndarray 
     if repeated.any():
         examples = named[repeated].unique()
         if rule is None:
-            raise ValueError(
-                f"{study!r} has {len(examples)} duplicate gene names: {listing(examples, 5)}. Pass "
-                '`duplicates="sum"` to add up counts, `duplicates="max_mean"` to keep the feature with the highest '
-                'mean, or `duplicates="drop"` to leave them out.'
+            raise InputError(
+                '{study!r} has {n_examples} duplicate gene names: {examples}. Pass {@duplicates:"sum"} to add up '
+                'counts, {@duplicates:"max_mean"} to keep the feature with the highest mean, or {@duplicates:"drop"} '
+                "to leave them out.",
+                study=study,
+                n_examples=len(examples),
+                examples=listing(examples, 5),
             )
         logger.info("Applying `duplicates=%r` to %d genes of %r.", rule, len(examples), study)
     if rule == "drop":

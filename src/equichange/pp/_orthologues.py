@@ -7,8 +7,10 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from .._checks.errors import InputError, Message
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
+from .._checks.missing import missing_genes
 
 GeneMapping: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame
 
@@ -34,22 +36,29 @@ def translate(
     if not isinstance(species, Mapping | None):
         raise TypeError('`species` names the species of each input that is not human: `{"model": "mouse"}`.')
     given = {
-        as_label(study): _SPECIES.get(str(own).strip().lower(), str(own)) for study, own in (species or {}).items()
+        as_label(study): _SPECIES.get(str(organism).strip().lower(), str(organism))
+        for study, organism in (species or {}).items()
     }
-    foreign = {study: own for study, own in given.items() if own != "human"}
-    maps = _own_maps(gene_map, list(names) if species is None else list(foreign))
-    for argument, studies in (("species", given), ("gene_map", maps)):
+    foreign = {study: organism for study, organism in given.items() if organism != "human"}
+    maps = _user_maps(gene_map, list(names) if species is None else list(foreign))
+    for argument, studies in ((Message("{@species}"), given), (Message("{@gene_map}"), maps)):
         if unknown := [study for study in studies if study not in names]:
-            raise ValueError(f"`{argument}` names {listing(unknown)}, but the inputs are {listing(names)}.")
-    if unknown := [own for study, own in foreign.items() if study not in maps and own not in _SPECIES]:
-        raise ValueError(
-            f"Orthologues are included for 'mouse' and 'rat', not for {listing(unknown)}. Pass your own as `gene_map=`."
+            raise InputError(
+                "{argument} names {unknown}, but the inputs are {inputs}.",
+                argument=argument,
+                unknown=listing(unknown),
+                inputs=listing(names),
+            )
+    if unknown := [organism for study, organism in foreign.items() if study not in maps and organism not in _SPECIES]:
+        raise InputError(
+            "Orthologues are included for 'mouse' and 'rat', not for {unknown}. Pass your own as {@gene_map=}.",
+            unknown=listing(unknown),
         )
 
-    new = {study: _look_up(names[study], own) for study, own in maps.items()}
+    new = {study: _look_up(names[study], pairs) for study, pairs in maps.items()}
     human = [
-        new[study].where(new[study].notna(), own) if study in new else own
-        for study, own in names.items()
+        new[study].where(new[study].notna(), genes) if study in new else genes
+        for study, genes in names.items()
         if study not in foreign
     ]
     human += [new[study] for study in foreign if study in new]
@@ -61,26 +70,26 @@ def translate(
             target = kinds[shipped[0]] if len(set(kinds.values())) == 1 else "symbol"
         new |= {study: _to_human(study, names[study], foreign[study], kinds[study], target) for study in shipped}
 
-    taken = {name for own in (*human, *new.values()) for name in _text(own.dropna())} if foreign else set()
+    taken = {name for genes in (*human, *new.values()) for name in _text(genes.dropna())} if foreign else set()
     translated = dict(names)
-    for study, own in new.items():
+    for study, partners in new.items():
         how = "are in `gene_map`" if study in maps else "have a one-to-one human orthologue"
-        logger.info("%s of the %s genes of %r %s.", f"{own.notna().sum():,}", f"{len(own):,}", study, how)
+        logger.info("%s of the %s genes of %r %s.", f"{partners.notna().sum():,}", f"{len(partners):,}", study, how)
         kept = names[study].astype(object)
         if study in foreign:
             # The same spelling does not make an orthologue.
             kept = kept.mask(_text(kept).isin(taken), _text(kept) + f" ({foreign[study]})")
-        translated[study] = own.where(own.notna(), kept)
+        translated[study] = partners.where(partners.notna(), kept)
     return translated
 
 
-def _own_maps(gene_map: Any, default_studies: list[str]) -> dict[str, pd.Series]:
+def _user_maps(gene_map: Any, default_studies: list[str]) -> dict[str, pd.Series]:
     if gene_map is None:
         return {}
     if isinstance(gene_map, Mapping) and any(
-        isinstance(own, Mapping | pd.Series | pd.DataFrame) for own in gene_map.values()
+        isinstance(pairs, Mapping | pd.Series | pd.DataFrame) for pairs in gene_map.values()
     ):
-        return {as_label(study): _as_series(own) for study, own in gene_map.items()}
+        return {as_label(study): _as_series(pairs) for study, pairs in gene_map.items()}
     return dict.fromkeys(default_studies, _as_series(gene_map))
 
 
@@ -90,9 +99,11 @@ def _as_series(gene_map: Any) -> pd.Series:
         gene_map = pd.DataFrame(list(gene_map.items()), dtype=object)
     if not isinstance(gene_map, pd.DataFrame) or gene_map.shape[1] != 2:
         raise TypeError("`gene_map` must be a dictionary, a Series, or a DataFrame of two columns: old and new names.")
-    old, new = (_text(own) for _, own in gene_map.explode(gene_map.columns[1]).dropna().items())
+    old, new = (_text(column) for _, column in gene_map.explode(gene_map.columns[1]).dropna().items())
     pairs = pd.DataFrame({"old": old.to_numpy(), "new": new.to_numpy()}, dtype=object)
-    return pairs[pairs["new"] != ""].drop_duplicates().drop_duplicates("old", keep=False).set_index("old")["new"]
+    return (
+        pairs[~missing_genes(pairs["new"])].drop_duplicates().drop_duplicates("old", keep=False).set_index("old")["new"]
+    )
 
 
 def _look_up(names: pd.Series, gene_map: pd.Series) -> pd.Series:
@@ -103,10 +114,15 @@ def _to_human(study: str, names: pd.Series, species: str, kind: str, target: str
     orthologues = _as_series(_orthologues()[[f"{species}_{kind}", f"human_{target}"]])
     found = _look_up(names, orthologues)
     if found.notna().sum() <= _TINY_SHARE * min(len(names), len(orthologues)):
-        raise ValueError(
-            f"Only {found.notna().sum()} of the {len(names):,} genes of {study!r} are known {species} genes. It has "
-            f"names like {listing(names[:3])}, where symbols such as 'Actb', Ensembl or Entrez IDs are needed. Check "
-            "the species, or match on another column with `gene_symbols=`."
+        raise InputError(
+            "Only {n_found} of the {n_names:,} genes of {study!r} are known {species} genes. It has names like "
+            "{names}, where symbols such as 'Actb', Ensembl or Entrez IDs are needed. Check the species, or match on "
+            "another column with {@gene_symbols=}.",
+            n_found=found.notna().sum(),
+            n_names=len(names),
+            study=study,
+            species=species,
+            names=listing(names[:3]),
         )
     return found
 

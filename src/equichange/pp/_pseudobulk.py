@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._checks.arguments import check_anndata, check_count
+from .._checks.errors import InputError, Message
 from .._checks.labels import as_label, as_list, obs_column
 from .._checks.messages import listing, logger
 from .._numerics.cell_sums import NotCountsError
@@ -82,21 +83,24 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
     check_count("min_cells", min_cells, 0)
     obs, by = in_memory(adata.obs), list(dict.fromkeys(as_list(by)))
     if not by or "n_cells" in by:
-        raise ValueError("`by` must name the columns of `obs` that define a sample, and not 'n_cells'.")
+        raise InputError("{@by} must name the columns of {@obs} that define a sample, and not 'n_cells'.")
     if not adata.n_obs or not adata.n_vars:
         raise ValueError(f"Nothing to sum: {adata.n_obs} cells and {adata.n_vars} genes.")
     inputs = input_codes(adata)
     samples, first_cells, n_cells = _assign_samples(obs, by, inputs, min_cells)
     if len(n_cells) * adata.n_vars > MAX_VALUES:
-        raise ValueError(
-            f"{len(n_cells):,} samples × {adata.n_vars:,} genes is more than {MAX_VALUES:,} sums. Check `by`, "
-            "raise `min_cells`, or sum one cell type at a time."
+        raise InputError(
+            "{n_samples:,} samples × {n_vars:,} genes is more than {limit:,} sums. Check {@by}, raise "
+            "{@min_cells}, or sum one cell type at a time.",
+            n_samples=len(n_cells),
+            n_vars=adata.n_vars,
+            limit=MAX_VALUES,
         )
 
     try:
         sums = _sum(adata, layer, samples, len(n_cells))
     except NotCountsError as error:
-        raise ValueError(_not_counts(adata, layer, str(error))) from None
+        raise _not_counts(adata, layer, str(error)) from None
     for code, measured in enumerate(measured_mask(adata).T):
         sums[np.ix_(inputs[first_cells] == code, ~measured)] = np.nan
 
@@ -129,7 +133,7 @@ def _assign_samples(
     studies = [_codes(obs[STUDY_COLUMN], sort=True)] if STUDY_COLUMN in obs else []
     labelled = np.logical_and.reduce([codes >= 0 for codes in labels])
     if not labelled.any():
-        raise ValueError(f"No cell has a label in all of {listing(by)}. Fill them in, or change `by`.")
+        raise InputError("No cell has a label in all of {by}. Fill them in, or change {@by}.", by=listing(by))
 
     key = np.zeros(len(obs), np.int64)
     for codes in (inputs, *studies, *labels):
@@ -141,9 +145,12 @@ def _assign_samples(
     first_cells[key[::-1]] = np.arange(len(obs))[::-1]
     kept = sizes >= max(min_cells, 1)
     if not kept.any():
-        raise ValueError(
-            f"No sample has {min_cells} cells: by {listing(by)}, the largest has {sizes.max()}. `by` should "
-            "name columns such as donor and cell type. If it does, lower `min_cells`."
+        raise InputError(
+            "No sample has {min_cells} cells: by {by}, the largest has {largest}. {@by} should name columns such as "
+            "donor and cell type. If it does, lower {@min_cells}.",
+            min_cells=min_cells,
+            by=listing(by),
+            largest=sizes.max(),
         )
 
     if not labelled.all():
@@ -194,20 +201,24 @@ def _whole_totals(raw: AnnData | None, obs: pd.DataFrame, samples: np.ndarray, t
     return np.full(len(table), np.nan) if raw is None else raw.X.sum(axis=1)
 
 
-def _not_counts(adata: AnnData, layer: str | None, kind: str) -> str:
+def _not_counts(adata: AnnData, layer: str | None, kind: str) -> InputError:
     cause = {
         "negative": ", as after scaling or batch correction",
         "fractional": ", as after `sc.pp.log1p`" if "log1p" in adata.uns else ", as after normalising or a log",
     }.get(kind, "")
     others = [name for name in adata.layers if name not in (None, layer)]
-    fixes = [f"name the layer that holds them with `layer=` ({listing(others)})"] if others else []
-    if adata.raw is not None:
-        fixes.append("pass `adata.raw.to_adata()` if that holds them")
-    fixes.append("load the data again and keep the counts in a layer before normalising")
-    estimated = " Counts that were estimated or corrected for ambient RNA can be rounded first."
-    return (
-        f"{'`X`' if layer is None else f'Layer {layer!r}'} has {kind} values{cause}, but only raw counts can "
-        f"be summed. To get them, {', or '.join(fixes)}." + estimated * (kind == "fractional")
+    return InputError(
+        "{where} has {kind} values{cause}, but only raw counts can be summed. To get them, {in_layer}{in_raw}load the "
+        "data again and keep the counts in a layer before normalising.{rounding}",
+        where="`X`" if layer is None else f"Layer {layer!r}",
+        kind=kind,
+        cause=cause,
+        in_layer=Message("name the layer that holds them with {@layer=} ({names}), or ", names=listing(others))
+        if others
+        else "",
+        in_raw="" if adata.raw is None else "pass `adata.raw.to_adata()` if that holds them, or ",
+        rounding=" Counts that were estimated or corrected for ambient RNA can be rounded first."
+        * (kind == "fractional"),
     )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from .._checks.errors import InputError, message_of
 from .._checks.messages import logger
 from .._numerics.fdr import benjamini_hochberg
 from .._store.records import DE_COLUMNS, Study
@@ -24,15 +25,20 @@ def read_table(name: str, frame: pd.DataFrame, gene_symbols: str | None, *, comp
     try:
         table = read_de(frame, gene=gene_symbols if gene_symbols in frame else None, groupby=groupby)
     except ValueError as error:
-        raise ValueError(f"Study {name!r}: {error} `io.read_de` takes these options.") from None
-    for group, own in _groups(table).items():
-        if not complete and (sign := _sign_of_filtering(own)):
+        raise InputError(
+            "Study {name!r}: {cause} {@io.read_de} takes these options.", name=name, cause=message_of(error)
+        ) from None
+    for group, rows in _groups(table).items():
+        if not complete and (sign := _sign_of_filtering(rows)):
             where = "" if group is None else f" in {group!r}"
-            raise ValueError(
-                f"The table of {name!r} looks filtered{where}: {sign}. Genes that were chosen for their result "
-                "make every comparison wrong. Export all tested genes (limma `topTable(n=Inf)`, edgeR "
-                "`topTags(n=Inf)`, DESeq2 `results()` unfiltered, Seurat `logfc.threshold=0, only.pos=FALSE`). If the "
-                "table is whole, pass `complete=True`."
+            raise InputError(
+                "The table of {name!r} looks filtered{where}: {sign}. Genes that were chosen for their result make "
+                "every comparison wrong. Export all tested genes (limma `topTable(n=Inf)`, edgeR `topTags(n=Inf)`, "
+                "DESeq2 `results()` unfiltered, Seurat `logfc.threshold=0, only.pos=FALSE`). If the table is whole, "
+                "pass {@complete:True}.",
+                name=name,
+                where=where,
+                sign=sign,
             )
     if table.attrs["cells_as_replicates"]:
         logger.warning("The p-values of %r treat cells as replicates, so its calls hold for these cells only.", name)
@@ -42,30 +48,32 @@ def read_table(name: str, frame: pd.DataFrame, gene_symbols: str | None, *, comp
 def by_gene(name: str, table: pd.DataFrame, names: pd.Series, rule: str | None) -> dict[str | None, pd.DataFrame]:
     """Return each group's results, with a row per gene."""
     results = {}
-    for group, own in _groups(table).items():
-        gene_map = _map_genes(name, own, names[own.index], rule)
-        results[group] = own.iloc[gene_map.features].set_axis(gene_map.genes)
+    for group, rows in _groups(table).items():
+        gene_map = _map_genes(name, rows, names[rows.index], rule)
+        results[group] = rows.iloc[gene_map.features].set_axis(gene_map.genes)
     return results
 
 
 def _groups(table: pd.DataFrame) -> dict[str | None, pd.DataFrame]:
     if "group" not in table:
         return {None: table}
-    return {str(group): own for group, own in table.groupby("group", sort=False) if own["pval"].notna().any()}
+    return {str(group): rows for group, rows in table.groupby("group", sort=False) if rows["pval"].notna().any()}
 
 
 def _map_genes(name: str, table: pd.DataFrame, names: pd.Series, rule: str | None) -> GeneMap:
     """Apply the rule for duplicates, as far as a table allows it."""
     if names.dropna().duplicated().any():
         if rule == "sum":
-            raise ValueError(
-                f'The table of {name!r} has duplicate genes, and results cannot be summed. Use `duplicates="max_mean"` '
-                'or `"drop"`.'
+            raise InputError(
+                'The table of {name!r} has duplicate genes, and results cannot be summed. Use {@duplicates:"max_mean"} '
+                'or `"drop"`.',
+                name=name,
             )
         if rule == "max_mean" and table["mean_expr"].isna().all():
-            raise ValueError(
-                f"The table of {name!r} has duplicate genes, but no mean expression to choose by. Export it with that "
-                'column, or use `duplicates="drop"`.'
+            raise InputError(
+                "The table of {name!r} has duplicate genes, but no mean expression to choose by. Export it with that "
+                'column, or use {@duplicates:"drop"}.',
+                name=name,
             )
     # Rows are often sorted by p-value, so their order must not break ties.
     tie_break = pd.util.hash_array(table["mean_expr"].to_numpy() + table["log_fc"].fillna(0).abs().to_numpy())

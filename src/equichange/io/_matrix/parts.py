@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from ..._checks.errors import InputError, Message
 from ..._checks.labels import COUNTERS
 from ..._checks.messages import listing, logger
+from ..._checks.missing import is_missing_number, is_number
 from .._table.find import find_genes, locate
 from .._table.gene_names import mangled_names
 from .._table.headings import NUMBER_NAMES, NUMBERS, is_identifier, is_row_names, simplify
-from .._table.raw import RawTable, is_missing, is_number
-from .._table.values import column_name, matrix_decimal_mark, to_annotation, to_labels, to_matrix
+from .._table.raw import RawTable
+from .._table.values import column_name, matrix_decimal_mark, to_annotation, to_genes, to_matrix
 
 # Columns of numbers that describe the gene.
 _ANNOTATION = re.compile(
@@ -58,7 +60,12 @@ class Matrix:
             logger.warning("Gene names look like a spreadsheet's dates or numbers, and are kept: %s.", listing(dates))
         if genes.has_duplicates:
             repeated = listing(genes[genes.duplicated()].unique(), 5)
-            logger.warning("Some gene names are repeated: %s. `pp.combine` takes a rule as `duplicates=`.", repeated)
+            logger.warning(
+                Message(
+                    "Some gene names are repeated: {repeated}. `pp.combine` takes a rule as {@duplicates=}.",
+                    repeated=repeated,
+                )
+            )
         with np.errstate(invalid="ignore"):
             whole = self.values.astype(np.int64)
         values = whole if np.array_equal(whole, self.values) else self.values
@@ -84,7 +91,7 @@ def matrix_from_pieces(pieces: Iterator[RawTable], *, gene: str | None, values: 
         parts.append(to_matrix(piece, list(samples), mark))
         texts.append(piece.cells[described])
     numbers, cells = np.concatenate(parts), pd.concat(texts)
-    names = to_labels(cells[genes])
+    names = to_genes(cells[genes])
     kept = _gene_rows(names, numbers, cells, first)
     if np.isinf(numbers).any():
         logger.warning("%d infinite values, such as the log of 0, are treated as missing.", np.isinf(numbers).sum())
@@ -116,8 +123,8 @@ def _numeric_columns(table: RawTable) -> list[int]:
     """Count a column with a few words among its numbers too, so that they are reported."""
     numeric = []
     for column, cells in enumerate(table.cells[:: 1 + len(table.cells) // 30].to_numpy().T):
-        filled = [cell for cell in cells if not is_missing(cell)]
-        filled = filled or [cell for cell in table.cells[column] if not is_missing(cell)]
+        filled = [cell for cell in cells if not is_missing_number(cell)]
+        filled = filled or [cell for cell in table.cells[column] if not is_missing_number(cell)]
         # A sample may lack values in the first rows only.
         is_untold = not filled and not table.is_whole and bool(table.names[column])
         if is_untold or 2 * sum(map(is_number, filled)) > len(filled):
@@ -169,8 +176,10 @@ def _sample_columns(table: RawTable, numeric: list[int], values: str | Sequence[
             logger.info("Reading the columns of %r. `values=` picks another quantity.", quantity)
             return found
     if not free:
-        instead = "It is a table of results, which `io.read_de` reads." if is_result else "Name them with `values=`."
-        raise ValueError(f"No column holds a sample's values: the columns are {listing(table.names, 30)}. {instead}")
+        instead = "It is a table of results, which {@io.read_de} reads." if is_result else "Name them with {@values=}."
+        raise InputError(
+            "No column holds a sample's values: the columns are {names}. " + instead, names=listing(table.names, 30)
+        )
     return {i: table.names[i] for i in free}
 
 
@@ -207,10 +216,12 @@ def _gene_rows(names: np.ndarray, numbers: np.ndarray, cells: pd.DataFrame, tabl
     if is_flagged.any():
         logger.info("Leaving out %d decoys, contaminants and proteins only identified by site.", is_flagged.sum())
     if n_lost := ((names == "") & ~is_blank & ~is_flagged).sum():
-        logger.warning("%d rows without a gene name are left out. `gene=` picks another column.", n_lost)
+        logger.warning(
+            Message("{n_lost} rows without a gene name are left out. {@gene=} picks another column.", n_lost=n_lost)
+        )
     kept = (names != "") & ~is_note & ~counters & ~is_flagged
     if not kept.any():
-        raise ValueError("No row has a gene name. Pick another column with `gene=`.")
+        raise InputError("No row has a gene name. Pick another column with {@gene=}.")
     return kept
 
 
@@ -218,5 +229,5 @@ def _annotation(cells: pd.Series, key: str) -> pd.Series:
     """Keep IDs as text, since they are matched with names."""
     if not is_identifier(key):
         return to_annotation(cells)
-    labels = pd.Series(to_labels(cells), dtype=object)
+    labels = pd.Series(to_genes(cells), dtype=object)
     return labels.where(labels != "").astype("category")

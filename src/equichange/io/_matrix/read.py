@@ -12,6 +12,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_choice
+from ..._checks.errors import InputError, Message
 from ..._checks.messages import listing, logger
 from .._geo import from_series, starts_series
 from .._sample_sheet import SampleSheet, match_samples, read_sheet
@@ -84,7 +85,7 @@ def read_matrix(
     matrix = parts[0]
     if len(parts) > 1:
         matrix = Matrix(
-            np.concatenate([own.values for own in parts]), pd.concat([own.obs for own in parts]), matrix.var
+            np.concatenate([part.values for part in parts]), pd.concat([part.obs for part in parts]), matrix.var
         )
     matrix.obs.index = _sample_names(parts, sources)
     if described is not None:
@@ -97,7 +98,7 @@ def read_matrix(
 def _read_one(source: Any, gene: str | None, values: str | Sequence[str] | None, sheet: str | int | None) -> Matrix:
     if isinstance(source, pd.DataFrame):
         if sheet is not None:
-            raise ValueError("A DataFrame has no sheets. Leave out `sheet`.")
+            raise InputError("A DataFrame has no sheets. Leave out {@sheet}.")
         return matrix_from_pieces(iter([from_frame(source)]), gene=gene, values=values)
     if Path(source).expanduser().is_dir():
         raise ValueError("It is a folder. Pass its files, such as `sorted(Path(folder).glob('*.tsv'))`.")
@@ -107,48 +108,59 @@ def _read_one(source: Any, gene: str | None, values: str | Sequence[str] | None,
         return matrix_from_pieces(in_pieces(chain([first], rows)), gene=gene, values=values)
     series = from_series(chain([first], rows))
     if not series.values.size:
-        raise ValueError("This series matrix has no values. Read the series' counts, and pass it as `samples=`.")
+        raise InputError("This series matrix has no values. Read the series' counts, and pass it as {@samples=}.")
     return series
 
 
 def _align(part: Matrix, first: Matrix, source: Any, first_source: Any) -> None:
     """Bring a file's genes into the order of the first file, whose annotations then serve both."""
-    own, genes = part.var.index, first.var.index
-    if not own.equals(genes):
-        if own.has_duplicates or genes.has_duplicates or set(own) != set(genes):
+    found, genes = part.var.index, first.var.index
+    if not found.equals(genes):
+        if found.has_duplicates or genes.has_duplicates or set(found) != set(genes):
             raise ValueError(
                 f"The files do not have the same genes. Only in {str(first_source)!r}: "
-                f"{listing(genes.difference(own), 3)}. Only in {str(source)!r}: {listing(own.difference(genes), 3)}. "
+                f"{listing(genes.difference(found), 3)}. Only in {str(source)!r}: "
+                f"{listing(found.difference(genes), 3)}. "
                 "Count all samples with one annotation, and pass nothing but their files."
             )
-        part.values = part.values[:, own.get_indexer(genes)]
+        part.values = part.values[:, found.get_indexer(genes)]
     part.var = first.var
 
 
 def _choose_strand(parts: list[Matrix], sources: list[Any], values: object) -> None:
     """Keep one of STAR's three columns. A stranded library has nearly all its reads on one strand."""
     star = {
-        str(source): own for source, own in zip(sources, parts, strict=True) if not own.is_named and len(own.obs) > 1
+        str(source): part
+        for source, part in zip(sources, parts, strict=True)
+        if not part.is_named and len(part.obs) > 1
     }
     if not star:
         return
     if values is None:
-        shares = {name: own.values[1].sum() / max(own.values[1:].sum(), 1) for name, own in star.items()}
+        shares = {name: part.values[1].sum() / max(part.values[1:].sum(), 1) for name, part in star.items()}
         kinds = {_strand(share) for share in shares.values()}
         low, high = min(shares, key=shares.__getitem__), max(shares, key=shares.__getitem__)
         evidence = " and ".join(f"{shares[name]:.0%} in {name!r}" for name in dict.fromkeys([low, high]))
         evidence = f"The forward strand's share of the reads is {evidence}."
         if len(kinds) > 1 or None in kinds:
-            raise ValueError(
-                f"STAR counts in three ways, and the data do not tell which fits the libraries. {evidence} Pass "
-                f"`values=` one of {listing(STRANDS)}, as the library kit says."
+            raise InputError(
+                "STAR counts in three ways, and the data do not tell which fits the libraries. {evidence} Pass "
+                "{@values=} one of {strands}, as the library kit says.",
+                evidence=evidence,
+                strands=listing(STRANDS),
             )
         values = kinds.pop()
-        logger.warning("Reading STAR's %r counts. %s `values=` picks another column.", values, evidence)
+        logger.warning(
+            Message(
+                "Reading STAR's {values!r} counts. {evidence} {@values=} picks another column.",
+                values=values,
+                evidence=evidence,
+            )
+        )
     check_choice("values", values, STRANDS)
-    for own in star.values():
+    for part in star.values():
         row = [STRANDS.index(str(values))]
-        own.values, own.obs = own.values[row], own.obs.iloc[row]
+        part.values, part.obs = part.values[row], part.obs.iloc[row]
 
 
 def _strand(forward_share: float) -> str | None:
@@ -159,16 +171,16 @@ def _strand(forward_share: float) -> str | None:
 
 def _sample_names(parts: list[Matrix], sources: list[Any]) -> pd.Index:
     """Take the first way of naming that tells all samples apart."""
-    headers = [name for own in parts for name in own.obs.index]
+    headers = [name for part in parts for name in part.obs.index]
     ways = []
-    if all(own.is_named for own in parts):
+    if all(part.is_named for part in parts):
         # featureCounts names a sample by the path of its alignments.
         ways += [
             [_ALIGNMENT.sub("", PureWindowsPath(name).name) if _ALIGNMENT.search(name) else name for name in headers],
             headers,
         ]
     if len(headers) == len(parts):
-        files = [Path("sample" if isinstance(own, pd.DataFrame) else own).absolute() for own in sources]
+        files = [Path("sample" if isinstance(source, pd.DataFrame) else source).absolute() for source in sources]
         ways += [
             [_ALIGNMENT.sub("", _ENDINGS.sub("", file.name)) for file in files],
             [file.parent.name for file in files],
@@ -177,7 +189,8 @@ def _sample_names(parts: list[Matrix], sources: list[Any]) -> pd.Index:
         if len(set(names)) == len(names):
             return pd.Index(names)
     names = pd.Index(ways[0] if ways else headers)
-    raise ValueError(
-        f"Several samples are called {listing(names[names.duplicated()].unique())}. Give each its own name, "
-        "or if these are quantities, pick one with `values=`."
+    raise InputError(
+        "Several samples are called {names}. Give each its own name, or if these are quantities, pick one with "
+        "{@values=}.",
+        names=listing(names[names.duplicated()].unique()),
     )

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..._checks.errors import InputError
 from ..._checks.messages import listing
+from ..._checks.missing import is_number
 from .._table.find import find_genes, having, locate
 from .._table.headings import (
     EFFECTS,
@@ -18,8 +20,8 @@ from .._table.headings import (
     is_known,
     simplify,
 )
-from .._table.raw import RawTable, is_number
-from .._table.values import to_labels, to_numbers
+from .._table.raw import RawTable
+from .._table.values import to_genes, to_numbers
 
 MEANINGS = ("gene", "group", *NUMBERS)
 _ATLAS_PVALUE = re.compile(r"g\d+g\d+pvalue")
@@ -37,14 +39,15 @@ def choose_columns(table: RawTable, columns: Mapping[str, str | None], tool: str
     if "pval" in chosen and table.keys[chosen["pval"]] in NUMBERS["padj"]:
         raise ValueError(f"{asked['pval']!r} holds adjusted p-values, and the tests need raw ones. Export those.")
     if atlas := [name for name, key in zip(table.names, table.keys, strict=True) if _ATLAS_PVALUE.fullmatch(key)]:
-        raise ValueError(
-            f"It is a table of Expression Atlas, whose {listing(atlas, 3)} holds adjusted p-values, one column per "
-            "contrast, and the tests need raw ones. Fit the experiment's counts with `io.read_matrix` and `tl.de`."
+        raise InputError(
+            "It is a table of Expression Atlas, whose {atlas} holds adjusted p-values, one column per contrast, and "
+            "the tests need raw ones. Fit the experiment's counts with {@io.read_matrix} and {@tl.de}.",
+            atlas=listing(atlas, 3),
         )
     if tool == "pertpy" and "sd" in table.keys and asked.keys().isdisjoint(EFFECTS):
-        raise ValueError(
+        raise InputError(
             "pertpy's Statsmodels reports effects in the units of its input, which the table does not tell. After "
-            "`sc.pp.log1p` or with a GLM, pass `columns={'ln_fc': 'log_fc'}`; for log2, `{'log_fc': 'log_fc'}`."
+            "`sc.pp.log1p` or with a GLM, pass {@columns:{{'ln_fc': 'log_fc'}}}; for log2, `{{'log_fc': 'log_fc'}}`."
         )
     for meaning, aliases in NUMBERS.items():
         alternatives = next((kind for kind in (EFFECTS, PVALUES) if meaning in kind), (meaning,))
@@ -61,42 +64,49 @@ def choose_columns(table: RawTable, columns: Mapping[str, str | None], tool: str
         else:
             rivals = [i for i in found[1:] if table.keys[i] == table.keys[found[0]]]
         if any(not table.cells[i].equals(table.cells[found[0]]) for i in rivals):
-            raise ValueError(
-                f"Several columns could be {meaning!r}: {listing(table.names[i] for i in found)}. Keep one "
-                f"comparison's columns, or pick with `columns={{{meaning!r}: ...}}`."
+            raise InputError(
+                "Several columns could be {meaning!r}: {names}. Keep one comparison's columns, or pick with "
+                "{@columns:{{{meaning!r}: ...}}}.",
+                meaning=meaning,
+                names=listing(table.names[i] for i in found),
             )
         chosen[meaning] = found[0]
     return chosen
 
 
-def why_no_pvalues(table: RawTable, chosen: Mapping[str, int]) -> str:
+def why_no_pvalues(table: RawTable, chosen: Mapping[str, int]) -> InputError:
     """Say what a table without raw p-values seems to be."""
-    problem = f"Raw p-values are missing: the columns are {listing(table.names, 30)}."
+    problem = "Raw p-values are missing: the columns are {names}. "
+    fix = "Export the table with its raw p-values, or name their column with {@columns:{{'pval': ...}}}."
     affixed = {
         meaning: [name for name, key in zip(table.names, table.keys, strict=True) if pattern.search(key)]
         for meaning, pattern in _AFFIXED.items()
     }
+    example = {meaning: names[0] for meaning, names in affixed.items() if names}
+    names = listing(table.names, 30)
     if all(affixed.values()):
-        example = {meaning: names[0] for meaning, names in affixed.items()}
         if len(affixed["pval"]) == 1:
-            return f"{problem} If these are the fold changes and raw p-values, pass `columns={example}`."
-        return (
-            f"It has several contrasts side by side, with p-values in {listing(affixed['pval'])}. Read one at a time, "
-            f"and name its columns: `columns={example}`."
+            fix = "If these are the fold changes and raw p-values, pass {@columns:{example}}."
+            return InputError(problem + fix, names=names, example=example)
+        return InputError(
+            "It has several contrasts side by side, with p-values in {names}. Read one at a time, and name its "
+            "columns: {@columns:{example}}.",
+            names=listing(affixed["pval"]),
+            example=example,
         )
     if not table.has_header:
-        return "It has no header. Add a first line that names the columns."
-    fix = "Export the table with its raw p-values, or name their column with `columns={'pval': ...}`."
+        return InputError("It has no header. Add a first line that names the columns.")
     if "padj" in chosen:
-        return f"{problem} {table.names[chosen['padj']]!r} is adjusted and cannot stand in. {fix}"
+        fix = "{adjusted!r} is adjusted and cannot stand in. " + fix
+        return InputError(problem + fix, names=names, adjusted=table.names[chosen["padj"]])
     n_numeric = sum(any(map(is_number, table.cells[i][:20])) for i in table.cells.columns[1:])
     if chosen.keys().isdisjoint(EFFECTS) and n_numeric + len(table.names) - table.cells.shape[1] > 1:
-        return (
-            f"{problem} It looks like a matrix of genes and samples, not a table of results. `io.read_matrix` makes "
-            "an AnnData of it, for `pp.combine` and `tl.de`. If it is a table of results, name its p-values with "
-            "`columns={'pval': ...}`."
+        fix = (
+            "It looks like a matrix of genes and samples, not a table of results. {@io.read_matrix} makes an AnnData "
+            "of it, for `pp.combine` and {@tl.de}. If it is a table of results, name its p-values with "
+            "{@columns:{{'pval': ...}}}."
         )
-    return f"{problem} {fix}"
+    return InputError(problem + fix, names=names)
 
 
 def _oriented(table: RawTable, columns: Mapping[str, str | None]) -> Mapping[str, str | None]:
@@ -108,9 +118,11 @@ def _oriented(table: RawTable, columns: Mapping[str, str | None]) -> Mapping[str
         return {str(value): key for key, value in columns.items()}
     if forward:
         return columns
-    raise ValueError(
-        f"`columns` must map some of {listing(MEANINGS)} to the table's columns, which are "
-        f"{listing(table.names, 30)}. It has {listing(columns)}."
+    raise InputError(
+        "{@columns} must map some of {meanings} to the table's columns, which are {names}. It has {columns}.",
+        meanings=listing(MEANINGS),
+        names=listing(table.names, 30),
+        columns=listing(columns),
     )
 
 
@@ -136,7 +148,7 @@ def with_galaxy_names(table: RawTable) -> RawTable:
 def cuffdiff_genes(table: RawTable) -> int:
     """Take the IDs if some genes have no symbol, unless they only number the loci of one assembly."""
     symbols = find_genes(table, set())
-    if "geneid" not in table.keys or (to_labels(table.cells[symbols]) != "").all():
+    if "geneid" not in table.keys or (to_genes(table.cells[symbols]) != "").all():
         return symbols
     ids = table.keys.index("geneid")
     return symbols if str(table.cells[ids].iloc[0]).startswith("XLOC_") else ids

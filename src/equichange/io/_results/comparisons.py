@@ -5,9 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from ..._checks.errors import InputError, Message
 from ..._checks.messages import listing
+from ..._checks.missing import is_number
 from .._table.headings import COMPARISONS, is_identifier, is_row_names
-from .._table.raw import RawTable, is_number
+from .._table.raw import RawTable
 from .._table.values import to_labels
 
 # Below this share of rows, repeated genes are probes or ambiguous symbols.
@@ -52,7 +54,7 @@ def _labels(table: RawTable, genes: np.ndarray, chosen: Mapping[str, int], *, ma
     free = [i for i in table.cells.columns if i not in (*chosen.values(), *labels)]
     others = {i: to_labels(table.cells[i]) for i in free if not is_row_names(table.keys[i])}
     # Probes and transcripts repeat their gene, but not their own ID.
-    features = max([genes, *(own for i, own in others.items() if is_identifier(table.keys[i]))], key=_n_distinct)
+    features = max([genes, *(ids for i, ids in others.items() if is_identifier(table.keys[i]))], key=_n_distinct)
     n_repeats = _n_repeats(features, labels)
     if n_repeats < _MANY_REPEATS * len(genes):
         return labels
@@ -77,9 +79,9 @@ def _select(table: RawTable, labels: pd.DataFrame, is_named: np.ndarray, group: 
     if labels.columns.empty:
         # A table of one comparison may name it in any column.
         if group is not None and not any(set(to_labels(cells)) == {str(group)} for _, cells in table.cells.items()):
-            raise ValueError(
-                "No column tells comparisons apart. Leave out `group`, or name the column with "
-                "`columns={'group': ...}`."
+            raise InputError(
+                "No column tells comparisons apart. Leave out {@group}, or name the column with {@columns:{{'group': "
+                "...}}}."
             )
         return np.ones(len(labels), dtype=bool)
 
@@ -98,10 +100,16 @@ def _select(table: RawTable, labels: pd.DataFrame, is_named: np.ndarray, group: 
     options = [repr(row[0] if len(row) == 1 else tuple(row)) for row in shown.to_numpy()[:41]]
     if len(options) > 40:
         options[40] = "…"
-    problem = "" if group is None else f"`group={group!r}` matches {len(matches)} comparisons. "
-    raise ValueError(
-        f"{problem}It holds {len(shown)} comparisons, by {listing(table.names[i] for i in shown.columns)}: "
-        f"{', '.join(options)}. Pick one with `group=`, or keep all cell types by naming their column in `groupby=`."
+    problem = (
+        "" if group is None else Message("{@group:{group!r}} matches {n} comparisons. ", group=group, n=len(matches))
+    )
+    raise InputError(
+        "{problem}It holds {n_shown} comparisons, by {names}: {options}. Pick one with {@group=}, or keep all cell "
+        "types by naming their column in {@groupby=}.",
+        problem=problem,
+        n_shown=len(shown),
+        names=listing(table.names[i] for i in shown.columns),
+        options=", ".join(options),
     )
 
 

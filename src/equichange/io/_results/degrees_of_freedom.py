@@ -77,8 +77,8 @@ def student_df(stat: Bounds, pval: Bounds, *, may_vary: bool) -> np.ndarray | No
     shared = np.inf if is_normal and not is_exact else float(np.median(solved))
     df = np.full(len(stat.value), shared)
     if may_vary and not (is_normal and np.isinf(shared)):
-        own = rows[~_fits(stat[rows], pval[rows], shared) & (stat.value[rows] > 0)]
-        df[own] = _solve_df(stat.value[own], pval.value[own])
+        differing = rows[~_fits(stat[rows], pval[rows], shared) & (stat.value[rows] > 0)]
+        df[differing] = _solve_df(stat.value[differing], pval.value[differing])
     return df if gives(stat, pval, df) else None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from ..._checks.errors import InputError
 from ..._checks.messages import logger
 from .._table.headings import NUMBERS
 from .._table.raw import RawTable
@@ -58,9 +59,13 @@ def _check_ranges(values: Mapping[str, np.ndarray], table: RawTable, chosen: Map
     ):
         if wrong.any():
             place = table.place(table.cells.index[wrong][0], chosen[meaning])
-            raise ValueError(
-                f"It has {values[meaning][wrong][0]:g} in {place}, but {rule}. Correct it, or name the right "
-                f"column with `columns={{{meaning!r}: ...}}`."
+            raise InputError(
+                "It has {value:g} in {place}, but {rule}. Correct it, or name the right column with "
+                "{@columns:{{{meaning!r}: ...}}}.",
+                value=values[meaning][wrong][0],
+                place=place,
+                rule=rule,
+                meaning=meaning,
             )
 
 
@@ -74,7 +79,7 @@ def _to_log2(values: dict[str, np.ndarray], table: RawTable, chosen: Mapping[str
             values[meaning] = values[meaning] / np.log(2)
     elif "fold_change" in chosen:
         if "se" in chosen:
-            raise ValueError("The scale of `se` beside a plain ratio is unknown. Add `'se': None` to `columns`.")
+            raise InputError("The scale of `se` beside a plain ratio is unknown. Add `'se': None` to {@columns}.")
         values["log_fc"] = values["fold_change"]
         for meaning in ("log_fc", "ci_low", "ci_high"):
             # Some tools write a halving as -2.
@@ -89,8 +94,10 @@ def _refuse_unlogged(numbers: pd.DataFrame, table: RawTable, chosen: Mapping[str
         size = numbers.loc[numbers["log_fc"].notna(), meaning].abs()
         if (size > _LARGEST[meaning]).mean() > 0.01:
             what = "fold changes" if meaning == "log_fc" else "mean values"
-            raise ValueError(
-                f"Its {what} reach {size.max():,.0f}, so they are not log2 values: the test seems to have run on "
-                "values that were not logged. Take logs and run it again. If the column holds plain ratios, name it "
-                "with `columns={'fold_change': ...}`."
+            raise InputError(
+                "Its {what} reach {size:,.0f}, so they are not log2 values: the test seems to have run on values that "
+                "were not logged. Take logs and run it again. If the column holds plain ratios, name it with "
+                "{@columns:{{'fold_change': ...}}}.",
+                what=what,
+                size=size.max(),
             )

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..._checks.errors import InputError, Message
 from ..._checks.labels import COUNTERS
 from ..._checks.messages import listing, logger
 from .._table.find import find_genes, locate
@@ -15,7 +16,7 @@ from .._table.gene_names import mangled_names
 from .._table.headings import EFFECTS, PVALUES, is_known, is_row_names, simplify
 from .._table.raw import RawTable, from_frame, from_rows, naming
 from .._table.source import read_rows
-from .._table.values import to_labels
+from .._table.values import to_genes
 from .columns import choose_columns, cuffdiff_genes, n_known, why_no_pvalues, with_galaxy_names
 from .comparisons import select_rows
 from .numbers import read_numbers
@@ -36,8 +37,8 @@ _NUMERIC = [field.name for field in fields(Statistics)]
 _COLUMNS = ["gene", *_NUMERIC, "se_derived"]
 _FINDINGS: dict[Finding, str] = {
     "retested": "The p-values do not test the fold change against zero, but a threshold, another term or several "
-    "coefficients. They are replaced by the test of log_fc / se. `columns={'log_fc': None}` keeps them, without a "
-    "direction.",
+    "coefficients. They are replaced by the test of log_fc / se. {@columns:{{'log_fc': None}}} keeps them, without "
+    "a direction.",
     "shrunken": "The fold changes are shrunken, as by DESeq2's lfcShrink. They serve to compare directions. To compare "
     "sizes, export the results before shrinking.",
     "threshold": "The p-values test a fold-change threshold, as `treat` and `glmTreat` do, so they give no standard "
@@ -128,7 +129,7 @@ def read_de(
     with naming(source):
         if isinstance(source, pd.DataFrame):
             if sheet is not None:
-                raise ValueError("A DataFrame has no sheets. Leave out `sheet`.")
+                raise InputError("A DataFrame has no sheets. Leave out {@sheet}.")
             is_plain = gene in (None, "gene") and group is None and not columns
             if is_plain and groupby in (None, "group") and _is_finished(source, has_groups=groupby is not None):
                 return source.reset_index(drop=True)
@@ -166,7 +167,7 @@ def _interpret(
     tool = recognise_tool(table.keys)
     chosen = choose_columns(table, columns, tool)
     if chosen.keys().isdisjoint((*PVALUES, "se", "ci_low")):
-        raise ValueError(why_no_pvalues(table, chosen))
+        raise why_no_pvalues(table, chosen)
     if groupby is not None:
         chosen["groupby"] = locate(table, groupby)
     if gene is not None:
@@ -174,9 +175,9 @@ def _interpret(
     elif "gene" not in chosen:
         chosen["gene"] = cuffdiff_genes(table) if tool == "Cuffdiff" else find_genes(table, set(chosen.values()))
 
-    genes = to_labels(table.cells[chosen["gene"]])
+    genes = to_genes(table.cells[chosen["gene"]])
     if (genes == "").all():
-        raise ValueError(f"Column {table.names[chosen['gene']]!r} is empty. Pick another with `gene=`.")
+        raise InputError("Column {column!r} is empty. Pick another with {@gene=}.", column=table.names[chosen["gene"]])
     rows, groups = select_rows(table, genes, chosen, group, tool=tool, is_one=columns.get("group", "") is None)
     rows = rows & ~np.array([name in COUNTERS for name in genes])
     rows[-1] &= (genes[-1] or str(table.cells.iloc[-1, 0])).lower() != "total"
@@ -193,18 +194,18 @@ def _interpret(
 
     findings: set[Finding] = set()
     parts = []
-    for _, own in [(None, numbers)] if groups is None else numbers.groupby(groups[rows], sort=False):
-        statistics = Statistics(*(own[name].to_numpy(copy=True) for name in _NUMERIC))
+    for _, part in [(None, numbers)] if groups is None else numbers.groupby(groups[rows], sort=False):
+        statistics = Statistics(*(part[name].to_numpy(copy=True) for name in _NUMERIC))
         if not has(statistics.se) and not has(statistics.stat):
-            se_from_interval(statistics, own["ci_low"].to_numpy(), own["ci_high"].to_numpy())
+            se_from_interval(statistics, part["ci_low"].to_numpy(), part["ci_high"].to_numpy())
         if pvalues is not None:
             findings |= reconcile(statistics, origin) if has(statistics.pval) else set()
         elif can_test(statistics, origin) and not may_be_shrunken(statistics, origin):
             retest(statistics)
         else:
-            raise ValueError(why_no_pvalues(table, chosen))
-        is_derived = own["se_derived"] | (own["se"].isna() & ~np.isnan(statistics.se))
-        parts.append(own.assign(**vars(statistics), se_derived=is_derived)[_COLUMNS])
+            raise why_no_pvalues(table, chosen)
+        is_derived = part["se_derived"] | (part["se"].isna() & ~np.isnan(statistics.se))
+        parts.append(part.assign(**vars(statistics), se_derived=is_derived)[_COLUMNS])
 
     result = pd.concat(parts).sort_index()
     if groups is not None:
@@ -212,7 +213,7 @@ def _interpret(
     result = _named_rows(result, table.names[chosen["gene"]])
     result.attrs = marks | ({"shrunken": True} if "shrunken" in findings else {})
     for finding in sorted(findings):
-        logger.warning(_FINDINGS[finding])
+        logger.warning(Message(_FINDINGS[finding]))
     if "tool" not in attrs:
         _report(result, table, chosen)
     return result
@@ -236,24 +237,30 @@ def _report(result: pd.DataFrame, table: RawTable, chosen: Mapping[str, int]) ->
         logger.info("Standard errors are derived from the statistic, the p-value or the interval.")
     if result.attrs["cells_as_replicates"]:
         logger.warning(
-            "%s's p-values treat cells as replicates, unless it was run on pseudobulk samples. They are then "
-            "far too small for claims about donors: use `pp.pseudobulk` and `tl.de` on the cells instead.",
-            tool,
+            Message(
+                "{tool}'s p-values treat cells as replicates, unless it was run on pseudobulk samples. They are then "
+                "far too small for claims about donors: use {@pp.pseudobulk} and {@tl.de} on the cells instead.",
+                tool=tool,
+            )
         )
     if result["log_fc"].isna().all():
         is_empty = not chosen.keys().isdisjoint(EFFECTS)
         # A table of only genes and p-values is meant that way.
         report = logger.warning if is_empty or len(table.names) > 3 else logger.info
-        report(
-            "The table has no fold changes, so it serves only methods that need p-values alone. %s",
-            "Their column is empty." if is_empty else "If a column holds them, name it with `io.read_de(columns=)`.",
+        cause = (
+            "Their column is empty."
+            if is_empty
+            else "If a column holds them, name it with {@columns=} of {@io.read_de}."
         )
+        report(Message("The table has no fold changes, so it serves only methods that need p-values alone. " + cause))
     elif n_missing := (result["log_fc"].isna() & result["pval"].notna()).sum():
         logger.warning("%d of %d genes have a p-value but no fold change.", n_missing, len(result))
     if mangled := mangled_names(result["gene"].to_numpy(dtype=object)):
         logger.warning(
-            "%d gene names look like a spreadsheet's dates or numbers: %s. They are kept as they are, since "
-            "2-Mar can be MARCH2 or MARC2. Export the table again, or pick an ID column with `gene=`.",
-            len(mangled),
-            listing(mangled),
+            Message(
+                "{n_mangled} gene names look like a spreadsheet's dates or numbers: {mangled}. They are kept as they "
+                "are, since 2-Mar can be MARCH2 or MARC2. Export the table again, or pick an ID column with {@gene=}.",
+                n_mangled=len(mangled),
+                mangled=listing(mangled),
+            )
         )

@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from ..._checks.errors import InputError
 from ..._numerics.tails import two_sided
 from .._table.headings import SQUARED_STATISTICS
 from .degrees_of_freedom import Bounds, gives, interval_multiple, quantile, student_df
@@ -18,9 +19,9 @@ Finding: TypeAlias = Literal["retested", "shrunken", "threshold"]
 
 _SIGNIFICANT = 1e-3
 _OTHER_TEST = (
-    "Its p-values do not test the fold change beside them against zero: {}. A test of several coefficients, of "
+    "Its p-values do not test the fold change beside them against zero: {sign}. A test of several coefficients, of "
     "another term or for no change does that. Export the test of this one contrast, or use the p-values alone with "
-    "`columns={{'log_fc': None}}`."
+    "{@columns:{{'log_fc': None}}}."
 )
 
 
@@ -147,10 +148,10 @@ def _check_against_se(
 
     is_second_estimate = stat_gives_pval and is_signed
     if is_second_estimate and _agreement(table) < 0.9:
-        raise ValueError(
+        raise InputError(
             "The signs of its fold changes and its statistic disagree, and so do their sizes, as when `lfc_shrink` "
-            "gets another coefficient than the tested contrast. Export the results before shrinking. If you turned "
-            "the fold changes round yourself, pass `columns={'stat': None}`."
+            "gets another coefficient than the tested contrast. Export the results before shrinking. If you turned the "
+            "fold changes round yourself, pass {@columns:{{'stat': None}}}."
         )
     # Compare on the scale of the statistic, where tests of one hypothesis differ little.
     df = df if df is not None else table.df if has(table.df) else np.full(len(table.df), np.inf)
@@ -171,18 +172,18 @@ def _check_against_se(
             _store(table, table.stat if stat_gives_pval else quantile(table.pval, df), df)
             return {"shrunken"} if shrunken else set()
     if not can_test(table, origin):
-        raise ValueError(_OTHER_TEST.format("they disagree with log_fc / se, whose degrees of freedom are not given"))
+        raise InputError(_OTHER_TEST, sign="they disagree with log_fc / se, whose degrees of freedom are not given")
     retest(table)
     return {"retested", "shrunken"} if shrunken else {"retested"}
 
 
 def _derive_se(table: Statistics, origin: Origin, df: np.ndarray | None, *, is_signed: bool) -> set[Finding]:
     if is_signed and 0.1 <= _agreement(table) <= 0.9:
-        raise ValueError(_OTHER_TEST.format("the statistic often has the other sign"))
+        raise InputError(_OTHER_TEST, sign="the statistic often has the other sign")
     if not (is_signed and df is not None) and _ignore_size(table.pval, table.log_fc):
-        raise ValueError(_OTHER_TEST.format("genes without a change are significant too"))
+        raise InputError(_OTHER_TEST, sign="genes without a change are significant too")
     if df is None and has(table.stat) and origin.stat_name in (*SQUARED_STATISTICS, "stat") and not is_signed:
-        raise ValueError(_OTHER_TEST.format("the statistic is not that of one coefficient"))
+        raise InputError(_OTHER_TEST, sign="the statistic is not that of one coefficient")
     # limma's `treat`, and edgeR's `glmTreat`. Their p-values hold for zero too, but are too large to give an error.
     if (df is None and is_signed) or "unshrunklogfc" in origin.keys:
         table.df[:] = np.nan

@@ -35,7 +35,13 @@ GENES = ("gene", "names", "variable")
 
 NUMBER_NAMES = frozenset(name for names in NUMBERS.values() for name in names)
 _OTHER_NAMES = frozenset(
-    {*COMPARISONS, *GENES, *(name for own in TOOL_NAMES.values() for name in own.values()), "sederived", "status"}
+    {
+        *COMPARISONS,
+        *GENES,
+        *(name for aliases in TOOL_NAMES.values() for name in aliases.values()),
+        "sederived",
+        "status",
+    }
 )
 _ROW_NAMES = re.compile(r"|unnamed\d+|x|x?1|v1|column1|index|level0|row|rownames?|rn")
 _IDENTIFIER = re.compile(

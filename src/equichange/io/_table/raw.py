@@ -11,16 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._checks.errors import InputError, message_of
+from ..._checks.missing import is_missing_number, is_number
 from .headings import NUMBER_NAMES, is_known, simplify
 from .source import TOP_ROWS, Rows, is_gene_without_count
 
 # Text takes eight times the memory of numbers, so a large matrix is converted piece by piece.
 _PIECE_CELLS = 2**19
 _WORD = re.compile(r"[^\W_]")
-_NUMBER = re.compile(r"\s*[-+−–]?[.,]?\d[\d.,' \xa0\u202f]*(e[-+−]?\d+)?\s*", re.IGNORECASE)
-_NO_NUMBER = frozenset(
-    {"", "-", "--", ".", "na", "nan", "n/a", "<na>", "null", "none", "#n/a", "#nv", "#num!", "#div/0!", "#value!"}
-)
 _FRACTION = re.compile(r"-?\d+[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
 _PERSEUS_ROW = re.compile(r"#!\{(.*?)\}(.*)")
 
@@ -54,17 +52,7 @@ def naming(source: Any) -> Iterator[None]:
         yield
     except ValueError as error:
         name = repr(os.fspath(source)) if isinstance(source, str | os.PathLike) else "the table"
-        raise ValueError(f"Cannot read {name}. {error}") from None
-
-
-def is_number(cell: object) -> bool:
-    """Whether a cell spells a number in any locale."""
-    return not isinstance(cell, bool) and _NUMBER.fullmatch(str(cell)) is not None
-
-
-def is_missing(cell: object) -> bool:
-    """Whether a cell stands for no number."""
-    return str(cell).strip().lower() in _NO_NUMBER
+        raise InputError("Cannot read {name}. {cause}", name=name, cause=message_of(error)) from None
 
 
 def from_frame(frame: pd.DataFrame) -> RawTable:
@@ -161,7 +149,7 @@ def _is_header(names: list[str]) -> bool:
     filled = [name for name in names if name]
     if not names[0] or any(len(key) > 1 and is_known(key) for key in map(simplify, filled)):
         return True
-    return not (is_number(filled[-1]) or is_missing(filled[-1]))
+    return not (is_number(filled[-1]) or is_missing_number(filled[-1]))
 
 
 def _lacks_first_name(names: list[str], rows: list[Sequence[Any]]) -> bool:

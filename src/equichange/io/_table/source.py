@@ -16,6 +16,7 @@ import numpy as np
 from bs4 import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
+from ..._checks.errors import InputError
 from ..._checks.messages import listing, logger
 from .workbook_size import check_workbook_size
 
@@ -44,7 +45,7 @@ def read_rows(path: Path, sheet: str | int | None, recognise: Recogniser) -> Row
                 f"It is not a workbook that can be opened ({error}). Unpack it, or save it again as CSV."
             ) from error
     if sheet is not None:
-        raise ValueError("It is a text file, which has no sheets. Leave out `sheet`.")
+        raise InputError("It is a text file, which has no sheets. Leave out {@sheet}.")
     text = decode(content)
     if text[:4096].count("\0") > 8:
         raise ValueError("It is neither text nor a workbook. Save the table as CSV in UTF-8.")
@@ -119,7 +120,9 @@ def _from_workbook(content: bytes, sheet: str | int | None, recognise: Recognise
             name for name in names if known[name] == max(known.values()) and (known[name] or _width(tops[name]) > 1)
         ]
         if len(tables) > 1:
-            raise ValueError(f"Several sheets hold a table: {listing(tables, 40)}. Pick one with `sheet=`.")
+            raise InputError(
+                "Several sheets hold a table: {tables}. Pick one with {@sheet=}.", tables=listing(tables, 40)
+            )
         sheet = (tables or names)[0]
         logger.info("Reading sheet %r, the only one with such a table.", sheet)
     elif sheet is None or (isinstance(sheet, int | np.integer) and 0 <= sheet < len(names)):
@@ -148,7 +151,7 @@ def is_gene_without_count(row: Sequence[Any], below: Sequence[Any]) -> bool:
     """Tell such a row of a sorted list of counts from a title: it is one word, which starts like the gene below."""
     if not len(row) == len(below) == 2 or str(row[1]).strip() or not re.fullmatch(r"[\d.]*", str(below[1]).strip()):
         return False
-    name, next_name = (re.sub(r"\d", "0", str(own[0]).strip()) for own in (row, below))
+    name, next_name = (re.sub(r"\d", "0", str(cells[0]).strip()) for cells in (row, below))
     return len(name.split()) == 1 and name[:1] == next_name[:1]
 
 

@@ -3,17 +3,16 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from ..._checks.messages import listing
-from .raw import RawTable, is_missing, is_number
+from ..._checks.missing import is_missing_number, is_number, missing_genes, missing_labels
+from .raw import RawTable
 
-# Letter case matters here: `na` and `nan` are genes of the fruit fly.
-_NO_LABEL = frozenset({"", "-", "---", "NA", "N/A", "<NA>", "NaN", "#N/A", "NULL"})
 _SAMPLE_CELLS = 20_000
 _TYPOGRAPHY = str.maketrans("−–", "--")
 _GROUPED = {
@@ -114,7 +113,7 @@ def to_numbers(table: RawTable, column: int, *, mark: str | None, may_be_large: 
 
 def _parse(cell: str, mark: str | None, may_be_large: bool) -> float:
     text = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_TYPOGRAPHY)).strip()
-    if is_missing(text):
+    if is_missing_number(text):
         return np.nan
     if may_be_large and _GROUPED[mark or "."].fullmatch(text):
         if mark is None and text.count(",") == 1 and "." not in text:
@@ -123,9 +122,14 @@ def _parse(cell: str, mark: str | None, may_be_large: bool) -> float:
     return float(text.replace(",", "."))
 
 
-def to_labels(cells: pd.Series) -> np.ndarray:
+def to_genes(cells: pd.Series) -> np.ndarray:
+    """Return the names of genes, with "" for a missing one."""
+    return to_labels(cells, missing_genes)
+
+
+def to_labels(cells: pd.Series, missing: Callable[[pd.Series], np.ndarray] = missing_labels) -> np.ndarray:
     """Return text, with "" for a missing label."""
-    codes, distinct = pd.factorize(cells.to_numpy(dtype=object))
+    codes, distinct = pd.factorize(cells.astype(object).mask(missing(cells)).to_numpy())
     labels = [*map(_label, distinct), ""]
     # One missing Entrez ID makes pandas write all the others as 7157.0.
     if all(label.endswith(".0") and label[:-2].isdigit() for label in labels if label):
@@ -140,5 +144,4 @@ def _label(cell: object) -> str:
         return f"{cell:E}"
     if isinstance(cell, datetime.date):
         return f"{cell:%Y-%m-%d}"
-    text = unicodedata.normalize("NFC", str(cell)).strip()
-    return "" if text in _NO_LABEL else text
+    return unicodedata.normalize("NFC", str(cell)).strip()
