@@ -32,6 +32,9 @@ dependence, and finds fewer genes. Default: what their samples say, and for tabl
     "layer": "The layer to use instead of `X`.",
     "mask_obs": "The samples to use, as a boolean array or the name of a boolean column of `obs`.",
     "n_jobs": "The number of threads. Default: all usable cores. It does not change the result.",
+    "normalize": """\
+`"tmm"` is edgeR's TMM for counts. `"auto"` also removes a clear shift of all fold changes: from counts, and unless a
+`method` is named from logs. `"none"` takes logs as they are, and counts per million.""",
     "rng": "A seed or a Generator.",
     "scale, log_base": """\
 `"counts"` are filtered, normalised with TMM, logged and given precision weights. `"auto"` tells counts from log values,

@@ -12,6 +12,7 @@ import equichange as ec
 from equichange._fit.stored import load_model
 from equichange._numerics.model.fit import fit_limma
 from equichange._scale.values import ScaleRequest, read_measured
+from equichange._store.dataset import Dataset, Samples
 from equichange._store.studies import read_studies
 
 
@@ -262,7 +263,8 @@ def test_odd_matrices_get_a_scale_or_a_refusal():
         adata.layers["other"] = rng.permutation(values.T).T * rng.choice([0, 1, 100])
         try:
             measured = read_measured(
-                adata, np.arange(n_samples), ScaleRequest(rng.choice(["auto", "log"])), "the study"
+                Samples(Dataset(adata), np.arange(n_samples), label="the study"),
+                ScaleRequest(rng.choice(["auto", "log"])),
             )
         except ValueError as error:
             assert "the study" in str(error)  # noqa: PT017

@@ -60,7 +60,7 @@ class InputError(ValueError):
         return type(self), ("",), {"args": self.args, "message": self.message}
 
 
-class UnfitStudyError(ValueError):
+class UnfitStudyError(InputError):
     """The samples of one study do not allow its comparison."""
 
 

@@ -28,7 +28,7 @@ def one_warning() -> Iterator[None]:
 
     def hold(record: logging.LogRecord) -> bool:
         if record.levelno == logging.WARNING:
-            held.setdefault(record.msg, []).append(record.getMessage())
+            held.setdefault(getattr(record.msg, "template", record.msg), []).append(record.getMessage())
         return record.levelno != logging.WARNING
 
     logger.logger.addFilter(hold)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._checks.errors import UnfitStudyError
+from .._checks.errors import InputError, Message, UnfitStudyError
 from .._checks.labels import as_label
 from .._checks.messages import listing
 
@@ -25,9 +25,10 @@ class Formula:
         import formulaic  # slow to import
 
         if not isinstance(text, str) or text.partition("~")[0].strip() not in ("", text.strip()) or "|" in text:
-            raise ValueError(
-                f'`formula` must be the right-hand side of a model, such as "~ genotype * treatment"; got {text!r}. '
-                "For a random effect, pass `donor=`."
+            raise InputError(
+                '{@formula} must be the right-hand side of a model, such as "~ genotype * treatment"; got {text!r}. '
+                "For a random effect, pass `donor=`.",
+                text=text,
             )
         self.text, self._columns = text, obs.columns
         with self.explaining_errors():
@@ -56,10 +57,12 @@ class Formula:
         try:
             yield
         except (FormulaicError, SyntaxError) as error:
-            raise ValueError(
-                f"The formula {self.text!r} cannot be built: {str(error).splitlines()[0]} Put a name with spaces or "
-                "signs in backticks. R's `factor`, `ns` and `^` are `C`, `cr` and `**` here. "
-                f"The columns of `obs` are: {listing(self._columns, 30)}."
+            raise InputError(
+                "The formula {text!r} cannot be built: {value} Put a name with spaces or signs in backticks. R's "
+                "`factor`, `ns` and `^` are `C`, `cr` and `**` here. The columns of {@obs} are: {names}.",
+                text=self.text,
+                value=str(error).splitlines()[0],
+                names=listing(self._columns, 30),
             ) from None
 
 
@@ -69,7 +72,7 @@ class ModelMatrix:
     def __init__(self, formula: Formula, obs: pd.DataFrame, label: str) -> None:
         self.formula, self._label = formula, label
         self.data = pd.DataFrame({name: _typed(obs[name]) for name in formula.variables}, index=obs.index)
-        sizes = {name: len(own.cat.categories) for name, own in self.data.select_dtypes("category").items()}
+        sizes = {name: len(factor.cat.categories) for name, factor in self.data.select_dtypes("category").items()}
         for term in formula.parsed:
             self._refuse_many(prod(sizes.get(name, 1) for name in formula.variables_of(term)))
         with formula.explaining_errors(), np.errstate(all="ignore"):
@@ -94,25 +97,28 @@ class ModelMatrix:
         """Turn weights by the coefficients' names into a weight per column."""
         unknown = [name for name in weights if name not in self.names]
         if unknown or not weights:
-            problem = f"has no coefficient {listing(unknown)}" if unknown else "needs a `contrast` to test"
-            error = UnfitStudyError if optional else ValueError
-            raise error(f"In {self._label}, the formula {problem}. Its coefficients are: {listing(self.names, 60)}.")
+            problem = f"has no coefficient {listing(unknown)}" if unknown else Message("needs a {@contrast} to test")
+            error = UnfitStudyError if optional else InputError
+            template = "In {label}, the formula {problem}. Its coefficients are: {names}."
+            raise error(template, label=self._label, problem=problem, names=listing(self.names, 60))
         return np.array([weights.get(name, 0.0) for name in self.names], float)
 
     def tested_variables(self, contrasts: np.ndarray) -> list[str]:
         """Name the variables that the contrasts involve, with those that interact with them."""
         terms = {term: self.formula.variables_of(term) for term in self._spec.term_indices}
         tested = {
-            name for term, own in self._spec.term_indices.items() if contrasts[:, own].any() for name in terms[term]
+            name for term, at in self._spec.term_indices.items() if contrasts[:, at].any() for name in terms[term]
         }
         tested |= {name for names in terms.values() if names & tested for name in names}
         return [name for name in self.formula.variables if name in tested]
 
     def _refuse_many(self, n_columns: int) -> None:
         if n_columns > MAX_COLUMNS:
-            raise ValueError(
-                f"In {self._label}, the formula needs more than {MAX_COLUMNS} columns. Pass a label with many levels "
-                "as `block`, and store numbers as numbers. For many treatments, name the `control` without a formula."
+            raise InputError(
+                "In {_label}, the formula needs more than {limit} columns. Pass a label with many levels as {@block}, "
+                "and store numbers as numbers. For many treatments, name the {@control} without a formula.",
+                _label=self._label,
+                limit=MAX_COLUMNS,
             )
 
 

@@ -6,15 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
-from .._checks.errors import UnfitStudyError
+from .._checks.errors import InputError, UnfitStudyError
 from .._checks.labels import obs_labels
 from .._checks.messages import listing
 from .._numerics.model.donors import Repeats, are_alike, has_random_donors
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.linear import Basis, row_codes
-from .._store.inputs import input_codes, measured_mask, pseudobulk_columns
+from .._store.dataset import Samples
 from .._store.matrix import checksums
 from .columns import MAX_CROSSED_LEVELS, label_codes
 
@@ -23,9 +22,9 @@ _ENOUGH_TO_RECOGNISE = 20
 _NAMES_OF_DONORS = re.compile("donor|patient|subject|individual|participant|animal|mouse", re.IGNORECASE)
 
 
-def describe_samples(adata: AnnData, samples: np.ndarray, values: np.ndarray, donor: str | None) -> pd.DataFrame:
+def describe_samples(samples: Samples, values: np.ndarray, donor: str | None) -> pd.DataFrame:
     """Return the columns by which samples and their individuals show in other fits."""
-    obs, inputs = adata.obs.iloc[samples], input_codes(adata)[samples]
+    obs, inputs = samples.obs, samples.input_codes
 
     def identity(columns: list[str]) -> list[str]:
         # Labels of different inputs never name the same individual.
@@ -33,37 +32,37 @@ def describe_samples(adata: AnnData, samples: np.ndarray, values: np.ndarray, do
         return ["" if not columns or any(map(pd.isna, row)) else json.dumps(row) for row in rows]
 
     # Equal values reveal a control that the user put into two inputs of pp.combine.
-    everywhere = measured_mask(adata).all(axis=1)
+    everywhere = samples.dataset.measured.all(axis=1)
     probe = np.ascontiguousarray(values[np.flatnonzero(everywhere)[:: 1 + everywhere.sum() // 5000]].T)
-    telling = [any(len(np.unique(own)) >= _ENOUGH_TO_RECOGNISE for own in (sample[:200], sample)) for sample in probe]
+    telling = [any(len(np.unique(part)) >= _ENOUGH_TO_RECOGNISE for part in (sample[:200], sample)) for sample in probe]
     return pd.DataFrame(
         {
             "sample": obs.index.to_numpy(object),
             "checksum": checksums(probe) * telling,
             "individual": identity([] if donor is None else [donor]),
-            "source": identity(_varying_sources(adata, obs)),
+            "source": identity(_varying_sources(samples)),
         }
     )
 
 
-def pseudobulk_repeats(
-    adata: AnnData, obs: pd.DataFrame, cells: np.ndarray, named: str | None, label: str
-) -> tuple[str | None, list[str]]:
+def pseudobulk_repeats(samples: Samples, cells: np.ndarray, named: str | None) -> tuple[str | None, list[str]]:
     """Find the donor of pseudobulks that hold several samples of each, and the columns that tell those apart.
 
     That is what a fit of all cell types together has. A column that the user has `named` is the donor if it can be.
     """
-    codes = {column: label_codes(obs[column]) for column in _varying_sources(adata, obs)}
+    codes = {column: label_codes(samples.obs[column]) for column in _varying_sources(samples)}
     # The condition is among the columns that define a sample.
-    codes = {column: own for column, own in codes.items() if row_codes(cells, own).max() > cells.max()}
-    repeated = [column for column, own in codes.items() if row_codes(cells, own).max() + 1 < len(obs)]
+    codes = {column: code for column, code in codes.items() if row_codes(cells, code).max() > cells.max()}
+    repeated = [column for column, code in codes.items() if row_codes(cells, code).max() + 1 < len(samples)]
     donors = [named] if named in codes else [column for column in repeated if _NAMES_OF_DONORS.search(column)]
     if not donors and repeated and len(repeated) == len(codes):
         donors = [column for column in repeated if row_codes(cells, codes[column]).max() == codes[column].max()]
         if not donors and named is None:
-            raise ValueError(
-                f"In {label}, the labels of {listing(repeated)} each repeat within a group, so the samples are not "
-                "independent. Pass the cell type as `groupby`, or the column of the individuals as `donor`."
+            raise InputError(
+                "In {label}, the labels of {names} each repeat within a group, so the samples are not independent. "
+                "Pass the cell type as {@groupby}, or the column of the individuals as {@donor}.",
+                label=samples.label,
+                names=listing(repeated),
             )
     if not donors or donors[0] not in repeated:
         return None, []
@@ -82,16 +81,22 @@ def with_donors(experiment: Experiment, individuals: pd.Series, column: str, lab
     basis = Basis(units.regression)
     if not basis.df[0] or np.isnan(basis.unscaled_se).any():
         raise UnfitStudyError(
-            f"In {label}, samples of one {column!r} are not replicates, and the {donors.max() + 1} individuals leave "
-            "no replication. Add individuals, or fit fewer covariates."
+            "In {label}, samples of one {column!r} are not replicates, and the {value} individuals leave no "
+            "replication. Add individuals, or fit fewer covariates.",
+            label=label,
+            column=column,
+            value=donors.max() + 1,
         )
     n_levels = max(
         units.cells.max() if units.contrasts is None else 0, 0 if units.blocks is None else units.blocks.max()
     )
     if n_levels >= MAX_CROSSED_LEVELS and has_random_donors(units):
-        raise ValueError(
-            f"In {label}, `donor` can be modelled beside at most {MAX_CROSSED_LEVELS} labels or blocks. Pass "
-            f"`block={column!r}` instead."
+        raise InputError(
+            "In {label}, {@donor} can be modelled beside at most {limit} labels or blocks. Pass {@block:{column!r}} "
+            "instead.",
+            label=label,
+            limit=MAX_CROSSED_LEVELS,
+            column=column,
         )
     return modelled
 
@@ -105,5 +110,6 @@ def with_alike_blocks(experiment: Experiment, values: np.ndarray, weights: np.nd
     return modelled if are_alike(values, weights, repeats) else experiment
 
 
-def _varying_sources(adata: AnnData, obs: pd.DataFrame) -> list[str]:
-    return [column for column in pseudobulk_columns(adata) if column in obs and obs[column].nunique() > 1]
+def _varying_sources(samples: Samples) -> list[str]:
+    obs = samples.obs
+    return [column for column in samples.dataset.pseudobulk_columns if column in obs and obs[column].nunique() > 1]

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
+from .._checks.errors import InputError, Message
 from .._checks.labels import as_label, as_list, obs_column, obs_labels
 from .._checks.messages import listing, logger
-from .._store.inputs import STUDY_COLUMN, are_pseudobulks
+from .._store.dataset import Dataset, Samples
+from .._store.inputs import STUDY_COLUMN
 from .._store.records import Contrast, Kind, study_label
 from .formulas import Formula
 from .selection import selected_samples, split, study_column, warn_of_unlabelled
@@ -20,7 +21,7 @@ _REST = "rest"
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitPlan:
     """The samples of one fit, and the studies that are wanted of it."""
 
     kind: Kind
@@ -61,35 +62,41 @@ class Request:
     contrast: Any
 
 
-def plan_fits(adata: AnnData, request: Request, mask_obs: Any) -> list[Plan]:
+def plan_fits(dataset: Dataset, request: Request, mask_obs: Any) -> list[FitPlan]:
     """List the fits that a call of `tl.de` needs."""
-    selected = selected_samples(adata, mask_obs)
-    study, groupby = study_column(adata, request.study), request.groupby
+    selected = selected_samples(dataset, mask_obs)
+    study, groupby = study_column(dataset, request.study), request.groupby
     if groupby is not None and groupby in (study, request.condition):
-        raise ValueError(f"`groupby` must be another column than `study` and `condition`; got {groupby!r}.")
+        raise InputError(
+            "{@groupby} must be another column than {@study} and {@condition}; got {groupby!r}.", groupby=groupby
+        )
     labelled = request.case is not None or request.control is not None
     if request.contrast is not None or request.condition is None:
         if request.formula is None or labelled or request.condition is not None:
-            raise ValueError(
-                "Say what to test in one way: by a `condition`, with `case` and `control` unless it is a number, or by "
-                "`formula` and `contrast`."
+            raise InputError(
+                "Say what to test in one way: by a {@condition}, with {@case} and {@control} unless it is a number, or "
+                "by {@formula} and {@contrast}."
             )
-        plans = list(_contrast_plans(adata, request, selected, study))
+        plans = list(_contrast_plans(dataset, request, selected, study))
     elif labelled:
-        plans = list(_group_plans(adata, request, request.condition, selected, study))
+        plans = list(_group_plans(dataset, request, request.condition, selected, study))
     else:
-        plans = list(_slope_plans(adata, request, request.condition, selected, study))
+        plans = list(_slope_plans(dataset, request, request.condition, selected, study))
 
     n_studies = sum(len(plan.studies) for plan in plans)
-    if n_studies > MAX_STUDIES or n_studies * adata.n_vars > MAX_RESULTS:
-        raise ValueError(
-            f"This call would make {n_studies:,} studies of {adata.n_vars:,} genes. The limit is {MAX_STUDIES:,} "
-            f"studies and {MAX_RESULTS:,} fold changes. Check the columns, or fit a part with `mask_obs`."
+    if n_studies > MAX_STUDIES or n_studies * len(dataset.genes) > MAX_RESULTS:
+        raise InputError(
+            "This call would make {n_studies:,} studies of {n_genes:,} genes. The limit is {max_studies:,} studies and "
+            "{limit:,} fold changes. Check the columns, or fit a part with {@mask_obs}.",
+            n_studies=n_studies,
+            n_genes=len(dataset.genes),
+            max_studies=MAX_STUDIES,
+            limit=MAX_RESULTS,
         )
     return named(plans, request.name)
 
 
-def named(plans: list[Plan], name: str | None) -> list[Plan]:
+def named(plans: list[FitPlan], name: str | None) -> list[FitPlan]:
     """Use the name that the user gave, which can only name a single study."""
     if name is None:
         return plans
@@ -105,22 +112,22 @@ def _default_name(level: str | None, subject: str, n_subjects: int, n_levels: in
     return level if n_subjects == 1 else f"{level}: {subject}"
 
 
-def _are_cell_types(adata: AnnData, study: str | None, selected: np.ndarray) -> bool:
-    return study not in (None, STUDY_COLUMN) and are_pseudobulks(adata, np.flatnonzero(selected))
+def _are_cell_types(dataset: Dataset, study: str | None, selected: np.ndarray) -> bool:
+    return study not in (None, STUDY_COLUMN) and Samples(dataset, np.flatnonzero(selected)).are_pseudobulks
 
 
-def _contrast_plans(adata: AnnData, request: Request, selected: np.ndarray, study: str | None) -> Iterator[Plan]:
+def _contrast_plans(dataset: Dataset, request: Request, selected: np.ndarray, study: str | None) -> Iterator[FitPlan]:
     assert request.formula is not None
     contrasts = _checked_contrasts(request.contrast)
-    levels = split(adata, selected, None if study in request.formula.variables else study, "study")
+    levels = split(dataset, selected, None if study in request.formula.variables else study, "study")
     for level, members in levels.items():
         studies = {
             _default_name(level, name, len(contrasts), len(levels)): Contrast(name, level=level or "")
             for name in contrasts
         }
-        for group, samples in split(adata, members, request.groupby, "groupby").items():
-            optional = group is not None or _are_cell_types(adata, study, selected)
-            yield Plan(
+        for group, samples in split(dataset, members, request.groupby, "groupby").items():
+            optional = group is not None or _are_cell_types(dataset, study, selected)
+            yield FitPlan(
                 "contrast", studies, group, np.flatnonzero(samples), optional, coefficients=tuple(contrasts.values())
             )
 
@@ -131,12 +138,13 @@ def _checked_contrasts(contrast: Any) -> dict[str, dict[str, float]]:
         return {"contrast": {}}
     named = {contrast: contrast} if isinstance(contrast, str) else contrast
     if isinstance(named, Mapping) and named:
-        weights = {as_label(name): {own: 1.0} if isinstance(own, str) else own for name, own in named.items()}
-        if all(isinstance(own, Mapping) and _are_weights(list(own.values())) for own in weights.values()):
+        weights = {as_label(name): {terms: 1.0} if isinstance(terms, str) else terms for name, terms in named.items()}
+        if all(isinstance(terms, Mapping) and _are_weights(list(terms.values())) for terms in weights.values()):
             return weights
-    raise ValueError(
-        "`contrast` must map each study's name to a coefficient, or to coefficients with their weights, which are not "
-        f'all 0: {{"b against a": {{"group[T.b]": 1, "group[T.a]": -1}}}}. Got {contrast!r}.'
+    raise InputError(
+        "{@contrast} must map each study's name to a coefficient, or to coefficients with their weights, which are not "
+        'all 0: {{"b against a": {{"group[T.b]": 1, "group[T.a]": -1}}}}. Got {contrast!r}.',
+        contrast=contrast,
     )
 
 
@@ -146,22 +154,26 @@ def _are_weights(values: list[Any]) -> bool:
 
 
 def _slope_plans(
-    adata: AnnData, request: Request, condition: str, selected: np.ndarray, study: str | None
-) -> Iterator[Plan]:
-    column = obs_column(adata.obs, condition, "condition")
+    dataset: Dataset, request: Request, condition: str, selected: np.ndarray, study: str | None
+) -> Iterator[FitPlan]:
+    column = obs_column(dataset.obs, condition, "condition")
     if column.dtype.kind not in "iuf":
-        labels = obs_labels(adata.obs, condition, "condition")[selected].remove_unused_categories().categories
-        raise ValueError(
-            f"`obs[{condition!r}]` holds the labels {listing(labels)}: name the `control`, the `case` or both. For a "
-            "slope, make it a column of numbers with `.astype(float)`."
+        labels = obs_labels(dataset.obs, condition, "condition")[selected].remove_unused_categories().categories
+        raise InputError(
+            "{@obs:{condition!r}} holds the labels {names}: name the {@control}, the {@case} or both. For a slope, "
+            "make it a column of numbers with `.astype(float)`.",
+            condition=condition,
+            names=listing(labels),
         )
-    levels = split(adata, selected, study, "study")
+    levels = split(dataset, selected, study, "study")
     studies = {condition if level is None else level: Contrast(condition, level=level or "") for level in levels}
-    for own, members, level_column in _fits_of_levels(request, study, levels):
-        wanted = {name: contrast for name, contrast in studies.items() if (contrast.level or None) in own}
-        for group, samples in split(adata, members, request.groupby, "groupby").items():
-            optional = group is not None or _are_cell_types(adata, study, selected)
-            yield Plan("slope", wanted, group, np.flatnonzero(samples), optional, condition, level_column=level_column)
+    for fitted_levels, members, level_column in _fits_of_levels(request, study, levels):
+        wanted = {name: contrast for name, contrast in studies.items() if (contrast.level or None) in fitted_levels}
+        for group, samples in split(dataset, members, request.groupby, "groupby").items():
+            optional = group is not None or _are_cell_types(dataset, study, selected)
+            yield FitPlan(
+                "slope", wanted, group, np.flatnonzero(samples), optional, condition, level_column=level_column
+            )
 
 
 def _fits_of_levels(
@@ -174,56 +186,62 @@ def _fits_of_levels(
 
 
 def _group_plans(
-    adata: AnnData, request: Request, condition: str, selected: np.ndarray, study: str | None
-) -> Iterator[Plan]:
-    labels = obs_labels(adata.obs, condition, "condition")
+    dataset: Dataset, request: Request, condition: str, selected: np.ndarray, study: str | None
+) -> Iterator[FitPlan]:
+    labels = obs_labels(dataset.obs, condition, "condition")
     cases, controls = (
-        [] if own is None else list(dict.fromkeys(map(as_label, as_list(own))))
-        for own in (request.case, request.control)
+        [] if given is None else list(dict.fromkeys(map(as_label, as_list(given))))
+        for given in (request.case, request.control)
     )
     if (
         (request.case is not None and not cases)
         or (request.control is not None and not controls)
         or set(cases) & set(controls)
     ):
-        raise ValueError("`control` must be one or more labels, and `case` one or more other labels.")
-    where = f"`obs[{condition!r}]`" if selected.all() else f"`obs[{condition!r}]` within `mask_obs`"
+        raise InputError("{@control} must be one or more labels, and {@case} one or more other labels.")
+    where = Message("{@obs:{column!r}}" if selected.all() else "{@obs:{column!r}} within {@mask_obs}", column=condition)
     _check_labels(labels[selected], [*cases, *controls], where)
 
-    levels = split(adata, selected, study, "study")
+    levels = split(dataset, selected, study, "study")
     named = labels.isin([*cases, *controls])
     if absent := [level for level, members in levels.items() if not (members & named).any()]:
         logger.warning("Not fitting %s: no sample is labelled %s.", listing(absent), listing([*cases, *controls]))
         levels = {level: members for level, members in levels.items() if level not in absent}
-    are_cell_types = _are_cell_types(adata, study, selected)
+    are_cell_types = _are_cell_types(dataset, study, selected)
     for level, members in levels.items():
         if level is not None and not are_cell_types:
-            _check_labels(labels[members], [*cases, *controls], f"study {level!r}", "; or leave it out with `mask_obs`")
+            _check_labels(
+                labels[members], [*cases, *controls], f"study {level!r}", Message("; or leave it out with {@mask_obs}")
+            )
 
     used = np.any(list(levels.values()), axis=0)
     if (not cases or not controls or request.formula is not None) and (unlabelled := used & labels.isna()).any():
-        warn_of_unlabelled(adata, unlabelled, condition)
+        warn_of_unlabelled(dataset, unlabelled, condition)
     all_cases = cases or list(labels[used].remove_unused_categories().categories.drop(controls))
     if not all_cases:
-        raise ValueError(f"There is no label beside {listing(controls)} in {where}. Check `condition` and `control`.")
+        raise InputError(
+            "There is no label beside {names} in {where}. Check {@condition} and {@control}.",
+            names=listing(controls),
+            where=where,
+        )
     # Named cases each get a fit of their own, unless there is a formula for all samples.
     one_fit = bool(controls) and (not cases or request.formula is not None)
-    for own_cases in [all_cases] if one_fit else [[case] for case in cases]:
-        control, pooled = _pooled(labels, own_cases, controls)
-        in_model = pooled.notna() if one_fit else pooled.isin([*own_cases, control])
-        for own_levels, members, level_column in _fits_of_levels(request, study, levels):
-            for group, samples in split(adata, members & in_model.to_numpy(), request.groupby, "groupby").items():
+    for fitted_cases in [all_cases] if one_fit else [[case] for case in cases]:
+        control, pooled = _pooled(labels, fitted_cases, controls)
+        in_model = pooled.notna() if one_fit else pooled.isin([*fitted_cases, control])
+        for fitted_levels, members, level_column in _fits_of_levels(request, study, levels):
+            for group, samples in split(dataset, members & in_model.to_numpy(), request.groupby, "groupby").items():
                 optional = are_cell_types or group is not None
                 studies = {}
-                for level in own_levels:
+                for level in fitted_levels:
                     present = set(pooled[samples & levels[level]])
-                    for case in own_cases:
+                    for case in fitted_cases:
                         if not one_fit or {case, control} <= present:
                             name = _default_name(level, case, len(all_cases), len(levels))
                             studies[name] = Contrast(case, control, level or "")
                 if studies:
                     rows = np.flatnonzero(samples)
-                    yield Plan(
+                    yield FitPlan(
                         "groups",
                         studies,
                         group,
@@ -235,7 +253,7 @@ def _group_plans(
                         replicated=not one_fit,
                     )
                 else:
-                    logger.warning("Skipped %s: it lacks cases or controls.", listing([group or own_levels[0]]))
+                    logger.warning("Skipped %s: it lacks cases or controls.", listing([group or fitted_levels[0]]))
 
 
 def _pooled(labels: pd.Categorical, cases: list[str], controls: list[str]) -> tuple[str, pd.Series]:
@@ -247,9 +265,15 @@ def _pooled(labels: pd.Categorical, cases: list[str], controls: list[str]) -> tu
     return control, pd.Series(np.where(is_control, control, np.asarray(labels, object)), dtype=object)
 
 
-def _check_labels(present: pd.Categorical, wanted: list[str], where: str, other_fix: str = "") -> None:
+def _check_labels(
+    present: pd.Categorical, wanted: list[str], where: Message | str, other_fix: Message | str = ""
+) -> None:
     existing = present.remove_unused_categories().categories
     if missing := [label for label in wanted if label not in existing]:
-        raise ValueError(
-            f"There is no label {listing(missing)} in {where}. Use its labels: {listing(existing, 30)}{other_fix}."
+        raise InputError(
+            "There is no label {names} in {where}. Use its labels: {other_names}{other_fix}.",
+            names=listing(missing),
+            where=where,
+            other_names=listing(existing, 30),
+            other_fix=other_fix,
         )

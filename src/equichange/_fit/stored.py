@@ -39,7 +39,7 @@ class StudyDesign:
 def design_columns(experiment: Experiment) -> pd.DataFrame:
     """Describe a model in the columns of a fit's samples."""
     codes = {"cell": experiment.cells, "block": experiment.blocks, "donor": experiment.donors}
-    columns = {name: np.full(len(experiment), -1) if own is None else own for name, own in codes.items()}
+    columns = {name: np.full(len(experiment), -1) if code is None else code for name, code in codes.items()}
     return pd.DataFrame(columns | {f"column_{i}": column for i, column in enumerate(experiment.columns.T)})
 
 
@@ -60,22 +60,26 @@ def experiment_of(studies: Sequence[Study]) -> Experiment:
 
 
 def study_design(study: Study) -> StudyDesign:
-    """Work out a fitted study's own design, without reading its values."""
+    """Work out a fitted study's design, without reading its values."""
     whole = experiment_of([study])
     rows = whole.carrying_samples()
-    own, samples = whole.take(rows), study.samples.iloc[rows]
-    design = own.design()
-    if own.donors is None:
+    experiment, samples = whole.take(rows), study.samples.iloc[rows]
+    design = experiment.design()
+    if experiment.donors is None:
         return StudyDesign(rows, design, None, design, samples)
-    between_donors = row_codes(own.donors, design.effect).max() == own.donors.max()
-    own = Experiment.of(design, None if between_donors else own.cells, own.donors)
-    if repeats := Repeats.find(own):
-        own, samples = repeats.experiment, samples.iloc[repeats.first]
-    if has_random_donors(own):
-        assert own.donors is not None
+    between_donors = row_codes(experiment.donors, design.effect).max() == experiment.donors.max()
+    experiment = Experiment.of(design, None if between_donors else experiment.cells, experiment.donors)
+    if repeats := Repeats.find(experiment):
+        experiment, samples = repeats.experiment, samples.iloc[repeats.first]
+    if has_random_donors(experiment):
+        assert experiment.donors is not None
         # Donors with a single unit are alike, and share a block.
-        own = own.with_blocks_as_columns(row_codes(np.where(np.bincount(own.donors)[own.donors] > 1, own.donors, -1)))
-    return StudyDesign(rows, design, repeats, Design(own.columns[:, -1], own.columns[:, :-1], own.blocks), samples)
+        experiment = experiment.with_blocks_as_columns(
+            row_codes(np.where(np.bincount(experiment.donors)[experiment.donors] > 1, experiment.donors, -1))
+        )
+    return StudyDesign(
+        rows, design, repeats, Design(experiment.columns[:, -1], experiment.columns[:, :-1], experiment.blocks), samples
+    )
 
 
 def study_checksums(values: np.ndarray, experiment: Experiment) -> Iterator[np.ndarray]:
@@ -112,25 +116,25 @@ def load_model(study: Study, genes: np.ndarray | None = None, *, permutable: boo
     A model that is `permutable` has weights that are blind to the labels. Permutations also take the groups to be
     equally noisy, so where they are not, each effect is lowered to the size that has the fit's p-value.
     """
-    fit, own = study.fit, study_design(study)
+    fit, layout = study.fit, study_design(study)
     assert fit is not None
     genes = tested_genes(study) if genes is None else genes
-    values, samples = read_log_values(study, genes, own.rows), fit.samples.iloc[own.rows]
+    values, samples = read_log_values(study, genes, layout.rows), fit.samples.iloc[layout.rows]
     weights = None
     if fit.voom_trend is not None:
         library_sizes, trend = samples["library_size"].to_numpy(), np.array(fit.voom_trend)
-        weights = voom_weights(values, library_sizes, own.of_samples, trend, null=permutable)
+        weights = voom_weights(values, library_sizes, layout.of_samples, trend, null=permutable)
     if (samples["weight"] < 1).any():
         weights = samples["weight"].to_numpy() * (np.ones(values.shape) if weights is None else weights)
     prior = Prior(study.table["prior_variance"].to_numpy()[genes], fit.prior_df)
-    if own.repeats is not None:
-        averages = own.repeats.average(values, weights)
+    if layout.repeats is not None:
+        averages = layout.repeats.average(values, weights)
         values, weights = averages.values, averages.weights
     if samples["donor"].iloc[0] >= 0:
-        prior = fit_limma(values, own.design, weights=weights).prior
+        prior = fit_limma(values, layout.design, weights=weights).prior
     if permutable and "inflation" in study.table and (study.table["inflation"] > 1).any():
-        values = _with_equal_variances(values, study.table.iloc[genes], own.design, weights)
-    return Model(values, own.design, weights, prior)
+        values = _with_equal_variances(values, study.table.iloc[genes], layout.design, weights)
+    return Model(values, layout.design, weights, prior)
 
 
 def study_effects(study: Study, genes: np.ndarray) -> Effects:

@@ -210,8 +210,8 @@ def _studies(report: Report, name: str, stored: Stored) -> Section:
     report.cautions += cautions + studies.unfitted_groups(stored.adata, own, stored.params.get("groupby"))
     listed, samples = read_rows(studies.STUDY_TABLE, stored), read_rows(studies.SAMPLE_TABLE, stored)
     if name != "de":
-        # A series has no two sides, and its shifts differ by dose.
-        listed = listed.drop(columns=["case", "control", "shift", "kind"])
+        # A series has no two sides.
+        listed = listed.drop(columns=["case", "control", "kind"])
     elif (imported := listed["kind"] == "table").any():
         listed[["n_samples", "shift"]] = listed[["n_samples", "shift"]].mask(imported, axis=0)
     section.sheets.append(sheet_of(studies.STUDY_TABLE, listed, stored, "studies"))

@@ -61,7 +61,7 @@ def base_from_steps(logs: np.ndarray) -> float | None:
         if len(lowest) < 15:
             return None
         # Values that are merely rounded have equal steps as they are.
-        misfits = np.array([_misfit_of_steps(own) for own in (*(base**lowest for base in BASES), lowest)])
+        misfits = np.array([_misfit_of_steps(part) for part in (*(base**lowest for base in BASES), lowest)])
         best, second = np.argsort(misfits)[:2]
         if best == len(BASES) or misfits[best] > 0.004 or misfits[second] < 5 * misfits[best] + 1e-4:
             return None
@@ -104,7 +104,7 @@ def base_from_size(logs: np.ndarray, *, is_log1p: bool) -> float | None:
     if not is_log1p and not any(0.7 < first[base] / usual < 1.002 for base, usual in _USUAL_TOTALS):
         return None
     totals = dict(zip(BASES, _totals(logs), strict=True))
-    spreads = {base: np.ptp(own) / (np.abs(own.mean()) + 1e-9) for base, own in totals.items()}
+    spreads = {base: np.ptp(part) / (np.abs(part.mean()) + 1e-9) for base, part in totals.items()}
     for base, usual in _USUAL_TOTALS:
         is_even = len(totals[base]) > 3 and all(3 * spreads[base] < spreads[other] for other in BASES if other != base)
         least = 0.7 if is_even else 0.9 if is_log1p else np.inf

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from anndata import AnnData
 
-from .._store.matrix import matrix_names, read_values
+from .._store.dataset import Samples
 from .base_signs import (
     base_from_size,
     base_from_steps,
@@ -21,17 +20,17 @@ _PROBE_SAMPLES = 6
 _LARGEST_NATURAL_LOG = 30
 
 
-def told_base(adata: AnnData, rows: np.ndarray, layer: str | None, logs: np.ndarray) -> float | None:
+def told_base(samples: Samples, logs: np.ndarray) -> float | None:
     """Return the base if the values, genes × samples, or the other layers prove it."""
     if base := base_from_totals(logs) or base_from_steps(logs):
         return base
-    for own, other in _beside_other_layers(adata, rows, layer, logs):
-        if (are_counts(other) or np.any(other > LARGEST_LOG)) and (base := base_from_unlogged(own, other)):
+    for part, other in _beside_other_layers(samples, logs):
+        if (are_counts(other) or np.any(other > LARGEST_LOG)) and (base := base_from_unlogged(part, other)):
             return base
     return None
 
 
-def assumed_base(adata: AnnData, rows: np.ndarray, layer: str | None, logs: np.ndarray, mark: float) -> float | None:
+def assumed_base(samples: Samples, logs: np.ndarray, mark: float) -> float | None:
     """Return the base of logs that prove none, given that of the `mark` or NaN. `None` if either would be a guess."""
     is_log1p = not are_shares(logs) and look_like_log1p(logs)
     if base := base_from_size(logs, is_log1p=is_log1p):
@@ -53,11 +52,11 @@ def assumed_base(adata: AnnData, rows: np.ndarray, layer: str | None, logs: np.n
     elif not is_log1p and look_like_log2(logs):
         return None
     # The mark does not say which matrix was logged.
-    for own, other in _beside_other_layers(adata, rows, layer, logs):
+    for part, other in _beside_other_layers(samples, logs):
         could_be_logged = not are_counts(other) and not np.any((other < 0) | (other > LARGEST_LOG))
-        if could_be_logged and not np.allclose(own, other, atol=1e-5, equal_nan=True):
+        if could_be_logged and not np.allclose(part, other, atol=1e-5, equal_nan=True):
             is_other_log1p = look_like_log1p(other)
-            if (is_other_log1p and not is_log1p) or (layer is not None and is_other_log1p == is_log1p):
+            if (is_other_log1p and not is_log1p) or (samples.layer is not None and is_other_log1p == is_log1p):
                 return None
     return mark
 
@@ -67,11 +66,9 @@ def name_base(base: float) -> str:
     return "natural logs" if np.isclose(base, np.e) else f"log{base:g} values"
 
 
-def _beside_other_layers(
-    adata: AnnData, rows: np.ndarray, layer: str | None, logs: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _beside_other_layers(samples: Samples, logs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield a part of the logs with the same part of each other matrix."""
-    samples, genes = slice(None, None, -(-len(rows) // _PROBE_SAMPLES)), slice(None, None, 1 + len(logs) // 4000)
-    for name in matrix_names(adata):
-        if name != layer:
-            yield logs[genes, samples], read_values(adata, rows[samples], name, genes)
+    some, genes = slice(None, None, -(-len(samples) // _PROBE_SAMPLES)), slice(None, None, 1 + len(logs) // 4000)
+    for name in samples.dataset.layers:
+        if name != samples.layer:
+            yield logs[genes, some], samples.dataset.values(samples.rows[some], name, genes)

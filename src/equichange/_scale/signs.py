@@ -17,7 +17,7 @@ def probe(values: np.ndarray, n_genes: int = 4000, n_samples: int = 12) -> np.nd
 
 def are_counts(values: np.ndarray) -> bool:
     """Whether all values are whole and not negative."""
-    return not any(np.any((own < 0) | (own > np.floor(own))) for own in (values[:20], values))
+    return not any(np.any((part < 0) | (part > np.floor(part))) for part in (values[:20], values))
 
 
 def are_linear(values: np.ndarray) -> bool:
@@ -28,7 +28,7 @@ def are_linear(values: np.ndarray) -> bool:
 
 def are_shares(values: np.ndarray) -> bool:
     """Whether all values lie from 0 to 1, like beta values."""
-    return not any(np.any((own < 0) | (own > 1)) for own in (values[:20], values))
+    return not any(np.any((part < 0) | (part > 1)) for part in (values[:20], values))
 
 
 def are_whole_percentages(values: np.ndarray) -> bool:

@@ -1,12 +1,21 @@
 """What fits and comparisons may know of an AnnData."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
-from .matrix import read_values
+from .._checks.errors import InputError
+from .._checks.messages import listing
+from . import inputs
+from .slots import IncompleteError, in_memory, kind_of
+
+_BLOCK_VALUES = 2**23
 
 
 class Dataset:
@@ -23,10 +32,164 @@ class Dataset:
     def sample_names(self) -> pd.Index:
         return self._adata.obs_names
 
-    def has_layer(self, layer: str) -> bool:
-        """Whether there is such a layer."""
-        return layer in self._adata.layers
+    @cached_property
+    def obs(self) -> pd.DataFrame:
+        return in_memory(self._adata.obs)
+
+    @cached_property
+    def layers(self) -> list[str | None]:
+        """The matrices that there are, with `None` for `X`."""
+        named = [name for name in self._adata.layers if name is not None]
+        return named if self._adata.X is None else [None, *named]
+
+    @cached_property
+    def n_raw_genes(self) -> int:
+        return 0 if self._adata.raw is None else self._adata.raw.n_vars
+
+    @cached_property
+    def is_combined(self) -> bool:
+        """Whether `pp.combine` made it."""
+        return kind_of(self._adata, "combine") == "combine"
+
+    @cached_property
+    def is_aggregate(self) -> bool:
+        """Whether `sc.get.aggregate` made it, which leaves `X` empty."""
+        return "sum" in self._adata.layers and self._adata.X is None
+
+    @cached_property
+    def inputs(self) -> pd.DataFrame:
+        """A row per input of `pp.combine`, as `describe_input` gives it; or one for the whole."""
+        whole = pd.DataFrame([inputs.describe_input("", self._adata)])
+        return inputs.combined_inputs(self._adata, self.measured, whole.iloc[0]) if self.is_combined else whole
+
+    @cached_property
+    def input_codes(self) -> np.ndarray:
+        """Each sample's row of `inputs`."""
+        if self.is_combined and len(self.obs):
+            return inputs.positions_of_inputs(self._adata)
+        return np.zeros(len(self.sample_names), int)
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        """Genes × inputs: whether the input measured the gene."""
+        if not self.is_combined:
+            return np.ones((len(self.genes), 1), bool)
+        if inputs.MEASURED not in self._adata.varm:
+            raise IncompleteError("combine", "pp.combine")
+        return np.asarray(self._adata.varm[inputs.MEASURED])
+
+    @cached_property
+    def cell_counts(self) -> np.ndarray:
+        """The number of cells in each pseudobulk sample; NaN for any other sample."""
+        return inputs.first_number(self.obs, inputs.CELL_COUNTS)
+
+    @cached_property
+    def pseudobulk_columns(self) -> list[str]:
+        """The columns that define a sample; none unless these are pseudobulks."""
+        if kind_of(self._adata, "pseudobulk") == "pseudobulk":
+            return [str(column) for column in self._adata.uns["pseudobulk"]["params"].get("by", ())]
+        is_foreign = self.is_aggregate or any(column in self.obs for column in inputs.FOREIGN_CELL_COUNTS)
+        return inputs.defining_columns(self.obs) if is_foreign else []
+
+    def matrix(self, layer: str | None) -> Any:
+        """Return `X` or a layer, however it is stored."""
+        if layer is not None and layer not in self._adata.layers:
+            raise ValueError(f"There is no layer {layer!r}. The layers are: {listing(filter(None, self.layers))}.")
+        matrix = self._adata.X if layer is None else self._adata.layers[layer]
+        if matrix is None and self.is_aggregate:
+            return self._adata.layers["sum"]
+        if matrix is None:
+            raise InputError("`adata.X` is empty. Name the layer that holds the data with {@layer=}.")
+        return matrix
 
     def values(self, rows: np.ndarray, layer: str | None, genes: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return a dense genes × samples copy, with NaN for genes that a sample's input did not measure."""
-        return read_values(self._adata, rows, layer, genes)
+        values, codes = _dense(self.matrix(layer), rows, genes), self.input_codes
+        if not (measured := self.measured[genes]).all():
+            values[~measured[:, codes[rows]]] = np.nan
+        return values
+
+    def raw_values(self, rows: np.ndarray) -> np.ndarray:
+        """Return a dense genes × samples copy of `.raw`."""
+        return _dense(self._adata.raw.X, rows, slice(None))
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Some rows of a dataset, in one of its layers."""
+
+    dataset: Dataset
+    rows: np.ndarray
+    layer: str | None = None
+    label: str = "the samples"
+    """What messages call them."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Samples":
+        return replace(self, rows=self.rows[chosen])
+
+    @cached_property
+    def obs(self) -> pd.DataFrame:
+        return self.dataset.obs.iloc[self.rows]
+
+    @property
+    def names(self) -> pd.Index:
+        return self.dataset.sample_names[self.rows]
+
+    @property
+    def input_codes(self) -> np.ndarray:
+        return self.dataset.input_codes[self.rows]
+
+    @property
+    def cell_counts(self) -> np.ndarray:
+        return self.dataset.cell_counts[self.rows]
+
+    @property
+    def are_pseudobulks(self) -> bool:
+        """Whether they are known to be sums of cells."""
+        if self.dataset.is_aggregate:
+            return True
+        return bool(not np.isnan(self.cell_counts).any() and (self.dataset.cell_counts > 1).any())
+
+    @property
+    def cohorts(self) -> np.ndarray:
+        """Codes from 0 that tell the samples apart by their input and their `obs["study"]`."""
+        codes = self.input_codes
+        if inputs.STUDY_COLUMN in self.obs:
+            studies = pd.factorize(self.obs[inputs.STUDY_COLUMN])[0] + 1
+            codes = codes * (studies.max() + 1) + studies
+        return pd.factorize(codes)[0]
+
+    def marks(self, name: str) -> np.ndarray:
+        """Return for each sample what scanpy has recorded: `log_base` (or NaN), `scaled` or `variable_genes`."""
+        return self.dataset.inputs[name].to_numpy()[self.input_codes]
+
+    def whole_inputs(self) -> "Samples":
+        """Add all other samples of the same inputs."""
+        return replace(self, rows=np.flatnonzero(np.isin(self.dataset.input_codes, self.input_codes)))
+
+    def values(self, genes: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return a dense genes × samples copy, with NaN for genes that a sample's input did not measure."""
+        return self.dataset.values(self.rows, self.layer, genes)
+
+    def blocks(self, genes: np.ndarray) -> Iterator[Any]:
+        """Yield copies of the rows, which must ascend, a block at a time. A sparse matrix gives sparse blocks."""
+        matrix, n_genes = self.dataset.matrix(self.layer), len(self.dataset.genes)
+        matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
+        step = max(_BLOCK_VALUES // max(n_genes, 1), 1)
+        for start in range(0, len(self), step):
+            rows = self.rows[start : start + step]
+            block = in_memory(matrix[slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows])
+            block = sparse.csr_array(block).astype(float) if sparse.issparse(block) else np.array(block, float)
+            yield block if len(genes) == n_genes else block[:, genes]
+
+
+def _dense(matrix: Any, rows: np.ndarray, genes: np.ndarray | slice) -> np.ndarray:
+    ascending = np.sort(rows)  # files can only be read in order
+    block = in_memory(matrix[ascending][:, genes])
+    block = block.toarray() if sparse.issparse(block) else np.asarray(block)
+    if not np.array_equal(ascending, rows):
+        block = block[np.searchsorted(ascending, rows)]
+    return np.array(block.T, dtype=float, order="C")

@@ -9,6 +9,7 @@ from .._checks.arguments import check_anndata, check_count
 from .._checks.labels import as_label, obs_labels
 from .._checks.messages import listing
 from .._scale.values import ScaleRequest, read_measured
+from .._store.dataset import Dataset, Samples
 
 _MEAN_SHAPE, _MEAN_SCALE = 8.24, 0.66
 _EQUIVALENT_SHARE, _LARGEST_FACTOR = 0.3, 2.5
@@ -115,7 +116,7 @@ def _changed_genes(reference: AnnData, condition: str, case: object, control: ob
                 f"{listing(labels.categories)}; name two with `case` and `control`."
             )
         groups.append(samples)
-    measured = read_measured(reference, np.concatenate(groups), ScaleRequest(), "the reference")
+    measured = read_measured(Samples(Dataset(reference), np.concatenate(groups), label="the reference"), ScaleRequest())
     if measured.scale == "counts":
         raise ValueError("The reference must hold log values. Normalise it and take logs (`sc.pp.log1p`) first.")
     groups = np.split(measured.values, [len(groups[0])], axis=1)

@@ -12,14 +12,13 @@ from .._checks.arguments import check_choice
 from .._checks.errors import InputError, Message
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
+from .._store.dataset import Dataset
 from .._store.inputs import (
     carry_colors,
     describe_input,
-    is_combined,
     label_colors,
     mark_combined,
     mark_pseudobulk,
-    pseudobulk_columns,
 )
 from .._store.slots import in_memory
 from .._store.studies import has_studies, write_studies
@@ -129,7 +128,7 @@ def combine(
         _stack(samples, maps, genes) if samples else AnnData(np.zeros((0, len(genes))), var=pd.DataFrame(index=genes))
     )
     mark_combined(adata, [describe_input(name, samples.get(name)) for name in inputs], measured)
-    if summed_by := list(dict.fromkeys(column for data in samples.values() for column in pseudobulk_columns(data))):
+    if summed_by := list(dict.fromkeys(name for data in samples.values() for name in Dataset(data).pseudobulk_columns)):
         mark_pseudobulk(adata, summed_by)
     for data in samples.values():
         carry_colors({column: label_colors(data, column) for column in data.obs}, adata)
@@ -152,7 +151,7 @@ def _checked_inputs(studies: Mapping[str, Any]) -> dict[str, Any]:
             raise TypeError(
                 f"Study {name!r} is a {type(data).__name__}. Pass an AnnData, or a table from `io.read_de`."
             )
-        if is_combined(data):
+        if isinstance(data, AnnData) and Dataset(data).is_combined:
             raise ValueError(f"{name!r} is itself combined. Pass all the original inputs to one `pp.combine` call.")
         if not data.n_obs or not data.n_vars:
             raise ValueError(f"{name!r} is empty: {data.n_obs} samples × {data.n_vars} genes. Leave it out.")

@@ -12,18 +12,16 @@ from .._checks.errors import InputError, Message
 from .._checks.labels import as_label, as_list, obs_column
 from .._checks.messages import listing, logger
 from .._numerics.cell_sums import NotCountsError
+from .._store.dataset import Dataset
 from .._store.inputs import (
     STUDY_COLUMN,
     TOTALS_COLUMN,
     carry_colors,
     carry_inputs,
-    input_codes,
     label_colors,
     mark_pseudobulk,
-    measured_mask,
     recorded_totals,
 )
-from .._store.matrix import matrix_of
 from .._store.slots import in_memory
 from .._store.studies import has_studies, read_studies, write_studies
 from ._chunks import sum_cells
@@ -86,7 +84,8 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
         raise InputError("{@by} must name the columns of {@obs} that define a sample, and not 'n_cells'.")
     if not adata.n_obs or not adata.n_vars:
         raise ValueError(f"Nothing to sum: {adata.n_obs} cells and {adata.n_vars} genes.")
-    inputs = input_codes(adata)
+    dataset = Dataset(adata)
+    inputs = dataset.input_codes
     samples, first_cells, n_cells = _assign_samples(obs, by, inputs, min_cells)
     if len(n_cells) * adata.n_vars > MAX_VALUES:
         raise InputError(
@@ -101,7 +100,7 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
         sums = _sum(adata, layer, samples, len(n_cells))
     except NotCountsError as error:
         raise _not_counts(adata, layer, str(error)) from None
-    for code, measured in enumerate(measured_mask(adata).T):
+    for code, measured in enumerate(dataset.measured.T):
         sums[np.ix_(inputs[first_cells] == code, ~measured)] = np.nan
 
     table = _sample_table(obs, by, samples, first_cells).assign(n_cells=n_cells)
@@ -176,7 +175,7 @@ def _sum(adata: AnnData, layer: str | None, samples: np.ndarray, n_samples: int)
             in_parent = np.full(parent.n_obs, -1)
             in_parent[cells] = samples
             adata, samples, genes = parent, in_parent, adata._vidx
-    sums = sum_cells(matrix_of(adata, layer), samples, n_samples)[:, genes]
+    sums = sum_cells(Dataset(adata).matrix(layer), samples, n_samples)[:, genes]
     if np.fmax.reduce(sums, axis=None) == np.inf:
         raise NotCountsError("infinite")
     return sums

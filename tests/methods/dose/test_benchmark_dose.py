@@ -275,7 +275,10 @@ def test_the_limits_of_sets_cover_and_widen_with_co_expression():
         factors = np.repeat(rng.normal(size=(28, 60)), 20, axis=1)
         noise = np.sqrt(correlation) * factors + np.sqrt(1 - correlation) * rng.normal(size=adata.shape)
         adata.X = 8 + 0.2 * (DOSE[:, None] / adata.var["truth"].to_numpy() + noise)
-        table = fit(adata).assign(source=(np.arange(1200) // 20).astype(str)).reset_index(names="target")
+        # Every gene rises, as with a drift.
+        table = (
+            fit(adata, normalize="none").assign(source=(np.arange(1200) // 20).astype(str)).reset_index(names="target")
+        )
         ec.tl.point_of_departure(adata, table, n_resamples=200)
         found = ec.get.point_of_departure(adata).set_index("set")
         assert (

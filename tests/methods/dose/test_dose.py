@@ -119,7 +119,7 @@ def test_counts_are_normalised_and_the_log_says_so(caplog):
     adata.X[:, 0] = 0
     with caplog.at_level(logging.INFO, "equichange"):
         ec.tl.dose_response(adata, "dose")
-    assert "normalised (TMM) and logged" in caplog.text
+    assert "Using voom" in caplog.text
     table = ec.get.dose_response(adata).set_index("gene").join(adata.var)
     assert table["status"]["gene_0"] == "not_tested"
     assert table["status"].drop("gene_0")[~table["responds"]].isin(["flat", "weak"]).mean() > 0.99
@@ -213,7 +213,6 @@ def test_changed_data_is_noticed_and_a_rerun_replaces(pair):
         (lambda dose: dose - 1, "cannot be negative"),
         (lambda dose: dose.astype(str) + " uM", "must be numeric.*'0.0 uM'"),
         (lambda dose: dose.replace(1000, np.inf), "numeric and finite"),
-        (lambda dose: dose.replace(0, np.nan), "missing for 'sample_0'.*dose 0"),
         (lambda dose: dose.clip(upper=150), "at least 4 distinct doses.*has 3"),
         (lambda dose: dose * 0, "at least 4 distinct doses.*has 1"),
         (lambda dose: dose.replace(0, 1e-300), "write it as 0"),

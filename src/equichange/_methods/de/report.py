@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from ..._runner.section import Finding, Kind, Plot, Stored, Table
 from ..._runner.words import genes_that, sentences, up_and_down
-from ..._store.inputs import pseudobulk_columns
+from ..._store.dataset import Dataset
 from ..._store.records import Study
 from ..._store.studies import read_studies
 from . import get, plot
@@ -38,7 +38,7 @@ def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
         "by_tmm": all(_arguments(study).get("normalize") in ("auto", "tmm") for study in studies if study.fit),
         "retests": {study.retest for study in studies},
         "tools": list(dict.fromkeys(study.extras.get("tool", "unknown") for study in studies if study.fit is None)),
-        "summed_by": pseudobulk_columns(adata),
+        "summed_by": Dataset(adata).pseudobulk_columns,
         "adjusted_for": list(dict.fromkeys(column for own in used for column in nuisance(own))),
         "formulas": list(dict.fromkeys(own["formula"] for own in used if own.get("formula"))),
         "adjusted": any(study.notes for study in studies),

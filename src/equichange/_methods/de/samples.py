@@ -38,7 +38,8 @@ def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     `method`, `scale`
         The model, or a table's tool; and what the values were: `counts`, `intensities`, `log` or `table`.
     `shift`, `notes`
-        The log2 fold change that was removed from all genes, and what else was done without being asked for.
+        The log2 fold change that was removed from all genes (for a dose series the largest of any dose), and what
+        else was done without being asked for.
     `kind`, `case`, `control`
         `groups`, `slope`, `contrast`, `ratio` or `table`, or the dose tool; and what was compared.
 

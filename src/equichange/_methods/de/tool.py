@@ -2,22 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.arguments import check_between, check_choice, check_n_jobs
-from ..._checks.labels import as_list
+from ..._checks.arguments import check_n_jobs
 from ..._docs import documented
-from ..._fit.fitting import Settings, fit_each, fit_plan
+from ..._fit.contrasts import contrast_model
+from ..._fit.design import design_fit
+from ..._fit.fitting import fit_each, fit_values
 from ..._fit.formulas import Formula
-from ..._fit.names import name_guard
+from ..._fit.options import FitOptions
 from ..._fit.plans import Request, plan_fits
+from ..._fit.tables import contrast_studies
 from ..._runner.run import run
+from ..._store.dataset import Dataset
 from ..._store.records import Study
-from ..._store.studies import write_studies
+from .storing import add_studies
 
 
 @documented
@@ -84,8 +88,6 @@ def de(
         groups of unequal variance, and refuses single cells, scaled genes and other unlogged values. A named method
         is the textbook one, and is trusted.
     normalize
-        `"tmm"` is edgeR's TMM for counts. `"auto"` also removes a clear shift of all fold changes: from counts, and
-        with `method="auto"` from logs. `"none"` takes logs as they are, and counts per million.
     min_count
         For counts: a gene needs about so many, at the median depth, in as many samples as the smallest group has.
     log_base
@@ -119,22 +121,20 @@ def de(
     >>> ec.get.studies(adata, key="course")["study"].tolist()[:2]
     ['asymptomatic: 69', 'asymptomatic: 93']
     """
-    check_choice("method", method, ("auto", "limma", "limma-trend", "voom"))
-    check_choice("normalize", normalize, ("auto", "tmm", "none"))
-    check_between("min_count", min_count, 0, np.inf, include_low=True)
-    if log_base is not None:
-        check_between("log_base", log_base, 1, np.inf)
     check_n_jobs(n_jobs)
 
     def compute() -> list[Study]:
-        parsed = None if formula is None else Formula(formula, adata.obs)
-        plans = plan_fits(adata, Request(condition, case, control, study, name, groupby, parsed, contrast), mask_obs)
-        settings = Settings(method, normalize, log_base, layer, min_count, parsed, block, donor, as_list(covariates))
-        studies = fit_each(plans, lambda plan: fit_plan(adata, plan, settings), n_jobs)
-        arguments = vars(settings) | {"formula": formula, "study": study, "groupby": groupby}
-        return [replace(own, extras={**own.extras, "arguments": arguments}) for own in studies]
+        dataset = Dataset(adata)
+        parsed = None if formula is None else Formula(formula, dataset.obs)
+        options = FitOptions(method, "auto", normalize, log_base, layer, min_count, parsed, block, donor, covariates)
+        plans = plan_fits(dataset, Request(condition, case, control, study, name, groupby, parsed, contrast), mask_obs)
+        make_model = partial(contrast_model, formula=parsed)
+        studies = fit_each(
+            plans, lambda plan: contrast_studies(fit_values(design_fit(dataset, plan, options, make_model))), n_jobs
+        )
+        arguments = vars(options) | {"formula": formula, "study": study, "groupby": groupby}
+        del arguments["scale"], arguments["scale_argument"]
+        return [replace(fitted, extras={"arguments": arguments}) for fitted in studies]
 
-    def store(target: AnnData, studies: list[Study]) -> None:
-        write_studies(target, key_added, studies, guard=name_guard(target, studies) if name is None else None)
-
+    store = partial(add_studies, key=key_added, are_named=name is not None)
     return run(adata, "de", compute, store, key_added=key_added, copy=copy)

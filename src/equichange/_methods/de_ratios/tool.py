@@ -2,36 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.arguments import check_between, check_choice
-from ..._checks.errors import UnfitStudyError
-from ..._checks.labels import as_list, obs_labels
-from ..._checks.messages import listing
+from ..._checks.arguments import check_choice
+from ..._checks.errors import InputError
 from ..._docs import documented
-from ..._fit.columns import Built, complete_samples, covariate_columns
-from ..._fit.fitting import Settings, fit_built, fit_each
-from ..._fit.names import name_guard
-from ..._fit.plans import Plan, named
+from ..._fit.design import design_fit
+from ..._fit.fitting import fit_each, fit_values
+from ..._fit.options import FitOptions
+from ..._fit.plans import FitPlan, named
 from ..._fit.selection import selected_samples, split, study_column
-from ..._numerics.model.experiment import Experiment
+from ..._fit.tables import contrast_studies
 from ..._numerics.model.fit import gene_means
-from ..._numerics.model.linear import Design, residual_df
 from ..._runner.run import run
-from ..._scale.signs import LARGEST_LOG
-from ..._scale.values import Measured, read_finite
+from ..._store.dataset import Dataset
 from ..._store.inputs import STUDY_COLUMN
 from ..._store.records import Contrast, Study
-from ..._store.studies import write_studies
-
-_LABEL = "ratio"
-_SIGNS = {"true": -1, "yes": -1, "1": -1, "false": 1, "no": 1, "0": 1}
-_DESIGN_SIGNS = {"-1": -1, "1": 1}
-# Among so many genes, some log ratio is negative.
-_ENOUGH_TO_JUDGE = 100
+from ..de.storing import add_studies
+from .model import LABEL, RatioModel, orientations
 
 
 @documented
@@ -53,8 +45,8 @@ def de_ratios(
 ) -> AnnData | None:
     """Test log ratios against zero with moderated t statistics: direct comparisons on two-colour arrays.
 
-    The result is a study like those of :func:`equichange.tl.de`, which is also the function for arrays that compare
-    each sample with a common reference.
+    An array that is far noisier than the others is down-weighted. The result is a study like those of
+    :func:`equichange.tl.de`, which is also the function for arrays that compare each sample with a common reference.
 
     Parameters
     ----------
@@ -101,100 +93,35 @@ def de_ratios(
     [2.0, -0.1]
     """
     check_choice("dye_effect", dye_effect, (False, True))
-    if log_base is not None:
-        check_between("log_base", log_base, 1, np.inf)
+    options = FitOptions(scale="ratios", log_base=log_base, layer=layer, donor=donor, covariates=covariates)
     if dye_effect and dye_swap is None:
         raise ValueError("Only swapped arrays tell a dye effect from a change. Pass `dye_swap`, or drop `dye_effect`.")
 
     def compute() -> list[Study]:
-        selected = selected_samples(adata, mask_obs)
-        signs = np.ones(adata.n_obs) if dye_swap is None else _orientations(adata, dye_swap, selected)
-        column = study_column(adata, study)
+        dataset = Dataset(adata)
+        selected = selected_samples(dataset, mask_obs)
+        signs = np.ones(len(selected)) if dye_swap is None else orientations(dataset.obs, dye_swap, selected)
+        column = study_column(dataset, study)
         if groupby is not None and groupby == column:
             hint = f", which is {STUDY_COLUMN!r} after `pp.combine`" if column == STUDY_COLUMN else ""
-            raise ValueError(f"`groupby` must be another column than `study`{hint}; got {groupby!r}.")
+            raise InputError(
+                "{@groupby} must be another column than {@study}{hint}; got {groupby!r}.", hint=hint, groupby=groupby
+            )
         plans = [
-            Plan("ratio", {level or _LABEL: Contrast(_LABEL)}, group, np.flatnonzero(arrays), group is not None)
-            for level, members in split(adata, selected, column, "study").items()
-            for group, arrays in split(adata, members, groupby, "groupby").items()
+            FitPlan("ratio", {level or LABEL: Contrast(LABEL)}, group, np.flatnonzero(arrays), group is not None)
+            for level, members in split(dataset, selected, column, "study").items()
+            for group, arrays in split(dataset, members, groupby, "groupby").items()
         ]
-        return fit_each(named(plans, name), lambda plan: [fit(plan, signs)])
+        return fit_each(named(plans, name), lambda plan: [fit(dataset, plan, signs)])
 
-    def fit(plan: Plan, signs: np.ndarray) -> Study:
-        needed = [(column, "covariates") for column in as_list(covariates)]
-        complete, notes = complete_samples(adata.obs.iloc[plan.samples], needed, plan.label)
-        plan = replace(plan, samples=plan.samples[complete])
-        design = _ratio_design(
-            adata.obs.iloc[plan.samples], signs[plan.samples], as_list(covariates), dye_effect, plan.label
+    def fit(dataset: Dataset, plan: FitPlan, signs: np.ndarray) -> Study:
+        design = design_fit(
+            dataset, plan, options, lambda _, left: RatioModel(signs[left.samples], dye_effect, left.label)
         )
-        values = read_finite(adata, plan.samples, layer, plan.label)
-        if log_base is None:
-            _refuse_other_scales(values, plan.label)
-        contrast = Contrast(_LABEL, weights=tuple(design.regression.on_columns[0]))
-        built = Built(Experiment.of(design), dict.fromkeys(plan.studies, contrast), np.full(len(plan.samples), _LABEL))
-        bases = np.full(len(plan.samples), float(log_base or 2))
-        measured = Measured(plan.samples, values, values * np.log2(bases), "log", {"log_base": bases}, [])
-        (fitted,) = fit_built(adata, plan, built, measured, Settings("limma", layer=layer, donor=donor), notes)
-        mean = gene_means(measured.values * design.effect)
-        return replace(fitted, table=fitted.table.assign(mean_expr=mean))
+        fitted = fit_values(design)
+        (tested,) = contrast_studies(fitted)
+        mean = gene_means(fitted.values * signs[design.plan.samples])
+        return replace(tested, table=tested.table.assign(mean_expr=mean))
 
-    def store(target: AnnData, studies: list[Study]) -> None:
-        write_studies(target, key_added, studies, guard=name_guard(target, studies) if name is None else None)
-
+    store = partial(add_studies, key=key_added, are_named=name is not None)
     return run(adata, "de", compute, store, key_added=key_added, copy=copy)
-
-
-def _orientations(adata: AnnData, column: str, selected: np.ndarray) -> np.ndarray:
-    """Return −1 for swapped arrays and 1 for the others."""
-    labels = obs_labels(adata.obs, column, "dye_swap")
-    if (unmarked := selected & labels.isna()).any():
-        raise ValueError(
-            f"`obs[{column!r}]` does not say whether {listing(adata.obs_names[unmarked], 4)} are swapped. Fill it in, "
-            "or leave them out with `mask_obs`."
-        )
-    words = [label.strip().lower() for label in labels.categories]
-    meaning = _DESIGN_SIGNS if "-1" in words else _SIGNS
-    signs = np.array([meaning.get(word, np.nan) for word in words], float)[labels.codes]
-    # All 1s may mean that every array is swapped, or that none is.
-    if np.isnan(signs[selected]).any() or words == ["1"]:
-        raise ValueError(
-            f"`obs[{column!r}]` must tell which arrays are swapped, but holds {listing(labels.categories)}. "
-            "Make it a column that is True for the swapped arrays and False for the others."
-        )
-    return signs
-
-
-def _ratio_design(
-    obs: pd.DataFrame, signs: np.ndarray, covariates: Sequence[str], dye_effect: bool, label: str
-) -> Design:
-    n_arrays = len(obs)
-    if n_arrays < 2:
-        raise UnfitStudyError(
-            f"There is only 1 array in {label}, and a test needs at least 2. Add arrays, or leave it out "
-            "with `mask_obs`."
-        )
-    columns = np.hstack([np.zeros((n_arrays, 0)), *(covariate_columns(obs[name], label) for name in covariates)])
-    # The dye bias is the same on every array, whichever way it was labelled: it is an intercept.
-    intercept = np.zeros(n_arrays, int) if dye_effect else None
-    design = Design(signs, (columns - columns.mean(axis=0)) * signs[:, None], intercept)
-    if not dye_effect and not residual_df(design):
-        raise UnfitStudyError(
-            f"In {label}, the {n_arrays} arrays leave no replication. Add arrays, or remove `covariates`."
-        )
-    if not residual_df(design):
-        raise UnfitStudyError(
-            f"In {label}, a dye effect needs arrays of both orientations, and at least "
-            f"{3 + columns.shape[1]} in all. Add arrays, or drop `dye_effect`."
-        )
-    return design
-
-
-def _refuse_other_scales(values: np.ndarray, label: str) -> None:
-    smallest, largest = np.nanmin(values), np.nanmax(values)
-    one_sided = np.count_nonzero(values < 0) < 0.02 * np.count_nonzero(values >= 0)
-    if max(largest, -smallest) > LARGEST_LOG or (one_sided and len(values) >= _ENOUGH_TO_JUDGE):
-        raise ValueError(
-            f"The values of {label} run from {smallest:,.4g} to {largest:,.4g}, but log ratios lie around 0. "
-            "Take log2 of plain ratios, or use `tl.de` for intensities and counts. If these are log ratios, "
-            "pass their `log_base`."
-        )

@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_between, check_n_jobs
 from ..._docs import documented
+from ..._fit.options import FitOptions
 from .design import DoseRequest
 from .fitting import run_doses
 from .stats.benchmark import MODELS, SHAPES, BmdStatus, benchmark_doses
@@ -31,6 +32,7 @@ def benchmark_dose(
     alpha: float = 0.05,
     scale: Literal["auto", "counts", "log"] = "auto",
     log_base: float | None = None,
+    normalize: Literal["auto", "tmm", "none"] = "auto",
     layer: str | None = None,
     mask_obs: np.ndarray | pd.Series | str | None = None,
     n_jobs: int | None = None,
@@ -58,6 +60,7 @@ def benchmark_dose(
     alpha
         Each limit has the one-sided level 1 − `alpha`, as is usual for benchmark doses.
     scale, log_base
+    normalize
     layer
     mask_obs
     n_jobs
@@ -93,5 +96,16 @@ def benchmark_dose(
         }
         return labels | found.columns, {}
 
-    request = DoseRequest(dose, study, control, groupby, block, covariates, scale, log_base, layer)
-    return run_doses(adata, "benchmark_dose", fit, request, params, mask_obs=mask_obs, key_added=key_added, copy=copy)
+    request = DoseRequest(dose, study, control, groupby)
+    options = FitOptions(
+        scale=scale,
+        normalize=normalize,
+        log_base=log_base,
+        layer=layer,
+        block=block,
+        covariates=covariates,
+        scale_argument="scale",
+    )
+    return run_doses(
+        adata, "benchmark_dose", fit, request, options, params, mask_obs=mask_obs, key_added=key_added, copy=copy
+    )

@@ -11,6 +11,7 @@ from anndata import AnnData
 from ..._checks.arguments import check_between, check_choice, check_n_jobs
 from ..._checks.messages import logger
 from ..._docs import documented
+from ..._fit.options import FitOptions
 from .design import DoseRequest
 from .fitting import run_doses
 from .stats.analysis import Ec50Settings, Ec50Status, analyse
@@ -38,6 +39,7 @@ def dose_response(
     alpha: float = 0.05,
     scale: Literal["auto", "counts", "log"] = "auto",
     log_base: float | None = None,
+    normalize: Literal["auto", "tmm", "none"] = "auto",
     layer: str | None = None,
     mask_obs: np.ndarray | pd.Series | str | None = None,
     n_jobs: int | None = None,
@@ -76,6 +78,7 @@ def dose_response(
     alpha
         The intervals have the level 1 − `alpha`.
     scale, log_base
+    normalize
     layer
     mask_obs
     n_jobs
@@ -127,7 +130,24 @@ def dose_response(
             )
         return columns, {}
 
-    request = DoseRequest(dose, study, control, groupby, block, covariates, scale, log_base, layer)
+    request = DoseRequest(dose, study, control, groupby)
+    options = FitOptions(
+        scale=scale,
+        normalize=normalize,
+        log_base=log_base,
+        layer=layer,
+        block=block,
+        covariates=covariates,
+        scale_argument="scale",
+    )
     return run_doses(
-        adata, "dose_response", fit, request, asdict(settings), mask_obs=mask_obs, key_added=key_added, copy=copy
+        adata,
+        "dose_response",
+        fit,
+        request,
+        options,
+        asdict(settings),
+        mask_obs=mask_obs,
+        key_added=key_added,
+        copy=copy,
     )

@@ -12,8 +12,7 @@ from ..._checks.messages import listing, logger
 from ..._docs import documented
 from ..._runner.run import run
 from ..._scale.values import scoring_scale
-from ..._store.inputs import input_codes, measured_mask
-from ..._store.matrix import row_blocks
+from ..._store.dataset import Dataset, Samples
 from .stats import score_rows
 
 _MAX_SIGNATURES = 1000
@@ -67,15 +66,16 @@ def score(
     """
 
     def compute() -> pd.DataFrame:
-        if adata.n_obs < 2:
-            raise ValueError(f"A score compares samples, but there are {adata.n_obs}. Pass an AnnData with more.")
-        weights = _gene_weights(adata, signature)
-        columns = _column_names(adata, key_added, weights.columns)
-        scores, inputs, measured = np.empty((adata.n_obs, len(columns))), input_codes(adata), measured_mask(adata)
-        for code in np.unique(inputs):
-            rows, genes = np.flatnonzero(inputs == code), np.flatnonzero(measured[:, code])
-            scores[rows] = _score_input(adata, rows, genes, layer, weights.to_numpy()[genes])
-        return pd.DataFrame(scores, adata.obs_names, columns)
+        dataset = Dataset(adata)
+        if (n_samples := len(dataset.obs)) < 2:
+            raise ValueError(f"A score compares samples, but there are {n_samples}. Pass an AnnData with more.")
+        weights = _gene_weights(dataset.genes, signature)
+        columns = _column_names(dataset.obs, key_added, weights.columns)
+        scores = np.empty((n_samples, len(columns)))
+        for code in np.unique(dataset.input_codes):
+            rows, genes = np.flatnonzero(dataset.input_codes == code), np.flatnonzero(dataset.measured[:, code])
+            scores[rows] = _score_input(Samples(dataset, rows, layer), genes, weights.to_numpy()[genes])
+        return pd.DataFrame(scores, dataset.sample_names, columns)
 
     def store(target: AnnData, scores: pd.DataFrame) -> None:
         target.obs = pd.concat([target.obs.drop(columns=scores.columns, errors="ignore"), scores], axis=1)
@@ -83,24 +83,22 @@ def score(
     return run(adata, "score", compute, store, key_added=key_added, copy=copy)
 
 
-def _score_input(
-    adata: AnnData, rows: np.ndarray, genes: np.ndarray, layer: str | None, weights: np.ndarray
-) -> np.ndarray:
-    are_amounts, convert = scoring_scale(adata, rows, layer)
-    return score_rows(lambda: map(convert, row_blocks(adata, rows, genes, layer)), weights, are_amounts=are_amounts)
+def _score_input(samples: Samples, genes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    are_amounts, convert = scoring_scale(samples)
+    return score_rows(lambda: map(convert, samples.blocks(genes)), weights, are_amounts=are_amounts)
 
 
-def _column_names(adata: AnnData, key: str, sources: pd.Index) -> list[str]:
+def _column_names(obs: pd.DataFrame, key: str, sources: pd.Index) -> list[str]:
     """Name the columns. One with a slash could not be saved."""
     columns = [key] if len(sources) == 1 else [key + "_" + re.sub(r"[/\\]", "_", source) for source in sources]
     if len(set(columns)) < len(columns):
         raise ValueError("Two sources differ only by a slash, which a column's name cannot hold. Rename one.")
-    if taken := [name for name in columns if name in adata.obs and adata.obs[name].dtype.kind != "f"]:
+    if taken := [name for name in columns if name in obs and obs[name].dtype.kind != "f"]:
         raise ValueError(f"`adata.obs[{taken[0]!r}]` already holds something else. Choose another `key_added`.")
     return columns
 
 
-def _gene_weights(adata: AnnData, signature: pd.DataFrame | pd.Series | Mapping[str, float]) -> pd.DataFrame:
+def _gene_weights(known: pd.Index, signature: pd.DataFrame | pd.Series | Mapping[str, float]) -> pd.DataFrame:
     """Return genes × sources, with 0 for the genes that a source does not name."""
     if isinstance(signature, pd.Series | Mapping):
         signature = pd.DataFrame(list(signature.items()), columns=["target", "weight"])
@@ -111,7 +109,7 @@ def _gene_weights(adata: AnnData, signature: pd.DataFrame | pd.Series | Mapping[
         )
     if signature.empty:
         raise ValueError("The signature has no genes. A larger `alpha` in `get.signature` may give some.")
-    if not adata.var_names.is_unique:
+    if not known.is_unique:
         raise ValueError("Gene names are not unique. Call `adata.var_names_make_unique()`.")
     genes, weights = (
         signature["target"].map(as_label),
@@ -124,16 +122,16 @@ def _gene_weights(adata: AnnData, signature: pd.DataFrame | pd.Series | Mapping[
         raise ValueError(f"The weights of {listing(genes[unusable], 4)} are not numbers. Remove those rows.")
     if (repeated := pd.MultiIndex.from_arrays([sources, genes]).duplicated()).any():
         raise ValueError(f"The signature names {listing(genes[repeated], 4)} twice. Keep one weight for each gene.")
-    positions = adata.var_names.get_indexer(genes)
+    positions = known.get_indexer(genes)
     found = positions >= 0
     if found.mean() < 0.05:
         raise ValueError(
             f"Only {found.sum()} of the signature's {len(genes):,} genes are in `adata`. It names them like "
-            f"{listing(genes[~found], 3)}, and `adata` like {listing(adata.var_names[:3])}. Use the same kind of name."
+            f"{listing(genes[~found], 3)}, and `adata` like {listing(known[:3])}. Use the same kind of name."
         )
     if not found.all():
         logger.info("Scoring without %d of the signature's %d genes, which `adata` lacks.", (~found).sum(), len(genes))
-    matrix = np.zeros((adata.n_vars, len(names)))
+    matrix = np.zeros((len(known), len(names)))
     matrix[positions[found], sources[found]] = weights[found]
     if not matrix.any():
         raise ValueError(

@@ -6,18 +6,14 @@ import numpy as np
 from scipy import special
 
 from ...._numerics.fdr import benjamini_hochberg
-from ...._numerics.model.counts import clear_shift
 from ...._numerics.model.fit import fit_experiment
 from ...._numerics.model.linear import Basis, Levels, divide_or_zero, regress
-from ...._numerics.model.moderation import fit_prior, moderate
 from ...._numerics.model.uneven import probe_genes
 from .series import N_PARAMETERS, Series
 
 # A reversal counts when it is significant at this level and at least this share of the gene's largest change.
 _REVERSAL_ALPHA = 0.01
 _REVERSAL_SHARE = 0.25
-# In median standard errors.
-_LEAST_SHIFT = 0.1
 # The ratio of a dose's variance to that of the others, over all genes.
 _NOISY_DOSE = 1.75
 
@@ -74,19 +70,6 @@ def screen(series: Series, sample_weights: np.ndarray | None = None, *, needs_co
     reverses = np.minimum(rise, fall) > _REVERSAL_SHARE * np.maximum(rise, fall)
     highest, lowest = from_first.max(axis=1, initial=0), from_first.min(axis=1, initial=0)
     return Screen(pval, benjamini_hochberg(pval), varies, highest, lowest, reverses)
-
-
-def sample_shifts(series: Series) -> np.ndarray:
-    """Return for each sample the clear shift of the unchanged genes at its dose, where they are the majority."""
-    design = series.design
-    regression = design.experiment.regression.contrasts(slice(len(design.knots) - 1))
-    fit = regress(series.values, regression, series.weights)
-    errors = fit.unscaled_se * np.sqrt(moderate(fit.variance, fit.df, fit_prior(fit.variance, fit.df))[0])[:, None]
-    shifts = [0.0]
-    for log_fc, se in zip(fit.effect.T, errors.T, strict=True):
-        shift = clear_shift(log_fc, se, _LEAST_SHIFT)
-        shifts.append(shift if np.mean(np.abs(log_fc - shift) < 2 * se) > 0.5 else 0.0)
-    return np.interp(design.doses.of_sample, design.knots, shifts)
 
 
 def _has_noisy_dose(series: Series) -> bool:

@@ -1,0 +1,77 @@
+"""Make a study of each contrast of a fit, with its table of genes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from .._checks.errors import UnfitStudyError
+from .._checks.messages import listing, logger
+from .._numerics.fdr import benjamini_hochberg
+from .._numerics.model.fit import ModeratedFit
+from .._numerics.model.slopes import allow_for_random_slopes
+from .._numerics.tails import two_sided
+from .._store.records import Study
+from .fitting import Fitted
+from .notes import shift_note
+from .stored import study_checksums
+
+
+def contrast_studies(fitted: Fitted) -> list[Study]:
+    """Return the studies that the fit's plan asks for."""
+    plan, options, experiment, estimates = (
+        fitted.design.plan,
+        fitted.design.options,
+        fitted.experiment,
+        fitted.estimates,
+    )
+    _check_variances(fitted)
+    uneven_cause = "unequal variances of the groups"
+    if options.adapts and plan.kind == "slope":
+        named = options.donor is not None
+        if widened := allow_for_random_slopes(estimates, fitted.values, fitted.weights, experiment, named=named):
+            estimates, uneven_cause = widened, "slopes that differ between donors"
+    studies = []
+    every_checksum = study_checksums(fitted.stored, experiment)
+    for number, (name, contrast) in enumerate(plan.studies.items()):
+        table, notes = _de_table(estimates, number, fitted.genes, len(fitted.stored)), list(fitted.notes)
+        if "inflation" in table:
+            notes.append(f"allowed for {uneven_cause}")
+        if shift := float(fitted.shifts[number]):
+            notes.append(shift_note(shift))
+        table["checksum"] = next(every_checksum)
+        weights = None if experiment.contrasts is None else tuple(experiment.contrasts[number])
+        contrast = replace(contrast, sides=tuple(experiment.sides[number]), weights=weights)
+        frame = pd.DataFrame(table, copy=False)
+        studies.append(Study(name, plan.group, frame, plan.kind, fitted.record, contrast, shift, tuple(notes)))
+    return studies
+
+
+def _check_variances(fitted: Fitted) -> None:
+    samples, no_variance = fitted.design.samples, fitted.estimates.no_variance
+    n_tested, method = np.isfinite(fitted.estimates.se).any(axis=1).sum(), fitted.record.method
+    if not n_tested:
+        raise UnfitStudyError(
+            "No gene of {label} varies between replicates. Check {@layer} and the labels.", label=samples.label
+        )
+    logger.info("Fitted %s with %s: %d samples, %d genes tested.", samples.label, method, len(samples), n_tested)
+    if no_variance.any():
+        logger.warning(
+            "In %s, %d genes have zero variance between replicates (%s). They do not inform the prior, and those "
+            "that are constant are not tested.",
+            samples.label,
+            no_variance.sum(),
+            listing(samples.dataset.genes[fitted.genes[no_variance]], 3),
+        )
+
+
+def _de_table(fit: ModeratedFit, contrast: int, genes: np.ndarray, n_genes: int) -> dict[str, np.ndarray]:
+    log_fc, se, df = fit.log_fc[:, contrast], fit.se[:, contrast], fit.df[:, contrast]
+    pval = two_sided(log_fc / se, df)
+    columns = {"log_fc": log_fc, "se": se, "stat": log_fc / se, "df": df, "pval": pval}
+    columns |= {"padj": benjamini_hochberg(pval), "mean_expr": fit.mean, "prior_variance": fit.prior.variance}
+    if fit.inflation is not None and (fit.inflation[:, contrast] > 1).any():
+        columns["inflation"] = fit.inflation[:, contrast]
+    filled = np.full((len(columns), n_genes), np.nan)
+    filled[:, genes] = list(columns.values())
+    return dict(zip(columns, filled, strict=True))
