@@ -25,8 +25,9 @@ after `dose`). And the level of `study` whose samples, such as a vehicle, are do
 A column of `obs`, such as the cell type. Everything is repeated within each level, FDR included. A level with
 too few samples is skipped, and the log says why.""",
     "independent": """\
-`True` says that the studies share no samples or individuals. `False` takes the FDR procedure that allows for any
-dependence, and finds fewer genes. Default: what their samples say, and for tables what their quiet genes show.""",
+`True` takes the studies' noise to be uncorrelated, and warns if their samples say otherwise. `False` allows for more
+than is known, by the method's most cautious procedure; one that has none makes no call. Default: what the samples
+show, and for tables what their quiet genes show.""",
     "key": "Where the result is stored.",
     "key_added": "Where to store the result.",
     "layer": "The layer to use instead of `X`.",

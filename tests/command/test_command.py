@@ -5,8 +5,9 @@ import pytest
 from support import fit, make_study, make_table
 
 import equichange as ec
+from equichange._checks.errors import Message
 from equichange._command import main
-from equichange._command.wording import reworded
+from equichange._command.wording import worded
 
 
 @pytest.fixture
@@ -106,16 +107,20 @@ def test_samples_can_be_left_out(run):
 
 
 @pytest.mark.parametrize(
-    ("python", "command"),
+    ("message", "command"),
     [
-        ('Pass `duplicates="drop"` or `complete=True`.', "Pass --duplicates drop or --complete."),
-        ("`columns={'se': None}`, `log_base=np.e`", "--columns se=, --log-base e"),
-        ("Leave it out with `mask_obs` or `studies=`.", "Leave it out with --exclude or Python's studies=."),
-        ('`tl.de` failed. Use `method="bca"`.', 'The fit failed. Use Python\'s method="bca".'),
+        (Message('Pass {@duplicates:"drop"} or {@complete:True}.'), "Pass --duplicates drop or --complete."),
+        (Message("{@columns:{code}}, {@log_base:np.e}", code={"se": None}), "--columns se=, --log-base e"),
+        (Message("Use {@mask_obs} or {@studies=}."), "Use --exclude or Python's `studies=`."),
+        (
+            Message("{@tl.de} failed. {@obs:{column!r}} is empty.", column="a"),
+            "The fit failed. The column 'a' is empty.",
+        ),
+        (Message("There is no {label!r}.", label="`log_base` {@obs}"), "There is no '`log_base` {@obs}'."),
     ],
 )
-def test_messages_name_the_options(python, command):
-    assert reworded(python, {"duplicates", "complete", "columns", "log_base", "exclude", "method"}) == command
+def test_messages_name_the_options(message, command):
+    assert worded(message, {"duplicates", "complete", "columns", "log_base", "exclude"}) == command
 
 
 @pytest.mark.parametrize("command", ["", "compare", "run", "report"])

@@ -14,7 +14,7 @@ from support import FIXTURES, fit, fitted_studies, make_study, make_table, refus
 import equichange as ec
 from equichange._report import figures, html, workbook
 from equichange._report.content import Gallery, collect
-from equichange._report.kinds import KINDS
+from equichange._runner.registry import methods
 from equichange._store.studies import read_studies, write_studies
 
 LABELS = ["=1+1", "SEPT2", "<b>", "<r>x</r>", "00123", "http://a.b"]
@@ -111,9 +111,10 @@ def everything():
 def test_every_result_is_described(everything):
     adata, report = everything
     makers = {name for name in ec.tl.__all__ if name not in ("score", "de_ratios")}
-    assert makers == set(KINDS)
+    reported = [method for method in methods().values() if method.report_order is not None]
+    assert {method.name for method in reported} == makers | {"similarity"}
     assert {own.key for own in report.results} == set(adata.uns) - {"combine"}
-    assert {kind.title for kind in KINDS.values()} <= {own.title for own in report.results}
+    assert {method.chapter.title for method in reported} <= {own.title for own in report.results}
     for section in (*report.results, *report.studies):
         assert not section.problem
         assert not [column.name for sheet in section.sheets for column in sheet.columns if not column.meaning]

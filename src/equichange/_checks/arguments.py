@@ -64,3 +64,9 @@ def resampling_seed(
     if not isinstance(rng, Integral) or not 0 <= rng < 2**63:
         raise ValueError(f"`rng` must be a NumPy Generator or a seed from 0 to 2**63 - 1; got {rng!r}.")
     return int(rng)
+
+
+def check_unique_genes(adata: AnnData) -> None:
+    """Refuse genes that their names do not tell apart."""
+    if not adata.var_names.is_unique:
+        raise ValueError("Gene names are not unique. Call `adata.var_names_make_unique()`.")

@@ -1,6 +1,6 @@
 """Errors and warnings that know which arguments they speak of, so that each interface can name those in its own way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from string import Formatter
 
@@ -40,12 +40,8 @@ class Message:
     def arguments(self) -> list[Argument]:
         return [part for part in self.parts if isinstance(part, Argument)]
 
-    def worded(self, name: Callable[[Argument], str]) -> str:
-        """Write the text, with what `name` calls each argument."""
-        return "".join(name(part) if isinstance(part, Argument) else part for part in self.parts)
-
     def __str__(self) -> str:
-        return self.worded(str)
+        return "".join(map(str, self.parts))
 
 
 class InputError(ValueError):

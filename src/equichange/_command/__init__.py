@@ -8,8 +8,9 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from io import StringIO
 
+from .._checks.errors import Message, message_of
 from .arguments import parser
-from .wording import reworded
+from .wording import worded
 
 _FAILED, _INTERRUPTED = 1, 130
 
@@ -26,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             analyse(arguments, shlex.join(["equichange", *argv]), messages)
     except (ValueError, OSError, MemoryError) as error:
-        print(f"equichange: error: {reworded(error, options) or 'Out of memory.'}", file=sys.stderr)
+        print(f"equichange: error: {worded(message_of(error), options) or 'Out of memory.'}", file=sys.stderr)
         return _FAILED
     except KeyboardInterrupt:
         print("equichange: interrupted", file=sys.stderr)
@@ -43,10 +44,10 @@ class _Keeper(logging.Handler):
         self.messages: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.keep(record.getMessage())
+        self.keep(record.msg if isinstance(record.msg, Message) else record.getMessage())
 
     def keep(self, message: object, *_: object) -> None:
-        if (line := reworded(message, self.options)) not in self.messages:
+        if (line := worded(message, self.options)) not in self.messages:
             self.messages.append(line)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,17 @@ from anndata import AnnData, read_h5ad
 
 from .. import get, io, pp, tl
 from .._checks.arguments import check_between
+from .._checks.errors import Message, message_of
 from .._checks.labels import as_label, gene_symbols_of
 from .._checks.messages import listing, logger
-from .._report.content import collect, stored_kinds
+from .._report.content import collect
 from .._report.files import checked_path, write
-from .._store.slots import remove_entry
+from .._runner.declaration import Situation
+from .._runner.registry import methods
+from .._store.selection import select_studies, usual_across
+from .._store.slots import remove_entry, result_kinds
 from ..io._sample_sheet import match_samples, read_sheet
+from .wording import option
 
 
 def analyse(arguments: Namespace, command_line: str, messages: list[str]) -> None:
@@ -86,7 +91,7 @@ def _samples(arguments: Namespace) -> AnnData:
         raise ValueError("`run` takes one h5ad file. Join several in Python, with `pp.combine`.")
     adata = _read_h5ad(arguments.inputs[0])
     # The report is to hold this analysis alone.
-    for key, _ in stored_kinds(adata):
+    for key in result_kinds(adata):
         remove_entry(adata, key)
     if arguments.gene is not None:
         adata.var_names = gene_symbols_of(adata.var, arguments.gene).to_numpy()
@@ -109,9 +114,11 @@ def _fitted_samples(arguments: Namespace) -> AnnData:
     if not adata.var_names.is_unique:
         adata = _without_duplicates(adata, arguments.duplicates)
     # Also "age,sex", as other commands take a list.
-    covariates = [part for own in arguments.covariates for part in ([own] if own in adata.obs else own.split(","))]
+    covariates = [part for text in arguments.covariates for part in ([text] if text in adata.obs else text.split(","))]
     model = {name: getattr(arguments, name) for name in ("method", "normalize", "min_count", "log_base")}
-    case, control = (own[0] if own and len(own) == 1 else own for own in (arguments.case, arguments.control))
+    case, control = (
+        labels[0] if labels and len(labels) == 1 else labels for labels in (arguments.case, arguments.control)
+    )
     tl.de(adata, arguments.condition, case=case, control=control, covariates=covariates, **design, **model)
     return adata
 
@@ -123,7 +130,7 @@ def _without_samples(adata: AnnData, names: Sequence[str]) -> AnnData:
         column, _, label = name.partition("=")
         named = adata.obs_names == name
         if not named.any() and column in adata.obs:
-            named = np.array([as_label(own) == label for own in adata.obs[column]])
+            named = np.array([as_label(value) == label for value in adata.obs[column]])
         if not named.any():
             raise ValueError(
                 f"--exclude {name!r} matches no sample. The samples are {listing(adata.obs_names, 5)}, and the columns "
@@ -142,36 +149,28 @@ def _without_duplicates(adata: AnnData, rule: Any) -> AnnData:
 
 
 def _compare(adata: AnnData, arguments: Namespace, gene_symbols: str | None) -> None:
-    """Run the comparisons that suit the number of studies; of a single study, those of its groups."""
-    studies = get.studies(adata)
-    across = "groups" if studies["study"].nunique() == 1 and "group" in studies else "studies"
-    n_compared = studies["group" if across == "groups" else "study"].nunique()
-    if arguments.margin is not None and n_compared != 2:
-        raise ValueError(f"--margin compares exactly two studies, but there are {n_compared}. Leave it out.")
-    shared: dict[str, Any] = {"alpha": arguments.alpha, "across": across}
-    has_errors = get.de(adata).groupby("study")["se"].count().all()
-    main = "de"
-    if n_compared == 2 and has_errors:
-        main = "eci"
-        tl.eci(adata, **shared)
-    if arguments.min_studies is not None or (n_compared > 1 and main != "eci"):
-        main = "replicability" if main == "de" else main
-        tl.replicability(adata, min_studies=2 if arguments.min_studies is None else arguments.min_studies, **shared)
-    if arguments.margin is not None:
-        tl.tost(adata, margin=arguments.margin, **shared)
-    elif n_compared == 2:
-        _if_possible(tl.tost, adata, shared)
-    if n_compared > 2:
-        # Cell types are no sample of cell types, so they have no average.
-        for method in (tl.sharing, tl.meta, tl.holdout) if across == "studies" else (tl.sharing,):
-            _if_possible(method, adata, shared)
+    """Run the comparisons that suit the studies, or that an option asks for; of a single study, those of its groups."""
+    across = usual_across(adata, "de")
+    n_studies = len({study.name for study in select_studies(adata, None, "de", across)})
+    situation = Situation(n_studies, across, get.de(adata).groupby("study")["se"].count().all())
+    main_keys = []
+    for method in methods().values():
+        if (use := method.command) is None:
+            continue
+        given = {name: value for name in use.options if (value := getattr(arguments, name)) is not None}
+        if given and method.needs.max_studies == 2 and n_studies != 2:
+            raise ValueError(
+                f"{option(next(iter(given)))} compares exactly two studies, but there are {n_studies}. Leave it out."
+            )
+        if not given and not use.suits(situation):
+            continue
+        try:
+            getattr(tl, method.name)(adata, alpha=arguments.alpha, across=across, **given)
+        except ValueError as error:
+            if given or use.is_main:
+                raise
+            logger.warning(Message("Skipped `{function}`. {why}", function=method.function, why=message_of(error)))
+        main_keys += [method.name] if use.is_main else []
     if arguments.gene_sets is not None:
-        tl.enrich(adata, arguments.gene_sets, key=main, alpha=arguments.alpha, gene_symbols=gene_symbols)
-
-
-def _if_possible(method: Callable[..., Any], adata: AnnData, options: dict[str, Any]) -> None:
-    """Run a method that the user did not ask for, or say why it does not suit the data."""
-    try:
-        method(adata, **options)
-    except ValueError as error:
-        logger.warning("Skipped `tl.%s`. %s", method.__name__, error)
+        key = main_keys[0] if main_keys else "de"
+        tl.enrich(adata, arguments.gene_sets, key=key, alpha=arguments.alpha, gene_symbols=gene_symbols)

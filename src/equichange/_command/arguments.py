@@ -24,14 +24,14 @@ def parser() -> ArgumentParser:
     commands = root.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, example: str) -> ArgumentParser:
-        own = commands.add_parser(
+        subparser = commands.add_parser(
             name,
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.",
             epilog=f"Example: equichange {name} {example}",
             allow_abbrev=False,
         )
-        own.add_argument(
+        subparser.add_argument(
             "-o",
             "--output",
             type=Path,
@@ -40,8 +40,8 @@ def parser() -> ArgumentParser:
             metavar="FILE",
             help="the report, as .html or .xlsx; give it twice for both",
         )
-        own.add_argument("--title", help="the heading of the report")
-        return own
+        subparser.add_argument("--title", help="the heading of the report")
+        return subparser
 
     _add_compare(
         command("compare", "compare result tables of DESeq2, edgeR, limma and others", "a.csv b.csv -o r.html")

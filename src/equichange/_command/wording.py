@@ -1,7 +1,10 @@
-"""Put the package's messages into the command's terms."""
+"""What the command calls the things that a message speaks of."""
 
-import re
+from ast import literal_eval
 from collections.abc import Container
+from contextlib import suppress
+
+from .._checks.errors import Argument, Message
 
 _PHRASES = {
     "obs": "the sample sheet",
@@ -11,31 +14,41 @@ _PHRASES = {
     "io.read_de": "equichange compare",
     "io.read_matrix": "equichange run",
 }
-# Parameters that an option of another name stands in for, if there is none of their own.
-_STAND_INS = {"mask_obs": "exclude", "by": "pseudobulk", "gene_symbols": "gene"}
-_ONLY_IN_PYTHON = ("studies", "formula", "contrast", "gene_map", "effect", "across", "mask_obs", "method")
+# What an option of another name stands in for, if there is none of its own.
+_STAND_INS = {"mask_obs": "exclude", "by": "pseudobulk", "pp.pseudobulk": "pseudobulk", "gene_symbols": "gene"}
 
 
-def reworded(message: object, options: Container[str]) -> str:
-    """Write a message on one line, with the subcommand's `options` in place of Python's parameters."""
-    line = re.sub(r"`([^`]+)`", lambda found: _term(found[1], options), " ".join(str(message).split()))
-    return re.sub(r"(^|\. )the ", r"\1The ", line)
+def worded(message: object, options: Container[str]) -> str:
+    """Write a message on one line, with the subcommand's `options` in place of Python's arguments."""
+    text = ""
+    for part in message.parts if isinstance(message, Message) else [str(message)]:
+        if isinstance(part, Argument):
+            starts_sentence = not text or text.endswith(". ")
+            part = _term(part, options)
+            part = "T" + part[1:] if starts_sentence and part.startswith("the ") else part
+        text += part
+    return " ".join(text.split())
 
 
-def _term(code: str, options: Container[str]) -> str:
-    if code in _PHRASES:
-        return _PHRASES[code]
-    if column := re.fullmatch(r"obs\[(.+)\]", code):
-        return f"the column {column[1]}"
-    parameter, _, value = code.partition("=")
-    name = parameter if parameter in options else _STAND_INS.get(parameter, parameter)
-    # Advice on a `method` is about that of a comparison, and --method is the fit's.
-    if name in options and not (name == "method" and value):
-        return f"--{name.replace('_', '-')} {_value(value)}".strip()
-    return f"Python's {code}" if parameter in _ONLY_IN_PYTHON else code
+def option(name: str) -> str:
+    """Name the option that sets a parameter."""
+    return f"--{name.replace('_', '-')}"
+
+
+def _term(argument: Argument, options: Container[str]) -> str:
+    if argument.name == "obs" and argument.value:
+        return f"the column {argument.value}"
+    if argument.name in _PHRASES:
+        return _PHRASES[argument.name]
+    name = argument.name if argument.name in options else _STAND_INS.get(argument.name, argument.name)
+    return f"{option(name)} {_value(argument.value)}".strip() if name in options else f"Python's {argument}"
 
 
 def _value(code: str) -> str:
     """Write a value as the command takes it: `{'se': None}` is `se=`."""
-    plain = re.sub(r"""['"{}]""", "", code).replace(": None", "=").replace(": ", "=")
-    return {"True": "", "np.e": "e"}.get(plain, plain)
+    value = code.removeprefix("np.")
+    with suppress(ValueError, SyntaxError):
+        value = literal_eval(code)
+    if isinstance(value, dict):
+        return " ".join(f"{name}={given or ''}" for name, given in value.items())
+    return "" if value is True else str(value)

@@ -1,20 +1,16 @@
 """Ask one study whether the signature of the others holds in it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from .._checks.messages import listing, logger
-from .._dependence.links import Dependence
 from .._fit.stored import load_model, study_design, tested_genes
-from .._numerics.fdr import quiet_correlation, signed_scores
 from .._numerics.holdout import agreement, concordance, sides, signatures, table_test
 from .._numerics.model.linear import Design
 from .._numerics.signature import signature_test
-from .selection import Comparison
+from .comparison import Comparison
 
 # The level at which tools that are about something else name an opposing study.
 _ALPHA = 0.05
@@ -37,23 +33,14 @@ class Check:
 class HoldOut:
     """The studies of a comparison, each to be held out in turn."""
 
-    def __init__(self, adata: AnnData, comparison: Comparison, dependence: Dependence) -> None:
-        self._adata, self._comparison, self._dependence = adata, comparison, dependence
-        self.z = signed_scores(comparison.column("log_fc"), comparison.column("pval"))
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison, self.z = comparison, comparison.dependence.scores
 
-    @cached_property
-    def correlation(self) -> np.ndarray:
-        """Of the noise: from the samples, or for tables from their quiet genes."""
-        known, unknown = self._dependence.correlation, self._dependence.unknown
-        return np.where(unknown, np.nan_to_num(quiet_correlation(self.z)[0]), known) if unknown.any() else known
-
-    def check(
-        self, number: int, others: np.ndarray, correlation: np.ndarray | None = None, *, use_samples: bool = True
-    ) -> Check:
+    def check(self, number: int, others: np.ndarray, correlation: np.ndarray | None = None) -> Check:
         """Test the signature of the `others`, a mask, in one study."""
         study = self._comparison.studies[number]
-        weights = signatures(self.z, self.correlation if correlation is None else correlation, number, others)
-        by_table = study.fit is None or not use_samples
+        correlation = self._comparison.dependence.estimated if correlation is None else correlation
+        weights, by_table = signatures(self.z, correlation, number, others), not study.has_samples
         if by_table:
             effects, pvalues = table_test(self.z[:, number], weights)
         else:
@@ -98,7 +85,7 @@ class HoldOut:
     def tied_sides(self, alpha: float) -> np.ndarray | None:
         """Return 1, -1 or 0 for each study, if two sides of equal size oppose each other."""
         side = sides(self.z)
-        is_tie = side.sum() == 0 and all(self._all_oppose(side == own, side == -own, alpha) for own in (1, -1))
+        is_tie = side.sum() == 0 and all(self._all_oppose(side == sign, side == -sign, alpha) for sign in (1, -1))
         return side if is_tie else None
 
     def _all_oppose(self, suspects: np.ndarray, others: np.ndarray, alpha: float) -> bool:
@@ -106,16 +93,12 @@ class HoldOut:
         return all(self._opposes(number, others, alpha / len(others)) for number in np.flatnonzero(suspects).tolist())
 
     def _opposes(self, number: int, others: np.ndarray, alpha: float) -> bool:
-        try:
-            check = self.check(number, others)
-        except ValueError:  # The samples have changed or gone, and the calling tool may not need them.
-            check = self.check(number, others, use_samples=False)
+        check = self.check(number, others)
         return not check.agrees and check.pval < alpha
 
     def name_opposing(self) -> pd.DataFrame:
         """Warn of the studies that oppose the rest, and return the columns `study` and `opposes`."""
-        names = np.array([study.name for study in self._comparison.studies], object)
-        opposes, group = self.opposing(), self._comparison.group
+        names, group, opposes = self._comparison.names, self._comparison.group, self.opposing()
         if opposes.any():
             logger.warning(
                 "The changes in %s%s oppose those in the other studies. If that is unexpected, check whether case and "

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._fit.stored import experiment_of, load_model, study_design
-from .._numerics.fdr import quiet_correlation, signed_scores
+from .._numerics.fdr import quiet_correlation
 from .._numerics.model.linear import divide_or_zero
 from .._numerics.pairs import Pairs
 from .._numerics.residuals import Noise, describe_residuals
 from .._scale.values import to_log2
-from .._store.freshness import read_again, refuse_changed_values
-from .._store.matrix import checksums
+from .._store.freshness import read_again
 from .._store.records import Fit, Study
-from .links import Dependence
+from .policy import Dependence
 
 # Of a screen, the samples of so many studies are read. They tell the co-expression well enough.
 _MOST_READ = 30
@@ -38,33 +37,32 @@ def column_of(studies: Sequence[Study], name: str, dtype: type = np.float32) -> 
 
 def study_noise(dependence: Dependence, pairs: Pairs) -> StudyNoise:
     """Gather what the samples tell of the noise. For tables, the quiet genes tell what is shared."""
-    studies = dependence.studies
+    studies, links = dependence.studies, dependence.links
     # A moderated variance is the scale of the gene's posterior, whose mean is larger.
     variance = column_of(studies, "se") ** 2 / (1 - np.clip(np.fmax(2 / column_of(studies, "df"), 0), 0, 0.5))
-    coefficients, places = dependence.coefficients()
-
+    coefficients, places = links.coefficients()
     fits = []
     for members in _sharing_residuals(studies):
-        own = [studies[number] for number in members]
-        fit, genes = own[0].fit, np.flatnonzero(~np.isnan(variance[members]).all(axis=0))
+        of_fit = [studies[number] for number in members]
+        fit, genes = of_fit[0].fit, np.flatnonzero(~np.isnan(variance[members]).all(axis=0))
         if fit is None or not len(genes):
             fits.append(Noise(members, None, np.inf))
             continue
-        residuals, levels = _residuals(own, genes)
+        residuals, levels = _residuals(of_fit, genes)
         fits.append(Noise(members, residuals, len(residuals)) if len(residuals) else Noise(members, None, np.inf))
         if levels is not None:
             # The models take all samples to be equally noisy, unless the fit has allowed for uneven groups.
             coefficients[np.ix_(members, places[fit])] *= np.sqrt(levels)
-            even = members[[not _is_inflated(study) for study in own]]
+            even = members[[not _is_inflated(study) for study in of_fit]]
             variance[even] *= np.vecdot(coefficients[even], coefficients[even])[:, None]
 
-    shared = coefficients[:, np.count_nonzero(coefficients, axis=0) > 1]
+    shared = coefficients[:, (np.count_nonzero(coefficients, axis=0) > 1) & (not dependence.is_ruled_out)]
     correlation = pairs.products(divide_or_zero(shared, np.linalg.norm(coefficients, axis=1, keepdims=True)))
     at = pairs.first, pairs.second
-    if (by_donors := (dependence.shares_individuals & ~dependence.shares_samples)[at]).any():
-        correlation[by_donors] = dependence.correlation[at][by_donors]
-    if (unknown := dependence.unknown[at]).any():
-        correlation[unknown] = np.nan_to_num(_quiet_correlation(studies, pairs))[unknown]
+    if (by_donors := links.by_donors[at]).any():
+        correlation[by_donors] = links.correlation[at][by_donors]
+    if (unknown := links.unknown[at]).any():
+        correlation[unknown] = dependence.estimated[at][unknown] if pairs.first.any() else _with_first(studies)[unknown]
     return StudyNoise(variance, correlation, fits)
 
 
@@ -74,7 +72,7 @@ def _sharing_residuals(studies: Sequence[Study]) -> list[np.ndarray]:
     members: dict[Fit | int, list[int]] = {}
     for number, study in enumerate(studies):
         members.setdefault(number if study.fit is None or with_donors[study.fit] else study.fit, []).append(number)
-    return [np.array(own) for own in members.values()]
+    return [np.array(numbers) for numbers in members.values()]
 
 
 def _has_donors(fit: Fit) -> bool:
@@ -97,11 +95,9 @@ def _residuals(studies: Sequence[Study], genes: np.ndarray) -> tuple[np.ndarray,
         whole = experiment_of(studies)
         sizes = np.bincount(whole.cells)
         replicated = np.argsort(-sizes[whole.sides[:, 0]], kind="stable")[:_MOST_READ]
-        read = {number: whole.only(number).carrying_samples() for number in replicated}
-        rows = np.arange(len(whole)) if len(sizes) <= _MOST_READ else np.unique(np.concatenate(list(read.values())))
+        read = [whole.only(number).carrying_samples() for number in replicated]
+        rows = np.arange(len(whole)) if len(sizes) <= _MOST_READ else np.unique(np.concatenate(read))
         values = read_again(studies[0], rows, genes)
-        for number, own in read.items():
-            refuse_changed_values(studies[number], genes, checksums(values[:, np.searchsorted(rows, own)], own))
         values, weights = to_log2(values, fit.samples.iloc[rows]), fit.samples["weight"].iloc[rows]
         regression, is_whole = whole.only(replicated[0]).take(rows).regression, len(rows) == len(whole)
     found, levels = describe_residuals(values, regression.contrasts(slice(0)), weights.to_numpy())
@@ -110,8 +106,7 @@ def _residuals(studies: Sequence[Study], genes: np.ndarray) -> tuple[np.ndarray,
     return residuals, levels if is_whole else None
 
 
-def _quiet_correlation(studies: Sequence[Study], pairs: Pairs) -> np.ndarray:
-    scores = signed_scores(column_of(studies, "log_fc"), column_of(studies, "pval", float)).T
-    if pairs.first.any():
-        return quiet_correlation(scores)[0][pairs.first, pairs.second]
-    return np.array([quiet_correlation(scores[:, [0, other]])[0][0, 1] for other in pairs.second])
+def _with_first(studies: Sequence[Study]) -> np.ndarray:
+    """Estimate the correlation of the first study with each other one, without that of all pairs."""
+    scores = Dependence(studies).scores
+    return np.nan_to_num([quiet_correlation(scores[:, [0, other]])[0][0, 1] for other in range(1, len(studies))])

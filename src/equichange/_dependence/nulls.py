@@ -1,6 +1,6 @@
 """Permute samples so that one study is unlinked from the others, whatever they share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,7 @@ import numpy as np
 from .._fit.stored import load_model
 from .._numerics.resample.arrangements import Layout, arrange, isolate, linked_by_individuals
 from .._numerics.resample.refits import Moving, carried, permuted
-from .._store.records import Study
-from .links import find_sharing
+from .policy import Dependence
 
 
 @dataclass(frozen=True)
@@ -33,30 +32,24 @@ class Null:
 
 
 def sample_nulls(
-    studies: Sequence[Study],
-    genes: np.ndarray,
-    *,
-    independent: bool,
-    n_resamples: int,
-    rng: np.random.Generator,
+    dependence: Dependence, genes: np.ndarray, n_resamples: int, rng: np.random.Generator
 ) -> Iterator[Null]:
     """Permute each study in turn, and then together those that share individuals."""
+    studies = dependence.studies
     models = {
         at: load_model(study, genes, permutable=True) for at, study in enumerate(studies) if study.fit is not None
     }
     layouts = {}
     if models:
-        sharing = find_sharing(studies)
-        for own, (at, model) in enumerate(models.items()):
-            units = sharing.study == own
-            layouts[at] = Layout.of(model.design, sharing.sample[units], sharing.individual[units])
-    linked = {} if independent else layouts
-
+        identities = dependence.links.identities
+        for number, (at, model) in enumerate(models.items()):
+            units = identities.study == number
+            layouts[at] = Layout.of(model.design, identities.sample[units], identities.individual[units])
     for at in range(len(studies)):
         if at not in models:
             yield Null([at], "genes", {}, n_resamples + 1, 1 / (n_resamples + 1), 0)
             continue
-        layout, refitted = isolate(layouts[at], {other: own for other, own in linked.items() if other != at})
+        layout, refitted = isolate(layouts[at], {other: layouts[other] for other in layouts if other != at})
         arranged = arrange([layout], n_resamples, rng)
         (samples,) = arranged.samples
         moving = {at: permuted(models[at], samples)}
@@ -64,8 +57,7 @@ def sample_nulls(
             moving[other] = carried(models[other], models[at], layout.rows_of(layouts[other].sample), samples)
         mirrored_share = 0 if refitted else arranged.mirrored_share
         yield Null([at], "samples", moving, len(samples), arranged.observed_share, mirrored_share)
-
-    for together in linked_by_individuals(linked) if linked else []:
+    for together in linked_by_individuals(layouts) if layouts else []:
         arranged = arrange([layouts[at] for at in together], n_resamples, rng)
         moving = {at: permuted(models[at], samples) for at, samples in zip(together, arranged.samples, strict=True)}
         n_rows = len(arranged.samples[0])

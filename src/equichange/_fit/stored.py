@@ -167,6 +167,7 @@ def studies_by_fit(studies: Sequence[Study]) -> dict[Fit, list[int]]:
 
 def check_samples(studies: Sequence[Study]) -> None:
     """Refuse studies whose samples are no longer as they were fitted."""
+    studies = [study for study in studies if study.has_samples]
     for positions in studies_by_fit(studies).values():
         of_fit = [studies[position] for position in positions]
         whole = experiment_of(of_fit)

@@ -13,10 +13,10 @@ from matplotlib.colors import Colormap, Normalize
 from matplotlib.markers import MarkerStyle
 
 from .._docs import documented
-from .._methods.eci.get import eci as get_eci
-from .._runner.getters import result_kind, result_params
+from .._runner.view import View
+from .._store.slots import kind_of
 from .canvas import AGREEMENT, CALL_COLORS, FAINT, INK, UP_DOWN, Drawn, finish, panels, rows_height, shortened
-from .estimates import estimates
+from .estimates import estimates, results_for, view_of
 from .genes import chosen_genes, gene_labels
 from .heatmap import label_cells, telling_genes
 
@@ -76,40 +76,45 @@ def dotplot(
     >>> ec.tl.eci(adata)
     >>> ax = ec.pl.dotplot(adata, show=False)
     """
-    key = key or next((kind for kind in ("eci", "sharing") if result_kind(adata, kind) == kind), "de")
-    found = _of_effects(adata, key) if result_kind(adata, key) in ("de", "sharing") else _of_eci(adata, key)
+    kinds = results_for("dotplot")
+    key = key or next((kind for kind in kinds if kind_of(adata, kind) == kind), "de")
+    view = view_of(adata, key, kind) if (kind := kind_of(adata, key) or "") in kinds else View()
+    found = _of_effects(adata, key) if view.agreement is None else _of_pair(view)
     rows = pd.Index(chosen_genes(adata, found.ranked, genes, n_genes, at_least=1, gene_symbols=gene_symbols))
     columns, dots = pd.Index(found.table["column"].unique()), found.table[found.table["gene"].isin(rows)]
     if genes is None:  # each gene beside the others of the column in which it is strongest
         best = dots.iloc[np.lexsort([-dots["value"].abs(), dots["padj"]])].drop_duplicates("gene")
         rows = pd.Index(best["gene"].iloc[np.argsort(columns.get_indexer(best["column"]), kind="stable")])
 
-    (own,) = axes = panels([""], ax, (3.6 + 0.4 * len(columns), max(rows_height(len(rows)), 5)))
+    (panel,) = axes = panels([""], ax, (3.6 + 0.4 * len(columns), max(rows_height(len(rows)), 5)))
     dots = dots.assign(x=columns.get_indexer(dots["column"]), y=rows.get_indexer(dots["gene"]))
     reach = found.reach or np.nanmax(dots["value"].abs().to_numpy(), initial=0) or 1
     scale = ScalarMappable(Normalize(-reach, reach), found.colors)
-    _draw_dots(dots, own, scale, found.error_rate, found.whose_sign)
-    label_cells(own, pd.Index(gene_labels(adata, rows, gene_symbols)), columns)
+    _draw_dots(dots, panel, scale, found.error_rate, found.whose_sign)
+    label_cells(panel, pd.Index(gene_labels(adata, rows, gene_symbols)), columns)
     width = 0.35 / (len(columns) + 1)
-    own.figure.colorbar(scale, own.inset_axes((1 + 2 * width, 0, width, 0.33)), label=found.quantity)
+    panel.figure.colorbar(scale, panel.inset_axes((1 + 2 * width, 0, width, 0.33)), label=found.quantity)
     return finish(axes, show)
 
 
-def _of_eci(adata: AnnData, key: str) -> _Dots:
-    table, studies = get_eci(adata, key=key), result_params(adata, key, "eci")["studies"]
-    column = table.get("group", " and ".join(studies))
-    table = table.assign(column=column, value=table["eci"], sign=table["log_fc_a"], called=table["call"] != "none")
-    return _Dots(table, _in_turn(table), "ECI", AGREEMENT, reach=1, whose_sign=f" in {shortened(studies[0], 16)}")
+def _of_pair(view: View) -> _Dots:
+    assert view.genes is not None
+    table, studies = view.genes, view.genes.attrs["studies"]
+    table = table.assign(column=table.get("group", " and ".join(studies)), value=table[view.agreement])
+    table = table.assign(sign=table["log_fc_a"], called=table["call"] != "none")
+    return _Dots(
+        table, _in_turn(table), view.quantity, AGREEMENT, reach=1, whose_sign=f" in {shortened(studies[0], 16)}"
+    )
 
 
 def _of_effects(adata: AnnData, key: str) -> _Dots:
-    found = estimates(adata, ["sharing"], key=key, de_key=None, studies=None, across=None)
-    table, has_groups = found.table, "group" in found.table
+    found = estimates(adata, "dotplot", key=key, de_key=None, studies=None, across=None)
+    table, view, has_groups = found.table, found.view, "group" in found.table
     column = table["study"] + (", " + table["group"]).fillna("") if has_groups else table["study"]
-    table = table.assign(column=column, value=table["log_fc"], sign=table["log_fc"], called=table["padj"] < found.alpha)
+    table = table.assign(column=column, value=table["log_fc"], sign=table["log_fc"], called=table["padj"] < view.alpha)
     table = table.iloc[np.lexsort([-table["value"].abs(), table["pval"], pd.factorize(column)[0]])]
-    ranked = _in_turn(table) if found.genes is None or has_groups else telling_genes(found, "", table)
-    return _Dots(table, ranked, found.quantity.replace(" log", "\nlog"), UP_DOWN, error_rate=found.error_rate)
+    ranked = _in_turn(table) if view.genes is None or has_groups else telling_genes(found, "", table)
+    return _Dots(table, ranked, view.quantity.replace(" log", "\nlog"), UP_DOWN, error_rate=view.error_rate)
 
 
 def _in_turn(table: pd.DataFrame) -> pd.DataFrame:

@@ -12,8 +12,9 @@ from matplotlib.textpath import text_to_path
 from scipy import special
 
 from .._docs import documented
+from .._runner.view import View
 from .canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels, rows_height, shortened
-from .estimates import Estimates, estimates
+from .estimates import estimates
 from .genes import chosen_genes, gene_labels, top_genes
 
 _MAX_ROWS = 300
@@ -73,59 +74,54 @@ def forest(
     >>> ax = ec.pl.forest(adata, ["IFI44L", "GBP1"], show=False)
     """
     across = across or (None if group is None or key else "studies")
-    found = estimates(adata, ("meta", "replicability"), key=key, de_key=de_key, studies=studies, across=across)
+    found = estimates(adata, "forest", key=key, de_key=de_key, studies=studies, across=across)
     table = found.table.merge(found.sizes, "left")
-    parts, results = facets(table, group=group), {} if found.genes is None else facets(found.genes, group=None)
-    is_pooled = found.params is not None and table["study"].nunique() == len(found.params["studies"])
-    alpha = found.params["alpha"] if found.params is not None and found.kind == "meta" else 0.05
+    view = found.view
+    parts, results = facets(table, group=group), {} if view.genes is None else facets(view.genes, group=None)
 
     shown = []
     for title, part in parts.items():
         result = results.get(title)
         ranked = top_genes(part) if result is None else result
         genes = chosen_genes(adata, ranked, gene, n_genes, at_least=1, gene_symbols=gene_symbols)
-        pooled = result.set_index("gene") if is_pooled and result is not None else None
+        pooled = result.set_index("gene") if found.is_whole and result is not None else None
         rows = []
-        for own, label in zip(genes, gene_labels(adata, genes, gene_symbols), strict=True):
+        for name, label in zip(genes, gene_labels(adata, genes, gene_symbols), strict=True):
             rows += [{"label": literal(label), "role": "gene"}] if len(genes) > 1 else []
-            rows += _gene_rows(part[part["gene"] == own], None if pooled is None else pooled.loc[own], found, alpha)
+            rows += _gene_rows(part[part["gene"] == name], None if pooled is None else pooled.loc[name], view)
         shown.append((pd.DataFrame(rows), f"{literal(label)}: " if len(genes) == 1 else ""))
     if (n_rows := max(len(rows) for rows, _ in shown)) > _MAX_ROWS:
         raise ValueError(f"This plot has {n_rows} rows, but at most {_MAX_ROWS} fit. `pl.heatmap` shows many genes.")
 
     axes = panels(parts, ax, (7.5, rows_height(n_rows)))
-    for own_ax, (rows, name) in zip(axes, shown, strict=True):
-        _draw(rows, own_ax, f"{100 * (1 - alpha):g}%").set_xlabel(name + found.quantity)
+    for panel, (rows, name) in zip(axes, shown, strict=True):
+        _draw(rows, panel, f"{100 * (1 - view.interval_alpha):g}%").set_xlabel(name + view.quantity)
     return finish(axes, show)
 
 
-def _gene_rows(studies: pd.DataFrame, pooled: pd.Series | None, found: Estimates, alpha: float) -> list[dict[str, Any]]:
+def _gene_rows(studies: pd.DataFrame, pooled: pd.Series | None, view: View) -> list[dict[str, Any]]:
     """Return a row per study, and the rows of the pooled estimate."""
-    half = -special.stdtrit(studies["df"].fillna(np.inf).clip(upper=1e9), alpha / 2) * studies["se"]
-    x, share = studies["log_fc"], pd.Series(np.nan, studies.index)
-    has_estimate = pooled is not None and np.isfinite(pooled["tau2"]) and studies["se"].count() > 1
-    if pooled is not None and has_estimate:
-        weights = 1 / (studies["se"] ** 2 + pooled["tau2"])
-        share = weights / weights.sum()
-    columns = {"x": x, "low": x - half, "high": x + half, "share": share, "n": studies["n"], "role": "study"}
-    rows = pd.DataFrame({"label": [shortened(name, 30) for name in studies["study"]]} | columns).to_dict("records")
-    if pooled is None or not has_estimate:
-        return rows
-    if found.kind == "meta":
-        centre, low, high, test = pooled["effect"], pooled["ci_low"], pooled["ci_high"], "p"
-    else:
-        centre, reach, test = pooled["log_fc"], -special.ndtri(alpha / 2) * pooled["se"], "replication p"
-        low, high = centre - reach, centre + reach
+    x = studies["log_fc"]
+    half = -special.stdtrit(studies["df"].fillna(np.inf).clip(upper=1e9), view.interval_alpha / 2) * studies["se"]
+    labels = [shortened(name, 30) for name in studies["study"]]
+    rows = pd.DataFrame(
+        {"label": labels, "x": x, "low": x - half, "high": x + half, "n": studies["n"], "role": "study"}
+    )
+    if pooled is None or view.diamond is None or not np.isfinite(pooled["tau2"]) or studies["se"].count() < 2:
+        return rows.to_dict("records")
+
+    weights = 1 / (studies["se"] ** 2 + pooled["tau2"])
+    rows["share"] = weights / weights.sum()
+    diamond = view.diamond(pooled, rows["share"].dropna().to_numpy())
     notes = [f"I² = {pooled['i2']:.0f}%"]
     if np.isfinite(pooled["pval"]):
-        stored = f"{test} = {pooled['pval']:.2g}, padj = {pooled['padj']:.2g}"
-        own = found.own_pvalue(pooled, share)
-        if np.isclose(own, pooled["pval"], rtol=0.01, atol=0):
+        stored, alone = f"{diamond.test} = {pooled['pval']:.2g}, padj = {pooled['padj']:.2g}", diamond.interval_pval
+        if alone is None or np.isclose(alone, pooled["pval"], rtol=0.01, atol=0):
             notes[0] += f", {stored}"
         else:
-            notes = [f"{notes[0]}, this gene alone: p = {own:.2g}", f"using all genes: {stored}"]
-    rows.append({"label": "Random effects", "role": "pooled", "x": centre, "low": low, "high": high})
-    return rows + [{"note": note} for note in notes]
+            notes = [f"{notes[0]}, this gene alone: p = {alone:.2g}", f"using all genes: {stored}"]
+    row = {"label": "Random effects", "role": "pooled", "x": diamond.centre, "low": diamond.low, "high": diamond.high}
+    return [*rows.to_dict("records"), row, *({"note": note} for note in notes)]
 
 
 def _draw(rows: pd.DataFrame, ax: Axes, level: str) -> Axes:

@@ -16,7 +16,6 @@ from .canvas import FAINT, INK, NOT_TESTED, UP_DOWN, Drawn, facets, finish, pane
 from .estimates import Estimates, estimates
 from .genes import chosen_genes, gene_labels, top_genes
 
-_KINDS = ("sharing", "replicability", "meta")
 _OPTIMAL_UP_TO = 200
 # The colours end at this multiple of the lower quartile of the called effects.
 _COLOR_RANGE = 4
@@ -79,8 +78,8 @@ def heatmap(
     >>> ax = ec.pl.heatmap(adata, cluster=True, show=False)
     """
     across = across or (None if group is None or key else "studies")
-    found = estimates(adata, _KINDS, key=key, de_key=de_key, studies=studies, across=across)
-    alpha = found.alpha if alpha is None else alpha
+    found = estimates(adata, "heatmap", key=key, de_key=de_key, studies=studies, across=across)
+    alpha = found.view.alpha if alpha is None else alpha
     check_between("alpha", alpha, 0, 1)
     parts, shown = facets(found.table, group=group), []
     for title, part in parts.items():
@@ -93,7 +92,7 @@ def heatmap(
     axes = panels(parts, ax, (3 + min(0.4 * n_columns, 3 + 0.17 * n_columns), max(rows_height(n_rows) + 0.3, 3.5)))
     reach = _color_limit(shown, alpha)
 
-    for own, (log_fc, padj) in zip(axes, shown, strict=True):
+    for panel, (log_fc, padj) in zip(axes, shown, strict=True):
         by_default = cluster is None and log_fc.shape[1] > 2
         # Where a gene was not tested, its mean stands in, so that gaps do not make a cluster.
         values = log_fc.T.fillna(log_fc.mean(axis=1)).T.fillna(0).to_numpy()
@@ -101,19 +100,19 @@ def heatmap(
         column_order, column_tree = cluster_order(values.T, cluster or (by_default and studies is None))
         log_fc, padj = log_fc.iloc[row_order, column_order], padj.iloc[row_order, column_order]
         colors = UP_DOWN.with_extremes(bad=NOT_TESTED)
-        image = own.imshow(log_fc.to_numpy(), cmap=colors, vmin=-reach, vmax=reach, aspect="auto")
+        image = panel.imshow(log_fc.to_numpy(), cmap=colors, vmin=-reach, vmax=reach, aspect="auto")
         row, column = np.nonzero(log_fc.isna().to_numpy())
-        own.scatter(column, row, s=12, marker="x", color=FAINT, linewidths=0.6)
+        panel.scatter(column, row, s=12, marker="x", color=FAINT, linewidths=0.6)
         row, column = np.nonzero(padj.to_numpy() < alpha)
-        own.scatter(column, row, s=12, color=INK, edgecolors="white", linewidths=0.5)
-        label_cells(own, pd.Index(gene_labels(adata, log_fc.index, gene_symbols)), log_fc.columns)
+        panel.scatter(column, row, s=12, color=INK, edgecolors="white", linewidths=0.5)
+        label_cells(panel, pd.Index(gene_labels(adata, log_fc.index, gene_symbols)), log_fc.columns)
         if row_tree is not None:
-            _draw_tree(row_tree, own.inset_axes((1, 0, min(1.2 / log_fc.shape[1], 0.25), 1)), "right")
+            _draw_tree(row_tree, panel.inset_axes((1, 0, min(1.2 / log_fc.shape[1], 0.25), 1)), "right")
         if column_tree is not None:
-            _draw_tree(column_tree, own.inset_axes((0, 1, 1, min(1.5 / len(log_fc), 0.2))), "top")
-        label = f"{found.quantity}\n(• {found.error_rate} < {alpha:g})"
+            _draw_tree(column_tree, panel.inset_axes((0, 1, 1, min(1.5 / len(log_fc), 0.2))), "top")
+        label = f"{found.view.quantity}\n(• {found.view.error_rate} < {alpha:g})"
         extend = "both" if (log_fc.abs() > reach).any(axis=None) else "neither"
-        own.figure.colorbar(image, ax=own, label=label, shrink=min(14 / len(log_fc), 0.9), extend=extend)
+        panel.figure.colorbar(image, ax=panel, label=label, shrink=min(14 / len(log_fc), 0.9), extend=extend)
     return finish(axes, show)
 
 
@@ -128,15 +127,7 @@ def _color_limit(shown: list[list[pd.DataFrame]], alpha: float) -> float:
 
 def telling_genes(found: Estimates, title: str, part: pd.DataFrame) -> pd.DataFrame:
     """Return the genes of one panel, the most telling first."""
-    if found.genes is None:
-        return top_genes(part)
-    genes = facets(found.genes, group=None)[title]
-    if found.kind != "sharing":
-        return genes
-    turns = genes.assign(unclear=genes["pattern"] == "unclear", turn=genes.groupby("pattern").cumcount())
-    # Rare patterns get fewer turns.
-    turns["turn"] = (turns["turn"] + 1) / np.sqrt(turns.groupby("pattern")["gene"].transform("size"))
-    return turns.sort_values(["unclear", "turn"], kind="stable")
+    return top_genes(part) if found.view.genes is None else facets(found.view.genes, group=None)[title]
 
 
 def cluster_order(values: np.ndarray, wanted: bool | None = True) -> tuple[np.ndarray, np.ndarray | None]:

@@ -1,38 +1,43 @@
 """Gather what a report says, whatever its format."""
 
 import platform
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from importlib.metadata import version
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._checks.arguments import check_anndata
+from .._checks.arguments import check_anndata, check_unique_genes
 from .._checks.labels import as_list, gene_symbols_of
 from .._checks.messages import logger
-from .._methods.de.report import SAMPLE_PLOT
-from .._methods.dose import report as doses
-from .._methods.similarity import report as many
-from .._runner.section import Finding, Kind, Plot, Stored
+from .._runner.chapter import Finding, Overview, Plot, Stored
+from .._runner.declaration import Method
+from .._runner.getters import result_params
+from .._runner.registry import methods
 from .._runner.words import filled, joined
-from .._store.slots import kind_of
+from .._store.records import maker
+from .._store.slots import keys_of, result_kinds
 from .._store.studies import existing_set, read_studies
-from . import studies
-from .kinds import KINDS
-from .tables import Sheet, read_rows, sheet_of
+from .studies import SAMPLE_TABLE, STUDY_TABLE, decisions, unfitted_groups
+from .tables import LEGEND, Sheet, read_rows, sheet_of
 
-_NOT_RESULTS = (None, "combine", "pseudobulk")
-_OF_STUDIES = ("de", "dose_response", "benchmark_dose")
-_BOOKKEEPING = ("kind", "format_version", "parts", "varm", "categories", "de_kind", "origin_fingerprint")
+_BOOKKEEPING = (
+    "kind",
+    "format_version",
+    "parts",
+    "varm",
+    "categories",
+    "de_kind",
+    "origin_fingerprint",
+    "origin_arguments",
+)
 _LIBRARIES = ("anndata", "numpy", "scipy", "pandas")
-_REFERENCES = tomllib.loads(files(__package__).joinpath("references.toml").read_text("utf-8"))
 
 
 @dataclass(frozen=True)
@@ -104,124 +109,129 @@ class Report:
     @property
     def methods(self) -> str:
         """The paragraph, in the order of the work: the studies come first."""
-        ordered = sorted(self.results, key=lambda own: own.stored is None or "calls" not in own.stored.params)
-        return " ".join(
-            [*dict.fromkeys(sentence for own in ordered for sentence in own.method if sentence), self.software]
-        )
+        ordered = sorted(self.results, key=lambda section: not section.stored or "calls" not in section.stored.params)
+        sentences = dict.fromkeys(sentence for section in ordered for sentence in section.method if sentence)
+        return " ".join([*sentences, self.software])
 
     def cite(self, *names: str) -> str:
         """Return the citation of some papers, and note them for the list of references."""
-        self.references |= {name: _REFERENCES[name]["full"] for name in names}
-        return f"({'; '.join(_REFERENCES[name]['short'] for name in names)})"
+        self.references |= {name: self._papers[name]["full"] for name in names}
+        return f"({'; '.join(self._papers[name]['short'] for name in names)})"
+
+    @cached_property
+    def _papers(self) -> dict[str, dict[str, str]]:
+        legends = [LEGEND, *(method.legend for method in methods().values() if method.report_order is not None)]
+        return {name: paper for legend in legends for name, paper in legend.get("references", {}).items()}
 
 
 def collect(adata: AnnData, title: str | None, gene_symbols: str | None) -> Report:
     """Read every stored result."""
     check_anndata(adata)
-    if not adata.var_names.is_unique:
-        raise ValueError("Gene names are not unique. Call `adata.var_names_make_unique()`.")
+    check_unique_genes(adata)
     symbols, report = gene_symbols_of(adata.var, gene_symbols), Report("")
 
-    def read(key: str, kind: Kind) -> tuple[Stored, pd.DataFrame]:
-        stored = Stored(adata, key, kind.read_params(adata, key), gene_symbols, symbols)
-        return stored, read_rows(kind.tables[0], stored)
+    def read(key: str, method: Method) -> tuple[Stored, pd.DataFrame]:
+        chapter = method.chapter
+        params = result_params(adata, key, method.kind) if chapter.params is None else chapter.params(adata, key)
+        stored = Stored(adata, key, params, gene_symbols, symbols)
+        return stored, read_rows(chapter.tables[0], stored)
 
-    for key, name in stored_kinds(adata):
-        if name not in KINDS:
+    reported = {name: method for name, method in methods().items() if method.report_order is not None}
+    for key, name in _stored_methods(adata, reported):
+        if (method := reported.get(name)) is None:
             problem = f"This version of equichange does not know results of the kind {name!r}. Upgrade it."
             report.results.append(Section(key, key, problem=problem))
             continue
         try:
-            stored, first_table = read(key, KINDS[name])
+            stored, first_table = read(key, method)
         except ValueError as error:
             problem = str(error).replace("`", "")
-            report.results.append(Section(key, KINDS[name].title, f"stored as “{key}”", problem))
+            report.results.append(Section(key, method.chapter.title, f"stored as “{key}”", problem))
             continue
-        if name in _OF_STUDIES:
-            report.studies.append(_studies(report, name, stored))
-        if name == "de":
-            # It is no stored result, so nothing is missing where the studies do not allow it.
-            with suppress(ValueError):
-                report.results.append(_result(report, name, many.SIMILARITY, *read(key, many.SIMILARITY)))
-        report.results.append(_result(report, name, KINDS[name], stored, first_table))
+        if (overview := method.chapter.overview) is not None:
+            report.studies.append(_studies(report, method, overview, stored))
+        for getter in reported.values() if overview is not None and method.kind == "de" else ():
+            if getter.namespace == "get":
+                # It is no stored result, so nothing is missing where the studies do not allow it.
+                with suppress(ValueError):
+                    report.results.append(_result(report, getter, *read(key, getter)))
+        report.results.append(_result(report, method, stored, first_table))
     if not report.results:
         raise ValueError("There is no result to report. Run `tl.de` and a comparison such as `tl.eci` first.")
     for section in report.results:
         if section.problem:
             logger.warning("The report cannot show %r, and says so. %s", section.key, section.problem)
     report.cautions = list(dict.fromkeys(report.cautions))
-    names = [own.stored.params["studies"] for own in (*report.studies, *report.results) if own.stored]
+    names = [section.stored.params["studies"] for section in (*report.studies, *report.results) if section.stored]
     report.title = f"Expression changes: {joined(names[0], 4)}" if names else "Expression changes"
     if title is not None:
         report.title = str(title)
     return report
 
 
-def stored_kinds(adata: AnnData) -> list[tuple[str, str]]:
-    """List the keys with their kinds, in the order of `KINDS`, and each kind's usual key first."""
-    kinds = {key: str(kind) for key in adata.uns if (kind := kind_of(adata, key)) not in _NOT_RESULTS}
-    for key in [key for key, kind in kinds.items() if kind == "de"]:
-        try:
-            stored = existing_set(adata, key)
-        except ValueError:  # its section will say why
-            continue
-        if stored is not None and stored.catalogue["retest"].all():
-            kinds[key] = "sam" if (stored.catalogue["retest"] == "sam").all() else "rbm"
-    ranks = {name: rank for rank, name in enumerate(KINDS)}
-    return sorted(kinds.items(), key=lambda pair: (ranks.get(pair[1], len(ranks)), pair[0] != pair[1], pair[0]))
+def _stored_methods(adata: AnnData, reported: Mapping[str, Method]) -> list[tuple[str, str]]:
+    """List the keys with the methods that made them, in the order of the report, and each method's usual key first."""
+    names = result_kinds(adata)
+    for key in keys_of(adata, "de"):
+        with suppress(ValueError):  # its section will say why
+            if (stored := existing_set(adata, key)) is not None:
+                made_by = {maker(*row).removeprefix("tl.") for row in stored.catalogue[["kind", "retest"]].to_numpy()}
+                names[key] = min(made_by) if made_by <= set(reported) else "de"
+    ranks = {name: rank for rank, name in enumerate(reported)}
+    return sorted(names.items(), key=lambda pair: (ranks.get(pair[1], len(ranks)), pair[0] != pair[1], pair[0]))
 
 
-def _result(report: Report, name: str, kind: Kind, stored: Stored, first_table: pd.DataFrame) -> Section:
-    values = dict(stored.params)
-    section = Section(stored.key, kind.title, joined(values["studies"]), stored=stored)
-    if stored.key != name:
+def _result(report: Report, method: Method, stored: Stored, first_table: pd.DataFrame) -> Section:
+    chapter, values = method.chapter, dict(stored.params)
+    section = Section(stored.key, chapter.title, joined(values["studies"]), stored=stored)
+    if stored.key not in (method.name, "de"):
         section.subject += f" (stored as “{stored.key}”)"
-    listed = first_table if kind.parts is None else kind.parts(stored)
-    parts = list(_parts(first_table, kind.by, listed))
-    found = [(part, kind.find(stored, part.rows)) for part in parts]
+    listed = first_table if chapter.parts is None else chapter.parts(stored)
+    parts = list(_parts(first_table, chapter.by, listed))
+    found = [(part, chapter.find(stored, part.rows)) for part in parts]
     labelled = len(parts) > 1 or "group" in listed
     # The cell types of a single study are told apart without its name.
     by_group = len({part.where.get("study") for part in parts}) == 1 and all("group" in part.where for part in parts)
     labels = [part.where["group"] if by_group else part.label if labelled else "" for part in parts]
     section.findings = [(label, finding) for label, (_, finding) in zip(labels, found, strict=True)]
-    section.caveat = filled(kind.caveat, values)
+    section.caveat = filled(chapter.caveat, values)
     if len(parts) > 1:
         section.parts_are = "groups" if by_group or values.get("across") == "groups" else "studies"
         section.caveat += " Each line is an analysis of its own: no error rate covers them all together."
-    if kind.cautions is not None:
-        report.cautions += kind.cautions(stored)
+    if chapter.cautions is not None:
+        report.cautions += chapter.cautions(stored)
     # If not all parts can be drawn, those with most findings are.
     weights = {part.label: finding.weight for part, finding in found}
-    for plot in kind.plots:
+    for plot in chapter.plots:
         drawn = sorted(_parts(first_table, plot.by, listed), key=lambda part: -weights.get(part.label, 0))
         section.galleries.append(Gallery(plot, filled(plot.caption, values), drawn))
-    for number, table in enumerate(kind.tables):
-        section.sheets.append(sheet_of(table, read_rows(table, stored) if number else first_table, stored, name))
-    section.method = [filled(sentence, values | {"cite": report.cite}) for sentence in as_list(kind.method)]
-    calls = values.get("calls", [(kind.function, values, ())])
+    for number, table in enumerate(chapter.tables):
+        rows = read_rows(table, stored) if number else first_table
+        section.sheets.append(sheet_of(table, rows, stored, method.legend, method.name))
+    section.method = [filled(sentence, values | {"cite": report.cite}) for sentence in as_list(chapter.method)]
+    calls = values.get("calls", [(method.function, values, ())])
     section.calls = [_call(function, arguments, stored.key, names) for function, arguments, names in calls]
     return section
 
 
-def _studies(report: Report, name: str, stored: Stored) -> Section:
-    title, own = "Studies" if name == "de" else "Dose series", read_studies(stored.adata, stored.key, kind=name)
-    section = Section(stored.key, title, "" if stored.key == "de" else f"stored as “{stored.key}”", stored=stored)
-    section.notes, cautions = studies.decisions(own)
-    report.cautions += cautions + studies.unfitted_groups(stored.adata, own, stored.params.get("groupby"))
-    listed, samples = read_rows(studies.STUDY_TABLE, stored), read_rows(studies.SAMPLE_TABLE, stored)
-    if name != "de":
-        # A series has no two sides.
-        listed = listed.drop(columns=["case", "control", "kind"])
-    elif (imported := listed["kind"] == "table").any():
+def _studies(report: Report, method: Method, overview: Overview, stored: Stored) -> Section:
+    studies = read_studies(stored.adata, stored.key, kind=method.kind)
+    subject = "" if stored.key == "de" else f"stored as “{stored.key}”"
+    section = Section(stored.key, overview.title, subject, stored=stored)
+    section.notes, cautions = decisions(studies)
+    report.cautions += cautions + unfitted_groups(stored.adata, studies, stored.params.get("groupby"))
+    if overview.meaning is not None:
+        section.caveat = overview.meaning(studies)
+
+    listed, samples = read_rows(STUDY_TABLE, stored), read_rows(SAMPLE_TABLE, stored)
+    if (imported := listed["kind"] == "table").any():
         listed[["n_samples", "shift"]] = listed[["n_samples", "shift"]].mask(imported, axis=0)
-    section.sheets.append(sheet_of(studies.STUDY_TABLE, listed, stored, "studies"))
-    if name == "de":
-        section.caveat = studies.meaning_of_change(own)
+    section.sheets.append(sheet_of(STUDY_TABLE, listed.drop(columns=list(overview.hidden)), stored, LEGEND, "studies"))
     if len(samples):
-        plot = SAMPLE_PLOT if name == "de" else doses.SAMPLE_PLOT
+        plot = overview.sample_plot
         parts = sorted(_parts(samples, plot.by, samples), key=lambda part: part.rows["weight"].min())
         section.galleries.append(Gallery(plot, filled(plot.caption, {}), parts))
-        section.sheets.append(sheet_of(studies.SAMPLE_TABLE, samples, stored, "samples"))
+        section.sheets.append(sheet_of(SAMPLE_TABLE, samples, stored, LEGEND, "samples"))
     return section
 
 
@@ -231,8 +241,8 @@ def _parts(table: pd.DataFrame, by: Sequence[str], listed: pd.DataFrame) -> Iter
         yield Part({}, table)
         return
 
-    def positions(own: pd.DataFrame) -> dict[tuple[Any, ...], np.ndarray]:
-        labels = own[columns].astype(object).fillna("").reset_index(drop=True)
+    def positions(frame: pd.DataFrame) -> dict[tuple[Any, ...], np.ndarray]:
+        labels = frame[columns].astype(object).fillna("").reset_index(drop=True)
         return {key: rows.index.to_numpy() for key, rows in labels.groupby(columns, sort=False)}
 
     rows = positions(table)

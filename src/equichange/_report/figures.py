@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from .._checks.messages import logger
-from .._runner.section import Plot, Stored
+from .._runner.chapter import Plot, Stored
 from .content import Gallery, Part
 
 # Of one plot, and of the whole page, though every plot gets one.

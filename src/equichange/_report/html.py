@@ -40,9 +40,12 @@ class _Shown:
 def write_page(report: Report, path: Path) -> None:
     """Write the page, with its images, tables and scripts inside it."""
     sections = [*report.studies, *report.results]
-    limit = figures_per_plot([own for section in sections for own in section.galleries])
+    limit = figures_per_plot([gallery for section in sections for gallery in section.galleries])
     galleries = {
-        id(own): draw(own, section.stored, limit) for section in sections if section.stored for own in section.galleries
+        id(gallery): draw(gallery, section.stored, limit)
+        for section in sections
+        if section.stored
+        for gallery in section.galleries
     }
     pictures = [picture for drawn, _ in galleries.values() for picture in drawn]
     points = {id(picture): _packed(picture.points) for picture in pictures if picture.points is not None}
@@ -87,7 +90,7 @@ def _fitted(sheets: Sequence[Sheet], room: int) -> list[_Shown]:
 
 
 def _without_empty_columns(sheet: Sheet) -> Sheet:
-    kept = [sheet.rows.empty or bool((own.notna() & (own != "")).any()) for _, own in sheet.rows.items()]
+    kept = [sheet.rows.empty or bool((cells.notna() & (cells != "")).any()) for _, cells in sheet.rows.items()]
     columns = [column for column, keep in zip(sheet.columns, kept, strict=True) if keep]
     return replace(sheet, rows=sheet.rows.loc[:, kept], columns=columns)
 

@@ -7,44 +7,18 @@ from anndata import AnnData
 from .._checks.labels import as_label
 from .._methods.de.samples import samples as get_samples
 from .._methods.de.samples import studies as get_studies
-from .._runner.section import Table
+from .._runner.chapter import ResultTable
 from .._runner.words import joined
 from .._store.records import Study
 
-_MAX_MEANINGS = 3
-
-STUDY_TABLE = Table("Studies", get_studies, "studies", first=["case", "control", "n_samples", "n_genes"])
-SAMPLE_TABLE = Table("Samples", get_samples, "samples", first=["label", "weight"])
-
-
-def meaning_of_change(studies: Sequence[Study]) -> str:
-    """Say what the studies compare, and so what "up" means."""
-    names: dict[str, dict[str, None]] = {}
-    n_names = len({study.name for study in studies})
-    for study in studies:
-        case, control = study.contrast.case, study.contrast.control
-        column = "" if study.fit is None else study.fit.condition
-        # One line stands for the many treatments of a screen.
-        case = "the study's name" if case == study.name and n_names > 1 else f"“{case}”"
-        meanings = {
-            "groups": f"higher where {column or 'the label'} is {case} than where it is “{control}”",
-            "slope": f"rising with {column or case}, per unit",
-            "contrast": "a positive contrast of the model",
-            "ratio": "a positive log ratio",
-            "table": "a positive log fold change in the imported table",
-        }
-        names.setdefault(meanings[study.kind], {})[study.name] = None
-    if len(names) == 1:
-        return f"“Up” means {next(iter(names))}."
-    if len(names) > _MAX_MEANINGS:
-        return "“Up” means higher in a study's cases than in its controls, which the table of studies names."
-    return f"“Up” means: {'; '.join(f'for {joined(own, 4)}, {meaning}' for meaning, own in names.items())}."
+STUDY_TABLE = ResultTable("Studies", get_studies, "studies", first=["case", "control", "n_samples", "n_genes"])
+SAMPLE_TABLE = ResultTable("Samples", get_samples, "samples", first=["label", "weight"])
 
 
 def unfitted_groups(adata: AnnData, studies: Sequence[Study], groupby: str | None) -> list[str]:
     """Name the cell types that have samples but no result, as readers would take them to be unchanged."""
     columns = {groupby, *(study.extras.get("arguments", {}).get("groupby") for study in studies)}
-    present = (as_label(own) for name in adata.obs if name in columns for own in adata.obs[name].dropna().unique())
+    present = (as_label(label) for name in adata.obs if name in columns for label in adata.obs[name].dropna().unique())
     fitted = {(study.name, study.group) for study in studies if study.fit is not None and study.group is not None}
     names, missing = sorted({name for name, _ in fitted}), []
     for group in sorted(set(present)):
@@ -59,14 +33,14 @@ def decisions(studies: Sequence[Study]) -> tuple[list[str], list[str]]:
     notes: dict[str, list[str]] = {}
     of_cells = []
     for study in studies:
-        own = [f"{note[0].upper()}{note[1:]}" for note in study.notes]
+        texts = [f"{note[0].upper()}{note[1:]}" for note in study.notes]
         if study.extras.get("se_derived"):
-            own.append("Derived the standard errors from the table's other columns")
+            texts.append("Derived the standard errors from the table's other columns")
         if study.extras.get("shrunken"):
-            own.append("Took the fold changes to be shrunken, so that they compare directions but not sizes")
+            texts.append("Took the fold changes to be shrunken, so that they compare directions but not sizes")
         if study.extras.get("cells_as_replicates"):
             of_cells.append(study.name)
-        for note in own:
+        for note in texts:
             notes.setdefault(note, []).append(study.name if study.group is None else f"{study.name} in {study.group}")
     cautions = []
     if of_cells:

@@ -5,17 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from inspect import signature
+from typing import Any
 
 import pandas as pd
-from anndata import AnnData
 
-from .._comparison.selection import by_group
+from .._comparison.comparison import by_group
+from .._runner.chapter import ResultTable, Stored
 from .._runner.getters import study_table
-from .._runner.section import Stored, Table
-from .._store.results import stack_groups
-from .._store.selection import select_studies
+from .._store.results import read_result, remaining_sources, stack_groups
 
-_MEANINGS = tomllib.loads(files(__package__).joinpath("columns.toml").read_text("utf-8"))
+LEGEND = tomllib.loads(files(__package__).joinpath("legend.toml").read_text("utf-8"))
 _LABELS = ("group", "study", "rule", "symbol", "gene", "set", "sample")
 _OF_STUDIES = ("log_fc", "pval", "padj", "n")
 # Of more studies, the fold changes would bury the result's own columns.
@@ -42,14 +41,14 @@ class Sheet:
     columns: list[Column]
 
 
-def read_rows(table: Table, stored: Stored) -> pd.DataFrame:
+def read_rows(table: ResultTable, stored: Stored) -> pd.DataFrame:
     """Call a table's getter."""
     if "stored" in signature(table.read).parameters:
         return table.read(stored)
     return table.read(stored.adata, key=stored.key)
 
 
-def sheet_of(table: Table, rows: pd.DataFrame, stored: Stored, kind: str) -> Sheet:
+def sheet_of(table: ResultTable, rows: pd.DataFrame, stored: Stored, legend: Mapping[str, Any], name: str) -> Sheet:
     """Add symbols and the studies' own fold changes, put the telling columns first, and describe them all."""
     studies = stored.params["studies"]
     if table.with_studies and len(studies) <= _MAX_BESIDE:
@@ -58,17 +57,16 @@ def sheet_of(table: Table, rows: pd.DataFrame, stored: Stored, kind: str) -> She
         rows = rows.assign(symbol=stored.symbols.loc[rows["gene"]].to_numpy())
     if stored.gene_symbols is not None and "genes" in rows:
         symbols = stored.symbols.to_dict()
-        rows = rows.assign(
-            genes=[";".join(symbols.get(gene, gene) for gene in own.split(";")) for own in rows["genes"]]
-        )
+        lists = [";".join(symbols.get(gene, gene) for gene in genes.split(";")) for genes in rows["genes"]]
+        rows = rows.assign(genes=lists)
     order = dict.fromkeys([*_LABELS, *table.first, *rows.columns])
     rows = rows[[column for column in order if column in rows]]
-    meanings = _MEANINGS["any"] | _MEANINGS.get(kind, {}) | _MEANINGS.get(f"{kind}_{table.suffix}", {})
+    meanings = LEGEND["any"] | legend.get(name, {}) | legend.get(f"{name}_{table.suffix}", {})
     return Sheet(f"{stored.key} {table.suffix}".strip(), table.title, rows, _described(table, rows, meanings, studies))
 
 
 def _described(
-    table: Table, rows: pd.DataFrame, meanings: Mapping[str, list[str]], studies: Sequence[str]
+    table: ResultTable, rows: pd.DataFrame, meanings: Mapping[str, list[str]], studies: Sequence[str]
 ) -> list[Column]:
     """Describe the columns, also those that end in a study's name, or in `_a` and `_b` for the two of a pair."""
     pair = dict(zip("ab", [*studies, ""], strict=False))
@@ -86,17 +84,10 @@ def of_study(column: Column, study: str) -> Column:
 
 
 def _with_fold_changes(rows: pd.DataFrame, stored: Stored) -> pd.DataFrame:
-    params = stored.params
-    try:
-        long = side_by_side(stored.adata, params["studies"], params["de_key"], params["across"])
-    except ValueError:  # the studies were deleted, which leaves the result valid
+    studies = remaining_sources(stored.adata, read_result(stored.adata, stored.key, stored.params["kind"]))
+    if not studies:
         return rows
+    long = stack_groups([(part.group, study_table(study)) for part in by_group(studies) for study in part.studies])
     labels = [column for column in ("group", "gene") if column in long]
-    wide = long.pivot(index=labels, columns="study", values="log_fc").reindex(columns=params["studies"])
+    wide = long.pivot(index=labels, columns="study", values="log_fc").reindex(columns=stored.params["studies"])
     return rows.join(wide.add_prefix("log_fc_"), on=labels)
-
-
-def side_by_side(adata: AnnData, studies: Sequence[str] | None, key: str, across: str = "studies") -> pd.DataFrame:
-    """Return the rows of `get.de` in the order of the genes, with a study without groups in every group."""
-    compared = by_group(select_studies(adata, studies, key, across))
-    return stack_groups([(own.group, study_table(adata, study)) for own in compared for study in own.studies])

@@ -43,7 +43,7 @@ def write_workbook(report: Report, path: Path) -> None:
 
 def _summary(report: Report) -> Iterator[list[str]]:
     yield [report.title, "", f"{report.written}. The sheet “Legend” explains every sheet and column."]
-    yield from (["Studies", own.subject, own.caveat] for own in report.studies if own.caveat)
+    yield from (["Studies", section.subject, section.caveat] for section in report.studies if section.caveat)
     yield from (["Read with care", "", caution] for caution in report.cautions)
     for section in report.results:
         if section.problem:
@@ -52,7 +52,7 @@ def _summary(report: Report) -> Iterator[list[str]]:
         for label, finding in section.findings:
             yield [section.title, label or section.subject, f"{finding.headline} {finding.detail}".strip()]
         yield ["", "", section.caveat]
-    yield from (["What was decided", own.subject, note] for own in report.studies for note in own.notes)
+    yield from (["What was decided", section.subject, note] for section in report.studies for note in section.notes)
     yield from (["Messages", "", message] for message in report.messages)
     yield ["Methods", "", report.methods]
     calls = [report.command, *(call for section in report.results for call in section.calls)]
@@ -74,7 +74,7 @@ def _wide(sheet: Sheet) -> Sheet:
     groups = pd.factorize(rows["group"])[0] if "group" in rows else np.zeros(len(rows))
     rows = rows.iloc[np.lexsort([rows.groupby([groups, "study"]).cumcount(), groups])]
     line = rows.groupby(labels, sort=False, dropna=False).ngroup()
-    first = rows[labels].set_axis(line).loc[lambda own: ~own.index.duplicated()]
+    first = rows[labels].set_axis(line).loc[lambda frame: ~frame.index.duplicated()]
     of_studies = dict(iter(rows.set_axis(line).groupby("study", sort=False)))
     wide = pd.concat([first, *(of_studies[study][values] for study in studies)], axis=1)
     columns = [described[label] for label in labels]
@@ -117,8 +117,8 @@ class _Book:
         """Add a table with filters, and return the name that its sheet got."""
         rows, header = table.rows, [column.name for column in table.columns]
         longest = [
-            0 if own.dtype.kind in "iuf" else max(map(len, map(str, own.head(200))), default=0)
-            for _, own in rows.items()
+            0 if cells.dtype.kind in "iuf" else max(map(len, map(str, cells.head(200))), default=0)
+            for _, cells in rows.items()
         ]
         widths = [min(max(len(name) + 4, length + 2, 10), 50) for name, length in zip(header, longest, strict=True)]
         sheet = self._start(self._free_name(table.name), header, widths)

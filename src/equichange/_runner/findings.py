@@ -3,15 +3,17 @@
 import pandas as pd
 
 from .._store.results import read_result
-from .section import Stored
+from .chapter import Stored
 from .words import count, joined
 
 
 def fold_change_points(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Return where the plot of a pair puts its genes."""
     return rows["log_fc_a"], rows["log_fc_b"]
 
 
 def alike_and_opposite(stored: Stored, rows: pd.DataFrame) -> str:
+    """Count and name the calls of a pair, by direction."""
     a, b = stored.params["studies"]
     alike, opposite = (rows[rows["call"] == call] for call in ("equivalent", "inverse"))
     n = pd.concat([alike, opposite])["direction"].value_counts()

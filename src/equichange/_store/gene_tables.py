@@ -4,25 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 
 def gene_table(
-    adata: AnnData, genes: np.ndarray, columns: dict[str, np.ndarray], calls: dict[str, np.ndarray] | None = None
+    names: pd.Index, genes: np.ndarray, columns: dict[str, np.ndarray], calls: dict[str, np.ndarray] | None = None
 ) -> pd.DataFrame:
-    """Make a table with a row for every gene from columns that cover the tested `genes`."""
-    table = pd.DataFrame(columns, index=genes).reindex(range(adata.n_vars))
-    table.insert(0, "gene", adata.var_names)
+    """Make a table with a row for each of the `names` from columns that cover the tested `genes`."""
+    table = pd.DataFrame(columns, index=genes).reindex(range(len(names)))
+    table.insert(0, "gene", names)
     if calls is not None:
         table["call"] = pd.Series(first_calls(calls), genes).reindex(table.index, fill_value="none")
     return table
 
 
-def gene_study_table(adata: AnnData, studies: Sequence[str], columns: dict[str, np.ndarray]) -> pd.DataFrame:
+def gene_study_table(names: pd.Index, studies: Sequence[str], columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """Make a table with a row for every gene, study after study, from arrays of genes × studies."""
     labels = {
-        "gene": pd.Categorical.from_codes(np.tile(np.arange(adata.n_vars), len(studies)), adata.var_names),
-        "study": pd.Categorical.from_codes(np.repeat(np.arange(len(studies)), adata.n_vars), studies),
+        "gene": pd.Categorical.from_codes(np.tile(np.arange(len(names)), len(studies)), names),
+        "study": pd.Categorical.from_codes(np.repeat(np.arange(len(studies)), len(names)), studies),
     }
     return pd.DataFrame(labels | {name: values.T.ravel() for name, values in columns.items()})
 

@@ -91,6 +91,11 @@ class Study:
         return self.fit.samples
 
     @property
+    def has_samples(self) -> bool:
+        """Whether it was fitted, and is not in an AnnData that keeps nothing but results."""
+        return self.fit is not None and self.dataset is not None and len(self.dataset.sample_names) > 0
+
+    @property
     def stored_name(self) -> str:
         return self.extras["stored_name"] if self.as_group else self.name
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -64,3 +65,9 @@ def _groups_as_studies(stored: list[Study], names: Sequence[str] | str | None) -
         for study in stored
         if study.group == group and study.name in studies
     ]
+
+
+def usual_across(adata: AnnData, de_key: str) -> Literal["studies", "groups"]:
+    """Say what there is to compare: the studies, or the groups of a single one."""
+    studies = select_studies(adata, None, de_key)
+    return "groups" if len(studies) > 1 and len({study.name for study in studies}) == 1 else "studies"

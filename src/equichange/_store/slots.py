@@ -152,3 +152,9 @@ def _is_whole(entry: Mapping[str, Any]) -> bool:
     if params["format_version"] == 1:
         return bool({"studies", "sources", "inputs"} & set(entry))
     return "parts" in params and all(part in params or part in entry for part in params["parts"].split("/"))
+
+
+def result_kinds(adata: AnnData) -> dict[str, str]:
+    """Return the kind of each key that holds studies or a result, as opposed to where the samples came from."""
+    kinds = {key: kind_of(adata, key) for key in adata.uns}
+    return {key: kind for key, kind in kinds.items() if kind is not None and kind not in ("combine", "pseudobulk")}

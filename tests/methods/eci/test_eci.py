@@ -6,11 +6,12 @@ from scipy import stats
 from support import by_gene, external, external_study, fit, fitted_studies, make_study, refused, shared_control
 
 import equichange as ec
+from equichange._comparison.comparison import Comparison
 from equichange._comparison.pair import Pair
-from equichange._comparison.selection import comparisons
 from equichange._numerics.model.fit import fit_limma
 from equichange._numerics.model.linear import Design
 from equichange._numerics.resample.draws import bootstrap_counts
+from equichange._store.studies import read_studies
 
 both_methods = pytest.mark.parametrize("method", ["calibrated", "bca"])
 
@@ -196,7 +197,7 @@ def test_three_per_group_with_gaps(method, design, counts):
 
 
 def are_linked(adata):
-    return Pair(adata, comparisons(adata, None, "de", method="test", columns=["se"])[0]).allowed_correlation != 0
+    return Pair(Comparison(None, read_studies(adata, "de"))).allowed_correlation != 0
 
 
 def test_dependence_is_read_from_the_samples():
@@ -225,7 +226,7 @@ def test_correlation_of_the_estimates_matches_their_scatter(link):
         adata.X += np.vstack([donors, donors])
         adata.obs["donor"] = list(range(16)) * 2
         fit(adata, study="tissue", donor="donor")
-    pair = Pair(adata, comparisons(adata, None, "de", method="test", columns=["se"])[0])
+    pair = Pair(Comparison(None, read_studies(adata, "de")))
     observed = np.corrcoef(pair.a.log_fc / pair.a.se, pair.b.log_fc / pair.b.se)[0, 1]
     assert observed > 0.4
     assert np.mean(pair.correlation) == pytest.approx(observed, abs=0.05)

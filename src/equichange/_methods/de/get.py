@@ -46,7 +46,7 @@ def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     order = np.array([np.lexsort([-np.abs(statistics["stat"][:, at]), statistics["pval"][:, at]]) for at in studies])
     labels = {"group": groups} if groups.notna().any() else {}
     labels["study"] = catalogue["study"]
-    table = {name: pd.Index(list(own.iloc[studies])).repeat(adata.n_vars) for name, own in labels.items()}
+    table = {name: pd.Index(list(column.iloc[studies])).repeat(adata.n_vars) for name, column in labels.items()}
     table["gene"] = pd.Index(adata.var_names)[order.ravel()]
     for name in (*DE_COLUMNS, "pval_fwer"):
         if name in statistics:
@@ -85,9 +85,9 @@ def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = No
     position = gene_positions(adata.var_names, [gene])
     tables = []
     for study in fitted_studies(adata, studies, key):
-        own = study_design(study)
-        samples, effect = study.samples.iloc[own.rows], own.of_samples.effect
-        values, are_ratios = read_log_values(study, position, own.rows)[0], study.kind == "ratio"
+        alone = study_design(study)
+        samples, effect = study.samples.iloc[alone.rows], alone.of_samples.effect
+        values, are_ratios = read_log_values(study, position, alone.rows)[0], study.kind == "ratio"
         pairs = samples["block" if samples["donor"].iloc[0] < 0 else "donor"].clip(lower=0).to_numpy()
         table = {
             "study": study.name,

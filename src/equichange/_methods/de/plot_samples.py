@@ -11,7 +11,7 @@ from ..._docs import documented
 from ..._plots.canvas import INK, Drawn, facets, finish, label_palette, literal, panels
 from ..._plots.point_labels import label_points
 from .get import condition_colors
-from .samples import DOSE_KINDS, sample_components, studies_with_samples
+from .samples import sample_components, studies_with_samples
 
 _MAX_LABELS, _MAX_DOSE_TICKS = 10, 6
 
@@ -55,7 +55,7 @@ def samples(
     fitted = studies_with_samples(adata, studies, key)
     listed = pd.DataFrame({"study": study.name, "group": study.group} for study in fitted).dropna(axis=1, how="all")
     chosen = {title: fitted[row.index[0]] for title, row in facets(listed, study=None, group=group).items()}
-    of_doses = fitted[0].kind in DOSE_KINDS
+    of_doses = "dose" in fitted[0].samples
     axes, colors, marked = panels(chosen, ax), {} if of_doses else condition_colors(adata, key), []
     for panel, study in zip(axes, chosen.values(), strict=True):
         table = sample_components(study)

@@ -1,14 +1,14 @@
 """What the report says of `tl.de`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
-from ..._runner.words import genes_that, sentences, up_and_down
+from ..._runner.chapter import Chapter, Finding, Overview, Plot, ResultTable, Stored
+from ..._runner.words import genes_that, joined, sentences, up_and_down
 from ..._store.dataset import Dataset
 from ..._store.records import Study
 from ..._store.studies import read_studies
@@ -17,6 +17,7 @@ from .plot_samples import samples as pl_samples
 
 # Studies are stored without a level, so the report takes the usual one.
 _ALPHA = 0.05
+_MAX_MEANINGS = 3
 _OF_RETESTS = ("resampling", "statistic", "pool", "prior", "n_resamples", "seed")
 BY_STUDY = ("study", "group")
 
@@ -39,8 +40,8 @@ def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
         "retests": {study.retest for study in studies},
         "tools": list(dict.fromkeys(study.extras.get("tool", "unknown") for study in studies if study.fit is None)),
         "summed_by": Dataset(adata).pseudobulk_columns,
-        "adjusted_for": list(dict.fromkeys(column for own in used for column in nuisance(own))),
-        "formulas": list(dict.fromkeys(own["formula"] for own in used if own.get("formula"))),
+        "adjusted_for": list(dict.fromkeys(column for call in used for column in nuisance(call))),
+        "formulas": list(dict.fromkeys(call["formula"] for call in used if call.get("formula"))),
         "adjusted": any(study.notes for study in studies),
     }
 
@@ -78,11 +79,42 @@ def _samples(adata: AnnData, *, study: str, **options: Any) -> Any:
     return pl_samples(adata, study, **options)
 
 
-DE = Kind(
+def meaning_of_change(studies: Sequence[Study]) -> str:
+    """Say what the studies compare, and so what "up" means."""
+    names: dict[str, dict[str, None]] = {}
+    n_names = len({study.name for study in studies})
+    for study in studies:
+        case, control = study.contrast.case, study.contrast.control
+        column = "" if study.fit is None else study.fit.condition
+        # One line stands for the many treatments of a screen.
+        case = "the study's name" if case == study.name and n_names > 1 else f"“{case}”"
+        meanings = {
+            "groups": f"higher where {column or 'the label'} is {case} than where it is “{control}”",
+            "slope": f"rising with {column or case}, per unit",
+            "contrast": "a positive contrast of the model",
+            "ratio": "a positive log ratio",
+            "table": "a positive log fold change in the imported table",
+        }
+        names.setdefault(meanings[study.kind], {})[study.name] = None
+    if len(names) == 1:
+        return f"“Up” means {next(iter(names))}."
+    if len(names) > _MAX_MEANINGS:
+        return "“Up” means higher in a study's cases than in its controls, which the table of studies names."
+    return f"“Up” means: {'; '.join(f'for {joined(which, 4)}, {meaning}' for meaning, which in names.items())}."
+
+
+SAMPLE_PLOT = Plot(
+    _samples,
+    """Each point is a sample, placed by the two main axes of variation among its study's samples. A lone point may be a
+    bad or mislabelled sample. Circled ones were given less weight.""",
+    by=BY_STUDY,
+)
+
+DE = Chapter(
     title="Each study by itself",
-    function="tl.de",
     params=_params,
-    tables=[Table("Genes", get.de, first=["log_fc", "padj", "pval"])],
+    overview=Overview("Studies", SAMPLE_PLOT, meaning=meaning_of_change),
+    tables=[ResultTable("Genes", get.de, first=["log_fc", "padj", "pval"])],
     by=BY_STUDY,
     find=_changes,
     caveat="""
@@ -110,10 +142,4 @@ DE = Kind(
         """{% if "limma-trend" in methods %}With limma-trend, the prior variance followed expression.{% endif %}""",
         "{% if adjusted %}Further adjustments are listed with the studies.{% endif %}",
     ],
-)
-SAMPLE_PLOT = Plot(
-    _samples,
-    """Each point is a sample, placed by the two main axes of variation among its study's samples. A lone point may be a
-    bad or mislabelled sample. Circled ones were given less weight.""",
-    by=BY_STUDY,
 )

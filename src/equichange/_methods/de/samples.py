@@ -8,13 +8,11 @@ from anndata import AnnData
 
 from ..._fit.stored import experiment_of, read_log_values
 from ..._numerics.components import principal_components
+from ..._runner.registry import kind_of_studies
 from ..._store.records import Study
 from ..._store.results import stack_groups
 from ..._store.selection import select_studies
-from ..._store.slots import kind_of
 from ..._store.studies import read_studies
-
-DOSE_KINDS = ("dose_response", "benchmark_dose")
 
 
 def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
@@ -51,11 +49,11 @@ def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     >>> ec.get.studies(adata)["n_samples"].tolist()
     [16, 18]
     """
-    stored = _any_studies(adata, key)
+    stored = read_studies(adata, key, kind=kind_of_studies(adata, key))
     table = pd.DataFrame(
         {
             "study": study.name,
-            "n_samples": 0 if study.fit is None else len(_own_rows(study)),
+            "n_samples": 0 if study.fit is None else len(_carrying_rows(study)),
             "n_genes": study.table["pval"].count(),
             "method": study.extras.get("tool", "table") if study.fit is None else study.fit.method,
             "scale": "table" if study.fit is None else study.fit.scale,
@@ -95,7 +93,11 @@ def samples(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     >>> len(ec.get.samples(adata))
     34
     """
-    tables = [(study.group, _sample_table(study)) for study in _any_studies(adata, key) if study.fit is not None]
+    tables = [
+        (study.group, _sample_table(study))
+        for study in read_studies(adata, key, kind=kind_of_studies(adata, key))
+        if study.fit is not None
+    ]
     return stack_groups(tables) if tables else pd.DataFrame(columns=["study", "sample", "weight", "label"])
 
 
@@ -103,7 +105,7 @@ def sample_components(study: Study) -> pd.DataFrame:
     """Return a study's rows of `samples` with their first two principal components, and the `share` of each."""
     if not len(tested := np.flatnonzero(study.table["pval"].notna())):
         raise ValueError(f"None of the remaining genes was tested in {study.label}. Leave it out with `studies=`.")
-    scores, shares = principal_components(read_log_values(study, tested, _own_rows(study)))
+    scores, shares = principal_components(read_log_values(study, tested, _carrying_rows(study)))
     table = _sample_table(study).assign(x=scores[:, 0], y=scores[:, 1])
     table.attrs["shares"] = shares
     return table
@@ -118,20 +120,15 @@ def fitted_studies(adata: AnnData, names: Sequence[str] | str | None, key: str) 
 
 def studies_with_samples(adata: AnnData, names: Sequence[str] | str | None, key: str) -> list[Study]:
     """Return the named dose series, or the `fitted_studies`."""
-    if (kind := kind_of(adata, key)) in DOSE_KINDS:
-        return read_studies(adata, key, names, kind=str(kind))
+    if (kind := kind_of_studies(adata, key)) != "de":
+        return read_studies(adata, key, names, kind=kind)
     return fitted_studies(adata, names, key)
 
 
-def _any_studies(adata: AnnData, key: str) -> list[Study]:
-    kind = kind_of(adata, key)
-    return read_studies(adata, key, kind=kind if kind in DOSE_KINDS else "de")
-
-
-def _own_rows(study: Study) -> np.ndarray:
+def _carrying_rows(study: Study) -> np.ndarray:
     return experiment_of([study]).carrying_samples()
 
 
 def _sample_table(study: Study) -> pd.DataFrame:
-    own = study.samples.iloc[_own_rows(study)].reset_index(drop=True)
-    return own.assign(study=study.name)[["study", "sample", "weight", "label"]]
+    rows = study.samples.iloc[_carrying_rows(study)].reset_index(drop=True)
+    return rows.assign(study=study.name)[["study", "sample", "weight", "label"]]

@@ -21,6 +21,7 @@ from ..._fit.tables import contrast_studies
 from ..._runner.run import run
 from ..._store.dataset import Dataset
 from ..._store.records import Study
+from . import DE
 from .storing import add_studies
 
 
@@ -137,4 +138,4 @@ def de(
         return [replace(fitted, extras={"arguments": arguments}) for fitted in studies]
 
     store = partial(add_studies, key=key_added, are_named=name is not None)
-    return run(adata, "de", compute, store, key_added=key_added, copy=copy)
+    return run(adata, DE, compute, store, key_added=key_added, copy=copy)

@@ -23,6 +23,7 @@ from ..._store.dataset import Dataset
 from ..._store.inputs import STUDY_COLUMN
 from ..._store.records import Contrast, Study
 from ..de.storing import add_studies
+from . import DE_RATIOS
 from .model import LABEL, RatioModel, orientations
 
 
@@ -124,4 +125,4 @@ def de_ratios(
         return replace(tested, table=tested.table.assign(mean_expr=mean))
 
     store = partial(add_studies, key=key_added, are_named=name is not None)
-    return run(adata, "de", compute, store, key_added=key_added, copy=copy)
+    return run(adata, DE_RATIOS, compute, store, key_added=key_added, copy=copy)

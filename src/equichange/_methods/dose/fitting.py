@@ -21,6 +21,7 @@ from ..._fit.selection import study_column
 from ..._fit.stored import read_log_values
 from ..._numerics.model.counts import voom_weights
 from ..._numerics.model.donors import Repeats
+from ..._runner.registry import methods
 from ..._runner.run import run
 from ..._scale.values import to_log2
 from ..._store.dataset import Dataset
@@ -127,4 +128,4 @@ def run_doses(
         }
         replace_studies(target, key_added, kind, studies, {**params, **vars(settled), **of_fit})
 
-    return run(adata, kind, compute, store, key_added=key_added, copy=copy)
+    return run(adata, methods()[kind], compute, store, key_added=key_added, copy=copy)

@@ -9,7 +9,7 @@ from anndata import AnnData
 from ..._checks.arguments import check_n_jobs
 from ..._checks.labels import gene_positions
 from ..._checks.messages import listing, logger
-from ..._comparison.selection import by_group
+from ..._comparison.comparison import by_group
 from ..._numerics.fdr import benjamini_hochberg
 from ..._runner.getters import most_significant_first, study_table
 from ..._store.records import Study
@@ -69,7 +69,7 @@ def dose_response(adata: AnnData, *, key: str = "dose_response") -> pd.DataFrame
     ['study', 'gene', 'status', 'b', 'c', 'd']
     """
     tables = [
-        (study.group, study_table(adata, study, list(study.table.columns.drop("checksum"))))
+        (study.group, study_table(study, list(study.table.columns.drop("checksum"))))
         for study in read_studies(adata, key, kind="dose_response")
     ]
     return most_significant_first(stack_groups(tables), "max_log_fc")
@@ -111,7 +111,7 @@ def benchmark_dose(adata: AnnData, *, key: str = "benchmark_dose") -> pd.DataFra
     """
     studies = read_studies(adata, key, kind="benchmark_dose")
     return most_significant_first(
-        stack_groups([(study.group, study_table(adata, study, _BENCHMARK_COLUMNS)) for study in studies])
+        stack_groups([(study.group, study_table(study, _BENCHMARK_COLUMNS)) for study in studies])
     )
 
 

@@ -9,11 +9,13 @@ from ..._checks.labels import gene_symbols_of
 from ..._checks.messages import logger
 from ..._comparison.gene_sets import MatchedSets
 from ..._docs import documented
+from ..._fit.stored import check_samples
 from ..._runner.run import run
 from ..._store.records import Study
 from ..._store.results import stack_groups, write_result
 from ..._store.studies import read_params, read_studies
 from ...io._gene_sets import GeneSets, read_gene_sets
+from . import POINT_OF_DEPARTURE
 from .fitting import load_series
 from .stats.departure import error_directions, set_benchmarks
 
@@ -90,17 +92,17 @@ def point_of_departure(
         if (study.table["padj"] < _STUDY_LEVEL).any():
             for name, genes in zip(sets.names, sets.positions(), strict=True):
                 # The probes of one symbol are one gene.
-                n_usable, n_tested = (len(np.unique(symbols[genes[own[genes]]])) for own in (usable, tested))
+                n_usable, n_tested = (len(np.unique(symbols[genes[kept[genes]]])) for kept in (usable, tested))
                 if n_usable >= max(min_genes, min_share * n_tested - 1e-9):
                     active[name] = genes[usable[genes]]
                     sizes.append(n_usable)
         found = np.empty((0, 3))
         if active:
             genes = np.unique(np.concatenate(list(active.values())))
-            own = study.table.iloc[genes]
-            directions = error_directions(load_series(study, genes)[0], own["height"].to_numpy() > 0)
+            fits = study.table.iloc[genes]
+            directions = error_directions(load_series(study, genes)[0], fits["height"].to_numpy() > 0)
             found = set_benchmarks(
-                own[["bmd", "bmdl", "bmdu"]].to_numpy(),
+                fits[["bmd", "bmdl", "bmdu"]].to_numpy(),
                 directions,
                 [np.searchsorted(genes, positions) for positions in active.values()],
                 alpha=read_params(adata, key, "benchmark_dose")["alpha"],
@@ -115,6 +117,7 @@ def point_of_departure(
 
     def compute() -> _Outcome:
         studies, symbols = read_studies(adata, key, kind="benchmark_dose"), gene_symbols_of(adata.var, gene_symbols)
+        check_samples(studies)
         sets = MatchedSets.of(read_gene_sets(gene_sets), symbols, np.arange(adata.n_vars))
         tables = [summarise(study, sets, pd.factorize(symbols)[0]) for study in studies]
         if inactive := [study.label for study, table in zip(studies, tables, strict=True) if table.empty]:
@@ -129,4 +132,4 @@ def point_of_departure(
         source = {"de_key": key, "de_kind": "benchmark_dose"}
         write_result(target, key_added, "point_of_departure", params | source, {"table": outcome[0]}, outcome[1])
 
-    return run(adata, "point_of_departure", compute, store, key_added=key_added, copy=copy)
+    return run(adata, POINT_OF_DEPARTURE, compute, store, key_added=key_added, copy=copy)

@@ -8,15 +8,14 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
+from ..._runner.chapter import Chapter, Finding, Overview, Plot, ResultTable, Stored
 from ..._runner.words import count, genes_that, number, sentences
 from ..._store.slots import kind_of
 from ..._store.studies import read_params, read_studies
-from ..de import report as studies
+from ..de.report import BY_STUDY, SAMPLE_PLOT, nuisance
 from ..de.samples import studies as get_studies
 from . import get, plot
 
-_BY_SERIES = ("study", "group")
 _N_CURVES = 3
 # Both tools prepare a series alike, and the paragraph has each sentence only once.
 _PREPARATION = [
@@ -36,7 +35,7 @@ def _params(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
         "studies": names,
         "calls": [(f"tl.{kind}", arguments, names)],
         "counts": any(study.fit is not None and study.fit.scale == "counts" for study in series),
-        "adjusted_for": studies.nuisance(arguments),
+        "adjusted_for": nuisance(arguments),
     }
 
 
@@ -90,7 +89,7 @@ def _lowest_dose(stored: Stored, row: pd.Series) -> float:
         series = read_studies(stored.adata, stored.params["de_key"], row["study"], kind="benchmark_dose")
     except ValueError:  # the benchmark doses were deleted
         return 0
-    doses = next(own for own in series if own.group == row.get("group")).samples["dose"]
+    doses = next(study for study in series if study.group == row.get("group")).samples["dose"]
     return float(doses[doses > 0].min())
 
 
@@ -120,19 +119,21 @@ def _curves(adata: AnnData, *, key: str, gene_symbols: str | None, **options: An
     return plot.dose_curve(adata, list(genes), key=key, gene_symbols=gene_symbols, **options)
 
 
-SAMPLE_PLOT = replace(
-    studies.SAMPLE_PLOT,
+_SAMPLE_PLOT = replace(
+    SAMPLE_PLOT,
     caption="""Each point is a sample, coloured by its dose and placed by the two main axes of variation. A point far
     from the others of its dose may be a bad or mislabelled sample. Circled ones were given less weight.""",
 )
+# A series has no two sides.
+_OVERVIEW = Overview("Dose series", _SAMPLE_PLOT, hidden=["case", "control", "kind"])
 _CURVES = Plot(_curves, "The samples and curves of the genes with the strongest evidence.", size=(3.7, 3.4))
 
-DOSE_RESPONSE = Kind(
+DOSE_RESPONSE = Chapter(
     title="Response to the dose",
-    function="tl.dose_response",
+    overview=_OVERVIEW,
     params=partial(_params, kind="dose_response"),
-    tables=[Table("Genes", get.dose_response, first=["status", "ec50", "ec10", "max_log_fc", "padj"])],
-    by=_BY_SERIES,
+    tables=[ResultTable("Genes", get.dose_response, first=["status", "ec50", "ec10", "max_log_fc", "padj"])],
+    by=BY_STUDY,
     find=_dose_response,
     caveat="Doses are in the unit of “{{ dose }}”. Only the status “fitted” vouches for an EC50.",
     plots=[Plot(plot.dose_accumulation, "How many of the genes with an EC50 have reached it at each dose."), _CURVES],
@@ -143,12 +144,12 @@ DOSE_RESPONSE = Kind(
     ],
 )
 
-BENCHMARK_DOSE = Kind(
+BENCHMARK_DOSE = Chapter(
     title="Benchmark doses of genes",
-    function="tl.benchmark_dose",
+    overview=_OVERVIEW,
     params=partial(_params, kind="benchmark_dose"),
-    tables=[Table("Genes", get.benchmark_dose, first=["status", "bmd", "bmdl", "bmdu", "shape"])],
-    by=_BY_SERIES,
+    tables=[ResultTable("Genes", get.benchmark_dose, first=["status", "bmd", "bmdl", "bmdu", "shape"])],
+    by=BY_STUDY,
     find=_benchmark_dose,
     caveat="""
         A benchmark dose is where a gene's curve first leaves the control by {{ bmr | number }} standard
@@ -164,16 +165,15 @@ BENCHMARK_DOSE = Kind(
     ],
 )
 
-POINT_OF_DEPARTURE = Kind(
+POINT_OF_DEPARTURE = Chapter(
     title="Point of departure",
-    function="tl.point_of_departure",
-    tables=[Table("Active gene sets", get.point_of_departure, first=["bmd", "bmdl", "bmdu"])],
-    by=_BY_SERIES,
+    tables=[ResultTable("Active gene sets", get.point_of_departure, first=["bmd", "bmdl", "bmdu"])],
+    by=BY_STUDY,
     parts=_series,
     find=_point_of_departure,
     caveat="""It is the lowest median benchmark dose among the active gene sets, in the unit of the doses. It marks a
         change of expression, which need not be harm. The limits are those of that set alone, each one-sided.""",
-    plots=[Plot(plot.point_of_departure, "The most sensitive gene sets, with their limits.", by=_BY_SERIES)],
+    plots=[Plot(plot.point_of_departure, "The most sensitive gene sets, with their limits.", by=BY_STUDY)],
     method="""
         A gene set was active if at least {{ min_genes }} of its genes, and {{ min_share | percent }} of those tested,
         had a usable benchmark dose. The point of departure is the lowest median benchmark dose of an active set

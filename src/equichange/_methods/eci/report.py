@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.findings import alike_and_opposite, fold_change_points
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
 from ..._runner.words import genes_that, sentences
 from . import get, plot
 
@@ -21,10 +21,11 @@ def _eci(stored: Stored, rows: pd.DataFrame) -> Finding:
     return Finding(headline, alike_and_opposite(stored, rows), n_calls)
 
 
-ECI = Kind(
+ECI = Chapter(
     title="Same or opposite change",
-    function="tl.eci",
-    tables=[Table("Genes", get.eci, first=["call", "direction", "log_fc_a", "log_fc_b", "padj"], of_pair=["log_fc"])],
+    tables=[
+        ResultTable("Genes", get.eci, first=["call", "direction", "log_fc_a", "log_fc_b", "padj"], of_pair=["log_fc"])
+    ],
     find=_eci,
     caveat="""
         {% if method == "bca" %}These calls come from the published bootstrap test, which makes more false calls than

@@ -9,14 +9,14 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_between, check_choice, resampling_seed
 from ..._checks.messages import logger
-from ..._comparison.pair import EFFECT_COLUMNS, Pair
-from ..._comparison.selection import Comparison
+from ..._comparison.comparison import Comparison
+from ..._comparison.pair import Pair
 from ..._docs import documented
 from ..._numerics.effects import passes_published_filter
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.resample.draws import bootstrap_counts, jackknife_counts
 from ..._runner.run import run_comparison
-from . import stats
+from . import ECI, stats
 from .bootstrap import Bootstrap, bca, percentile_interval
 
 _BCA_GROUP = 10
@@ -94,9 +94,7 @@ def eci(
         raise ValueError('The published test has no `min_ratio`. Leave it out, or use `method="calibrated"`.')
 
     def compare(comparison: Comparison) -> pd.DataFrame:
-        if min_ratio:
-            comparison.refuse_shrunken("min_ratio")
-        pair = Pair(adata, comparison, independent)
+        pair = Pair(comparison)
         a, b = pair.a, pair.b
         index, generator = stats.index(a, b), np.random.default_rng(seed)
         if method == "bca":
@@ -127,7 +125,7 @@ def eci(
     params |= {"n_resamples": n_resamples, "seed": seed}
     return run_comparison(
         adata,
-        "eci",
+        ECI,
         compare,
         params,
         studies=studies,
@@ -135,8 +133,6 @@ def eci(
         de_key=de_key,
         key_added=key_added,
         copy=copy,
-        columns=EFFECT_COLUMNS,
-        exactly_two=True,
         n_jobs=n_jobs if method == "calibrated" and n_resamples <= _QUICK_RESAMPLES else 1,
     )
 
@@ -147,13 +143,13 @@ def _bootstraps(
     """Resample both studies in one draw, so that what they share is drawn once. A table gets `None`."""
     if not pair.fitted:
         return [None, None]
-    sharing = pair.dependence.sharing
-    counts = bootstrap_counts(sharing.unit, sharing.role, n_resamples, rng)
+    identities = pair.dependence.links.identities
+    counts = bootstrap_counts(identities.unit, identities.role, n_resamples, rng)
     if jackknife:
-        counts = np.vstack([counts, jackknife_counts(sharing.unit)])
+        counts = np.vstack([counts, jackknife_counts(identities.unit)])
     sides = (
-        Bootstrap(model, rows, counts[:, sharing.study == own])
-        for own, (model, rows) in enumerate(zip(pair.models, pair.rows, strict=True))
+        Bootstrap(model, rows, counts[:, identities.study == number])
+        for number, (model, rows) in enumerate(zip(pair.models, pair.rows, strict=True))
     )
     return [None if study.fit is None else next(sides) for study in pair.studies]
 

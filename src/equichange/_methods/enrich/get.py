@@ -59,5 +59,5 @@ def enrich(adata: AnnData, *, per_study: bool = False, key: str = "enrich") -> p
             )
         return most_significant_first(result.tables["studies"], "score")
     if not per_study:
-        table = with_gene_lists(adata, table, result.tables["members"])
+        table = with_gene_lists(result)
     return most_significant_first(table, "score")

@@ -2,21 +2,18 @@
 
 import pandas as pd
 
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.getters import result_params
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
-from ..._runner.words import genes_that, joined, sentences
-from ..._store.slots import kind_of
+from ..._runner.registry import method_under
+from ..._runner.words import filled, genes_that, joined, sentences
 from . import get, plot
 
 
 def _enrich(stored: Stored, rows: pd.DataFrame) -> Finding:
     called = rows[rows["call"] != "none"]
-    where = ""
-    if (origin := kind_of(stored.adata, stored.params.get("origin_key", ""))) == "replicability":
-        needed = result_params(stored.adata, stored.params["origin_key"], origin)["min_studies"]
-        where = f" in at least {needed} {stored.params['across']}"
-    elif origin == "meta":
-        where = " on average"
+    where, origin_key = "", stored.params.get("origin_key", "")
+    if (origin := method_under(stored.adata, origin_key)) and origin.chapter.claim:
+        where = " " + filled(origin.chapter.claim, dict(result_params(stored.adata, origin_key, origin.kind)))
     ways = {
         "equivalent": ("change", "in the same direction"),
         "inverse": ("change", "in opposite directions"),
@@ -32,10 +29,9 @@ def _enrich(stored: Stored, rows: pd.DataFrame) -> Finding:
     return Finding(sentences(*headlines) or "No gene set stands out.", "\n".join(details), len(called))
 
 
-ENRICH = Kind(
+ENRICH = Chapter(
     title="Gene sets",
-    function="tl.enrich",
-    tables=[Table("Gene sets", get.enrich, first=["call", "direction", "padj", "score"])],
+    tables=[ResultTable("Gene sets", get.enrich, first=["call", "direction", "padj", "score"])],
     by=("study", "group"),
     find=_enrich,
     caveat="""

@@ -69,16 +69,3 @@ def assumed_correlation_scores(
     by_noise = noise * sizes * (1 + (sizes - 1) * correlations)
     by_genes = chance_variance(members, scores, np.full(len(scores), noise))
     return divide_or_zero(members @ scores, np.sqrt(by_noise + by_genes))
-
-
-def pooled_without_strongest(scores: np.ndarray, correlation: np.ndarray) -> np.ndarray:
-    """Pool z scores, sets × studies, by Stouffer's sum, and leave out the study that helps most.
-
-    So no set is called for a single study's sake. `correlation` is that of the studies' noise.
-    """
-    known, scores = ~np.isnan(scores), np.nan_to_num(scores)
-    correlation = np.maximum(correlation, np.eye(len(correlation)))
-    with_others, total = known @ correlation, scores.sum(axis=1, keepdims=True)
-    variance = np.vecdot(with_others, known)[:, None] - known * (2 * with_others - 1)
-    weakest = np.min(divide_or_zero(np.sign(total) * (total - scores), np.sqrt(np.abs(variance))), axis=1)
-    return np.where(known.sum(axis=1) > 1, np.sign(total[:, 0]) * np.maximum(weakest, 0), np.nan)

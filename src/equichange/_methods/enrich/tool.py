@@ -9,21 +9,26 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.arguments import check_between, check_choice, check_count, resampling_seed
+from ..._checks.arguments import check_between, check_choice, check_count, check_unique_genes, resampling_seed
 from ..._checks.labels import gene_symbols_of
 from ..._checks.messages import listing, logger
+from ..._comparison.comparison import Comparison, source_comparisons
 from ..._comparison.gene_sets import MatchedSets
-from ..._comparison.selection import Comparison, source_comparisons
 from ..._docs import documented
+from ..._fit.stored import check_samples
+from ..._runner.calls import call_signs, with_calls
+from ..._runner.declaration import Method
+from ..._runner.getters import study_table
+from ..._runner.registry import keys_with_calls, method_under
 from ..._runner.run import run
-from ..._store.results import read_result, stack_tables, write_derived, write_result
+from ..._runner.selection import check_evidence
+from ..._store.results import read_result, remaining_sources, stack_groups, stack_tables, write_derived, write_result
 from ..._store.selection import select_studies
-from ..._store.slots import keys_of, kind_of
+from ..._store.studies import has_studies
 from ...io._gene_sets import GeneSets, read_gene_sets
-from .counts import calls_of_result, calls_of_study, count_sets
-from .scores import has_own_correlation, score_sets
-
-_KINDS = ("eci", "tost", "replicability", "sharing", "meta", "de")
+from . import ENRICH
+from .counts import count_sets
+from .scores import score_sets, shows_coexpression
 
 Tables = dict[str, pd.DataFrame]
 
@@ -133,14 +138,13 @@ def enrich(
     }
 
     def compute() -> tuple[str, Tables]:
-        if not adata.var_names.is_unique:
-            raise ValueError("Gene names are not unique. Call `adata.var_names_make_unique()`.")
-        source = _source_key(adata, key, method, studies)
+        check_unique_genes(adata)
+        source, origin = _source(adata, key, studies)
         symbols = gene_symbols_of(adata.var, gene_symbols)
         if method == "auto":
-            families = list(_score_families(adata, source, studies, params))
+            families = list(_score_families(adata, source, origin, studies, params))
         else:
-            families = list(_count_families(adata, source, studies, params, n_jobs))
+            families = list(_count_families(adata, source, origin, studies, params, n_jobs))
         tested = np.zeros(adata.n_vars, bool)
         for family in families:
             tested[family.genes] = True
@@ -157,85 +161,91 @@ def enrich(
 
     def store(target: AnnData, outcome: tuple[str, Tables]) -> None:
         source, tables = outcome
-        if kind_of(target, source) == "de":
+        if has_studies(target, source):
             used = select_studies(target, studies, source)
             write_result(target, key_added, "enrich", params | {"de_key": source}, tables, used)
         else:
             write_derived(target, key_added, "enrich", params, tables, source)
 
-    return run(adata, "enrich", compute, store, key_added=key_added, copy=copy)
+    return run(adata, ENRICH, compute, store, key_added=key_added, copy=copy)
 
 
-def _source_key(adata: AnnData, key: str, method: str, studies: Sequence[str] | None) -> str:
-    """Return the key to read, if it holds something that the method can test."""
-    if key == "eci" and key not in adata.uns and kind_of(adata, "de") == "de":
+def _source(adata: AnnData, key: str, studies: Sequence[str] | None) -> tuple[str, Method]:
+    """Return the key to read and its method, if it holds something whose genes have calls."""
+    if key == "eci" and key not in adata.uns and has_studies(adata, "de"):
         key = "de" if len({study.name for study in select_studies(adata, studies, "de")}) == 1 else key
-    kind = kind_of(adata, key)
-    if kind not in _KINDS:
-        usable = [own for kind in _KINDS for own in keys_of(adata, kind)]
+    origin = method_under(adata, key)
+    if origin is None or origin.calls is None:
+        usable = keys_with_calls(adata)
         fix = f"Run `tl.eci` first, or pass one of these as `key`: {listing(usable)}" if usable else "Run `tl.de` first"
         raise ValueError(f"The key {key!r} holds neither studies nor a result that `tl.enrich` can test. {fix}.")
-    if method == "ecea" and kind != "eci":
+    if studies is not None and origin.family != "makes studies":
         raise ValueError(
-            f'A result of `tl.{kind}` has no ECI to rank genes by. Leave out `method`, or pass `method="ora"` to test '
-            "its calls."
+            f'A result of `{origin.function}` has its own studies. Leave out `studies`, or pass `key="de"`.'
         )
-    if studies is not None and kind != "de":
-        raise ValueError(f'A result of `tl.{kind}` has its own studies. Leave out `studies`, or pass `key="de"`.')
-    return key
+    return key, origin
 
 
 def _score_families(
-    adata: AnnData, key: str, names: Sequence[str] | None, params: Mapping[str, Any]
+    adata: AnnData, key: str, origin: Method, names: Sequence[str] | None, params: Mapping[str, Any]
 ) -> Iterator[_Family]:
-    kind = str(kind_of(adata, key))
-    origin: Mapping[str, Any] = {}
-    if kind == "de":
+    joint_claim, needed = None, 1
+    if origin.family == "makes studies":
         compared = [Comparison(study.group, [study]) for study in select_studies(adata, names, key)]
     else:
-        result = read_result(adata, key, kind)
-        origin, compared = result.params, source_comparisons(adata, result)
-    if kind == "sharing":
-        compared = [Comparison(own.group, [study]) for own in compared for study in own.studies]
-    if assumed := {study.name: None for own in compared for study in own.studies if not has_own_correlation(study)}:
+        result = read_result(adata, key, origin.kind)
+        compared = source_comparisons(adata, result)
+        if (set_claim := origin.set_claim) is None:
+            compared = [Comparison(whole.group, [study]) for whole in compared for study in whole.studies]
+        else:
+            claimed = {**result.params, "alpha": params["alpha"]}
+            joint_claim, needed = partial(set_claim, params=claimed), claimed.get("min_studies", 2)
+    check_evidence(compared)
+    studies = [study for comparison in compared for study in comparison.studies]
+    if assumed := dict.fromkeys(study.name for study in studies if not shows_coexpression(study)):
         logger.warning(
             "`tl.enrich` assumes a correlation of %g or more within sets in %s, without replicates to measure it.",
             params["correlation"],
             listing(assumed),
         )
     for comparison in compared:
-        alone = len(comparison.studies) == 1
-        needed = 1 if alone else origin.get("min_studies", 2)
         genes = np.flatnonzero(comparison.tested(["log_fc", "pval"]).sum(axis=1) >= needed)
-        test = partial(score_sets, adata, comparison, genes, origin=origin, params=params)
-        yield _Family(comparison.group, comparison.studies[0].name if alone else None, genes, test)
+        test = partial(score_sets, comparison, genes, joint_claim, params)
+        yield _Family(comparison.group, None if joint_claim else comparison.names[0], genes, test)
 
 
 def _count_families(
-    adata: AnnData, key: str, names: Sequence[str] | None, params: Mapping[str, Any], n_jobs: int | None
+    adata: AnnData, key: str, origin: Method, names: Sequence[str] | None, params: Mapping[str, Any], n_jobs: int | None
 ) -> Iterator[_Family]:
-    kind = str(kind_of(adata, key))
-    parts: list[tuple[str | None, str | None, pd.DataFrame]] = []
-    if kind == "de":
-        parts = [
-            (own.group, own.name, calls_of_study(own, params["alpha"])) for own in select_studies(adata, names, key)
-        ]
-    elif len(calls := calls_of_result(adata, read_result(adata, key, kind))):
-        labels = [column for column in ("group", "study") if column in calls]
-        for _, own in calls.groupby(labels, sort=False, observed=True) if labels else [(None, calls)]:
-            parts.append((own.iloc[0].get("group"), own.iloc[0].get("study"), own))
-    for group, study, own in parts:
-        own = own.sort_values("gene")  # so that the order of the genes does not reach the random draws
-        genes = adata.var_names.get_indexer(own["gene"])
-        yield _Family(group, study, genes, partial(count_sets, own, genes, params=params, n_jobs=n_jobs))
+    if origin.family == "makes studies":
+        studies, alpha = select_studies(adata, names, key), params["alpha"]
+        table = stack_groups([(study.group, study_table(study)) for study in studies])
+        calls = with_calls(table, table["log_fc"]).dropna(subset="log_fc")
+    else:
+        assert origin.calls is not None
+        result, calls = read_result(adata, key, origin.kind), origin.calls(adata, key)
+        studies, alpha = remaining_sources(adata, result), result.params["alpha"]
+    if params["method"] == "ecea" and "eci" not in calls:
+        raise ValueError(
+            f'A result of `{origin.function}` has no ECI to rank genes by. Leave out `method`, or pass `method="ora"` '
+            "to test its calls."
+        )
+    check_samples(studies)
+    calls = calls.assign(sign=call_signs(calls, alpha)).dropna(subset="pval")
+    labels = [column for column in ("group", "study") if column in calls]
+    for _, part in calls.groupby(labels or np.zeros(len(calls)), sort=False, observed=True, dropna=False):
+        part = part.sort_values("gene")  # so that the order of the genes does not reach the random draws
+        genes, first = adata.var_names.get_indexer(part["gene"]), part.iloc[0].dropna()
+        test = partial(count_sets, part, genes, params=params, n_jobs=n_jobs)
+        yield _Family(first.get("group"), first.get("study"), genes, test)
 
 
 def _test_families(families: Sequence[_Family], sets: MatchedSets, min_size: int, max_size: int) -> Tables:
     outcomes, skipped = [], []
     for family in families:
-        own = sets.within(family.genes, min_size, max_size)
-        logger.info("Testing %d of %d gene sets.", len(own.names), len(sets.names))
-        if not len(own.names) or (tables := family.test(own))["table"].empty:
+        usable = sets.within(family.genes, min_size, max_size)
+        logger.info("Testing %d of %d gene sets.", len(usable.names), len(sets.names))
+        if not len(usable.names) or (tables := family.test(usable))["table"].empty:
             skipped.append(", ".join(label for label in (family.study, family.group) if label is not None))
             continue
         if family.study is not None:

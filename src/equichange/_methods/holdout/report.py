@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.words import joined
 from . import get, plot
 
@@ -21,10 +21,9 @@ def _holdout(stored: Stored, rows: pd.DataFrame) -> Finding:
     return Finding(headline, detail, n_agree + len(rows) * n_oppose)
 
 
-HOLDOUT = Kind(
+HOLDOUT = Chapter(
     title="Does each study agree with the rest?",
-    function="tl.holdout",
-    tables=[Table("Studies", get.holdout, first=["verdict"])],
+    tables=[ResultTable("Studies", get.holdout, first=["verdict"])],
     find=_holdout,
     caveat="Each verdict needs a p-value below {{ alpha }}. An unclear one is no evidence of disagreement.",
     plots=[

@@ -8,11 +8,11 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.messages import listing, logger
+from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
-from ..._comparison.selection import Comparison
-from ..._dependence.links import Dependence
 from ..._docs import documented
 from ..._runner.run import run_comparison
+from . import HOLDOUT
 
 
 @documented
@@ -21,6 +21,7 @@ def holdout(
     studies: Sequence[str] | None = None,
     *,
     alpha: float = 0.05,
+    independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
     de_key: str = "de",
     key_added: str = "holdout",
@@ -40,6 +41,7 @@ def holdout(
         The names of two or more studies. Default: all.
     alpha
         The p-value below which a study agrees or opposes.
+    independent
     across
     de_key
     key_added
@@ -65,10 +67,10 @@ def holdout(
     """
 
     def compare(comparison: Comparison) -> dict[str, pd.DataFrame]:
-        held_out = HoldOut(adata, comparison, Dependence(adata, comparison.studies))
+        held_out, testable = HoldOut(comparison), comparison.dependence.allows_test(HOLDOUT.function)
         trusted = ~held_out.opposing(alpha)
         side = held_out.tied_sides(alpha) if trusted.all() else None
-        if side is not None:
+        if side is not None and testable:
             _warn_of_tie(comparison, side)
         rows, scores = [], []
         for number, study in enumerate(comparison.studies):
@@ -77,8 +79,9 @@ def holdout(
                 # Otherwise the side with the larger studies would seem to be right.
                 others = side == -side[number]
             check = held_out.check(number, others)
-            verdict = ("agrees" if check.agrees else "opposes") if check.pval < alpha else "unclear"
-            rows.append((study.name, check.auc, check.pval, verdict))
+            pval = check.pval if testable else np.nan
+            verdict = ("agrees" if check.agrees else "opposes") if pval < alpha else "unclear"
+            rows.append((study.name, check.auc, pval, verdict))
             if check.samples is not None:
                 scores += [(study.name, *row) for row in check.samples.itertuples(index=False)]
         table = pd.DataFrame(rows, columns=["study", "auc", "pval", "verdict"])
@@ -87,22 +90,19 @@ def holdout(
 
     return run_comparison(
         adata,
-        "holdout",
+        HOLDOUT,
         compare,
-        {"alpha": alpha},
+        {"alpha": alpha, "independent": independent},
         studies=studies,
         across=across,
         de_key=de_key,
         key_added=key_added,
         copy=copy,
-        columns=("log_fc", "pval"),
-        min_studies=2,
     )
 
 
 def _warn_of_tie(comparison: Comparison, side: np.ndarray) -> None:
-    names = np.array([study.name for study in comparison.studies], object)
-    first = side[np.flatnonzero(side)[0]]
+    names, first = comparison.names, side[np.flatnonzero(side)[0]]
     logger.warning(
         "The changes in %s oppose those in %s%s. No majority says which side is the odd one, so both get `opposes`. "
         "If that is unexpected, check case and control on both sides.",

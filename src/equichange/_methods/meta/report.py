@@ -3,8 +3,8 @@
 import pandas as pd
 
 from ..._plots.forest import forest
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.findings import opposing_cautions
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
 from ..._runner.words import genes_that, sentences, up_and_down
 from . import get
 
@@ -17,11 +17,11 @@ def _meta(stored: Stored, rows: pd.DataFrame) -> Finding:
     return Finding(genes_that(len(called), "change", "on average"), sentences(tested, stored.top(called)), len(called))
 
 
-META = Kind(
+META = Chapter(
     title="Average change over the studies",
-    function="tl.meta",
-    tables=[Table("Genes", get.meta, first=["effect", "ci_low", "ci_high", "padj", "i2"], with_studies=True)],
+    tables=[ResultTable("Genes", get.meta, first=["effect", "ci_low", "ci_high", "padj", "i2"], with_studies=True)],
     find=_meta,
+    claim="on average",
     cautions=opposing_cautions,
     caveat="""
         The false discovery rate is {{ alpha | percent }}. The test is about the average of {{ across }} like these, so

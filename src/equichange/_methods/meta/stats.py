@@ -179,3 +179,16 @@ def hedges_g(values: np.ndarray, design: Design, weights: np.ndarray | None = No
     g = unbiased * divide_or_zero(fit.effect, np.sqrt(spread.variance))
     sampling = fit.unscaled_se**2 * divide_or_zero(fit.variance, spread.variance)
     return g, np.sqrt(sampling + g**2 / (2 * np.sum(~np.isnan(values), axis=1)))
+
+
+def pooled_without_strongest(scores: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+    """Pool z scores, sets × studies, by Stouffer's sum, and leave out the study that helps most.
+
+    So no set is called for a single study's sake. `correlation` is that of the studies' noise.
+    """
+    known, scores = ~np.isnan(scores), np.nan_to_num(scores)
+    correlation = np.maximum(correlation, np.eye(len(correlation)))
+    with_others, total = known @ correlation, scores.sum(axis=1, keepdims=True)
+    variance = np.vecdot(with_others, known)[:, None] - known * (2 * with_others - 1)
+    weakest = np.min(divide_or_zero(np.sign(total) * (total - scores), np.sqrt(np.abs(variance))), axis=1)
+    return np.where(known.sum(axis=1) > 1, np.sign(total[:, 0]) * np.maximum(weakest, 0), np.nan)

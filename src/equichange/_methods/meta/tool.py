@@ -10,18 +10,18 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_choice
 from ..._checks.messages import listing, logger
+from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
-from ..._comparison.selection import Comparison
-from ..._dependence.links import Dependence
 from ..._docs import documented
 from ..._fit.stored import load_model, study_design, tested_genes
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.model.linear import Basis
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_study_table, gene_table
+from . import META
 from .stats import hedges_g, pool
 
-# That of a shared control, for studies whose dependence nothing tells.
+# That of a shared control, for tables with too few quiet genes to tell.
 _ASSUMED_CORRELATION = 0.5
 # Studies whose typical standard deviations differ by this factor are on different scales.
 _OTHER_SCALE = 3
@@ -57,8 +57,6 @@ def meta(
     alpha
         The intervals cover 1 − `alpha`, and it is the false discovery rate of :func:`equichange.get.signature`.
     independent
-        `True` says that the studies share no samples or individuals. `False` allows for a control that all share.
-        Default: what their samples say, and for tables what their quiet genes show.
     across
     de_key
     key_added
@@ -85,31 +83,27 @@ def meta(
     check_choice("effect", effect, ("log_fc", "hedges"))
 
     def compare(comparison: Comparison) -> dict[str, pd.DataFrame]:
-        comparison.refuse_shrunken("tl.meta")
         if effect == "hedges":
-            effects, se = _standardised_effects(adata, comparison)
+            effects, se = _standardised_effects(comparison)
         else:
             effects, se = comparison.column("log_fc"), comparison.column("se")
         tested = ~np.isnan(effects + se)
         effects, se = np.where(tested, [effects, se], np.nan)
-        n_studies, dependence = tested.sum(axis=1), Dependence(adata, comparison.studies)
-        held_out, genes = HoldOut(adata, comparison, dependence), np.flatnonzero(n_studies > 1)
-        allowed = dependence.allowed_for(held_out.z, independent)
-        if allowed is None:
-            allowed = np.maximum(dependence.correlation, _ASSUMED_CORRELATION)
-        known = allowed if independent else dependence.correlation
+        n_studies, dependence = tested.sum(axis=1), comparison.dependence
+        genes, known = np.flatnonzero(n_studies > 1), dependence.for_pooling
+        allowed = np.maximum(known, _ASSUMED_CORRELATION) if dependence.for_fdr is None else dependence.for_fdr
         df = np.nan_to_num(comparison.column("df")[genes], nan=np.inf, posinf=np.inf)
-        table = gene_table(adata, genes, asdict(pool(effects[genes], se[genes], df, known, allowed, alpha)))
+        table = gene_table(comparison.genes, genes, asdict(pool(effects[genes], se[genes], df, known, allowed, alpha)))
         table.insert(table.columns.get_loc("pval") + 1, "padj", benjamini_hochberg(table["pval"].to_numpy()))
         single = n_studies == 1
         table.loc[single, "effect"], table.loc[single, "se"] = np.nansum([effects[single], se[single]], axis=2)
         table.insert(1, "n_studies", n_studies)
         table.insert(2, "n_up", np.sum(effects > 0, axis=1))
         table.insert(3, "n_down", np.sum(effects < 0, axis=1))
-        tables = {"table": table, "checks": held_out.name_opposing()}
+        tables = {"table": table, "checks": HoldOut(comparison).name_opposing()}
         if effect == "hedges":
             tables["effects"] = gene_study_table(
-                adata, [study.name for study in comparison.studies], {"effect": effects, "se": se}
+                comparison.genes, list(comparison.names), {"effect": effects, "se": se}
             )
         elif not (table["padj"] < alpha).any():
             _warn_of_scales(comparison, se)
@@ -117,7 +111,7 @@ def meta(
 
     return run_comparison(
         adata,
-        "meta",
+        META,
         compare,
         {"effect": effect, "alpha": alpha, "independent": independent},
         studies=studies,
@@ -125,8 +119,6 @@ def meta(
         de_key=de_key,
         key_added=key_added,
         copy=copy,
-        columns=("log_fc", "se"),
-        min_studies=2,
     )
 
 
@@ -146,13 +138,13 @@ def _warn_of_scales(comparison: Comparison, se: np.ndarray) -> None:
         )
 
 
-def _standardised_effects(adata: AnnData, comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
+def _standardised_effects(comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
     if tables := [study.name for study in comparison.studies if study.fit is None]:
         raise ValueError(
             f"Hedges' g needs the samples' standard deviation, but {listing(tables)} came as a table. "
             'Pass `effect="log_fc"`, or leave it out with `studies=`.'
         )
-    g, se = np.full((2, adata.n_vars, len(comparison.studies)), np.nan)
+    g, se = np.full((2, len(comparison.genes), len(comparison.studies)), np.nan)
     for number, study in enumerate(comparison.studies):
         model, genes = load_model(study), tested_genes(study)
         weights = np.broadcast_to(study_design(study).units["weight"].to_numpy(), model.values.shape)

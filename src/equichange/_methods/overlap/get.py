@@ -8,9 +8,11 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_between
-from ..._comparison.selection import Comparison, comparisons
+from ..._comparison.comparison import Comparison
 from ..._docs import documented
+from ..._runner.selection import comparisons
 from ..._store.results import stack_groups
+from . import OVERLAP
 
 
 @documented
@@ -65,5 +67,5 @@ def overlap(
             table |= {f"log_fc_{study.name}": log_fc[genes, number], f"padj_{study.name}": padj[genes, number]}
         return pd.DataFrame(table)
 
-    compared = comparisons(adata, studies, key, method="get.overlap", columns=["padj"], across=across)
+    compared = comparisons(adata, OVERLAP, studies, {"de_key": key, "across": across})
     return stack_groups([(comparison.group, common(comparison)) for comparison in compared])

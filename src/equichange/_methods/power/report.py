@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from . import get, plot
 
 
@@ -16,10 +16,9 @@ def _power(stored: Stored, rows: pd.DataFrame) -> Finding:
     return Finding(headline, detail, largest["n_calls"])
 
 
-POWER = Kind(
+POWER = Chapter(
     title="Samples for the next experiment",
-    function="tl.power",
-    tables=[Table("Sizes", get.power)],
+    tables=[ResultTable("Sizes", get.power)],
     find=_power,
     caveat="""
         A call is a gene found to change in the same or in opposite directions. The forecast takes the new samples to be

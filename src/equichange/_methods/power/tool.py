@@ -9,13 +9,14 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_count, resampling_seed
 from ..._checks.labels import as_list
-from ..._comparison.pair import EFFECT_COLUMNS, Pair
-from ..._comparison.selection import Comparison
+from ..._comparison.comparison import Comparison
+from ..._comparison.pair import Pair
 from ..._docs import documented
 from ..._fit.stored import study_design
 from ..._numerics.model.linear import Basis, Design
 from ..._runner.run import run_comparison
 from ..._store.records import Study
+from . import POWER
 from .stats import PlannedSizes, simulate_power
 
 MAX_SIZES, MAX_SAMPLES = 100, 100_000
@@ -89,8 +90,7 @@ def power(
     pilot_sizes: Sequence[int | None] = [None] * 2 if n_pilot is None else (2 * _group_sizes("n_pilot", n_pilot, 2))[:2]
 
     def predict(comparison: Comparison) -> pd.DataFrame:
-        comparison.refuse_shrunken("tl.power")
-        pair = Pair(adata, comparison, independent)
+        pair = Pair(comparison)
         if len(pair.genes) < MIN_GENES:
             raise ValueError(
                 f"`tl.power` learns from at least {MIN_GENES} genes, but {comparison.studies[0].label} shares only "
@@ -100,7 +100,7 @@ def power(
         calls, right, shared = simulate_power(
             pair.effects,
             [plans[study.name] for study in pair.studies],
-            max((float(np.mean(own)) for own in pair.correlation_range), key=abs),
+            float(np.mean(pair.correlation)),
             allowed_for=pair.allowed_correlation,
             alpha=alpha,
             n_resamples=n_resamples,
@@ -120,17 +120,7 @@ def power(
     params = {"n_pilot": None if n_pilot is None else pilot_sizes, "alpha": alpha, "independent": independent}
     params |= {"n_resamples": n_resamples, "seed": seed}
     return run_comparison(
-        adata,
-        "power",
-        predict,
-        params,
-        studies=studies,
-        across=across,
-        de_key=de_key,
-        key_added=key_added,
-        copy=copy,
-        columns=EFFECT_COLUMNS,
-        exactly_two=True,
+        adata, POWER, predict, params, studies=studies, across=across, de_key=de_key, key_added=key_added, copy=copy
     )
 
 
@@ -147,16 +137,16 @@ def _plan(study: Study, sizes: np.ndarray, n_pilot: int | None) -> PlannedSizes:
     """Compare the pilot's design with others of the same kind: balanced for two groups, and else in proportion."""
     weights = None
     if study.fit is not None:
-        own = study_design(study)
-        design, weights = own.design, own.units["weight"].to_numpy()
+        alone = study_design(study)
+        design, weights = alone.design, alone.units["weight"].to_numpy()
     elif n_pilot is not None:
         design = Design(np.repeat([1.0, 0.0], n_pilot), np.zeros((2 * n_pilot, 0)), np.zeros(2 * n_pilot, int))
     else:
         raise ValueError(f"The table of {study.label} does not tell its size. Pass its samples per group as `n_pilot`.")
     pilot, n_units = Basis(design.regression, weights), len(design.effect)
     n_groups = 2 if study.kind in ("groups", "table") else 1
-    if study.kind == "contrast" and own.units["cell"].nunique() <= n_units / 2:
-        n_groups = own.units["cell"].nunique()
+    if study.kind == "contrast" and alone.units["cell"].nunique() <= n_units / 2:
+        n_groups = alone.units["cell"].nunique()
     if study.kind in ("slope", "contrast"):
         variance_ratio = n_units / (n_groups * sizes)
     else:

@@ -43,7 +43,7 @@ def rank_overlap(adata: AnnData, *, key: str = "rank_overlap") -> pd.DataFrame:
     ['quadrant', 'rank_a', 'rank_b', 'n_genes', 'pval', 'genes']
     """
     result = read_result(adata, key, "rank_overlap")
-    table = most_significant_first(with_gene_lists(adata, result.tables["table"], result.tables["members"]), "n_genes")
+    table = most_significant_first(with_gene_lists(result), "n_genes")
     table.attrs["studies"] = result.params["studies"]
     return table
 

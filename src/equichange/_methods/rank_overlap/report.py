@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.words import count, number
 from . import get, plot
 
@@ -12,6 +12,8 @@ def _rank_overlap(stored: Stored, rows: pd.DataFrame) -> Finding:
     ways = {"up": "up in both", "down": "down in both"}
     ways |= {"up_down": f"up in {a} and down in {b}", "down_up": f"down in {a} and up in {b}"}
     peaks = rows[rows["pval"] < stored.params["alpha"]]
+    if rows["pval"].isna().all():
+        return Finding("The overlap cannot be tested.", "The studies may share noise in a way that no test allows for.")
     if peaks.empty:
         return Finding(
             "No overlap of the top genes is shown.", f"The smallest p-value is {number(rows['pval'].min())}."
@@ -24,10 +26,9 @@ def _rank_overlap(stored: Stored, rows: pd.DataFrame) -> Finding:
     return Finding("The top genes overlap more than chance.", "\n".join(lines), len(peaks))
 
 
-RANK_OVERLAP = Kind(
+RANK_OVERLAP = Chapter(
     title="Overlap of the rankings",
-    function="tl.rank_overlap",
-    tables=[Table("Peaks", get.rank_overlap, of_pair=["rank"])],
+    tables=[ResultTable("Peaks", get.rank_overlap, of_pair=["rank"])],
     find=_rank_overlap,
     caveat="The test is of the whole overlap: the common genes have no error rate of their own.",
     plots=[

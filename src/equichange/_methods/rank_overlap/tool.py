@@ -10,16 +10,15 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_count, resampling_seed
 from ..._checks.messages import logger
-from ..._comparison.selection import Comparison
+from ..._comparison.comparison import Comparison
 from ..._dependence.nulls import sample_nulls
 from ..._docs import documented
-from ..._numerics.fdr import benjamini_hochberg, signed_scores
+from ..._numerics.fdr import benjamini_hochberg
 from ..._runner.run import run_comparison
-from ..._store.records import Study
+from . import RANK_OVERLAP
 from .stats import QUADRANTS, noise_link, overlap_map, permuted_peaks, quadrant_pvalues, rings_of, simulated_peaks
 
 MAX_LISTS = 1000
-_COLUMNS = ("log_fc", "pval")
 # A study is known to have effects if a gene is significant at this false discovery rate.
 _CLEAR = 0.05
 
@@ -57,8 +56,6 @@ def rank_overlap(
     alpha
         The level at which plots and messages take a peak as significant.
     independent
-        `True` says that the studies share no samples or donors, which gives tables more power. Default: what their
-        samples say, and for tables what their quiet genes show.
     n_resamples
         The number of permutations per test. If there are at most twice as many arrangements, each is used once.
     rng
@@ -92,27 +89,28 @@ def rank_overlap(
     params["seed"] = resampling_seed(n_resamples, rng, n_jobs)
 
     def compare(comparison: Comparison) -> dict[str, pd.DataFrame]:
-        genes = np.flatnonzero(comparison.tested(_COLUMNS).all(axis=1))
-        log_fc, pval = (comparison.column(name)[genes].T for name in _COLUMNS)
-        own_step = step or ceil(sqrt(len(genes)))
-        if len(genes) > MAX_LISTS * own_step:
+        genes = np.flatnonzero(comparison.tested(RANK_OVERLAP.needs.columns).all(axis=1))
+        log_fc, pval = comparison.column("log_fc")[genes].T, comparison.column("pval")[genes].T
+        list_step = step or ceil(sqrt(len(genes)))
+        if len(genes) > MAX_LISTS * list_step:
             raise ValueError(
                 f"A map has at most {MAX_LISTS:,} lists per study. With {len(genes):,} genes, `step` must be at least "
                 f"{ceil(len(genes) / MAX_LISTS)}."
             )
-        rings = np.array([rings_of(-own, np.sign(change), own_step) for own, change in zip(pval, log_fc, strict=True)])
-        tables = _describe(rings, adata.var_names[genes], pval.max(axis=0))
-        # In the order of the names, so that swapping the studies draws the same resamples.
-        order = [0, 1] if comparison.studies[0].name < comparison.studies[1].name else [1, 0]
-        ordered = [comparison.studies[at] for at in order]
-        pvalues = _test(adata, ordered, genes, rings[order], own_step, params, n_jobs)
-        by_signs = dict(zip(QUADRANTS.values(), pvalues, strict=True))
-        tables["table"]["pval"] = [by_signs[signs[order[0]], signs[order[1]]] for signs in QUADRANTS.values()]
+        rings = np.array([rings_of(-pval[side], np.sign(log_fc[side]), list_step) for side in (0, 1)])
+        tables = _describe(rings, comparison.genes[genes], pval.max(axis=0))
+        tables["table"]["pval"] = np.nan
+        if comparison.dependence.allows_test(RANK_OVERLAP.function):
+            ordered = comparison.by_name()
+            order = [0, 1] if ordered is comparison else [1, 0]
+            pvalues = _test(ordered, genes, rings[order], list_step, params, n_jobs)
+            by_signs = dict(zip(QUADRANTS.values(), pvalues, strict=True))
+            tables["table"]["pval"] = [by_signs[signs[order[0]], signs[order[1]]] for signs in QUADRANTS.values()]
         return tables
 
     return run_comparison(
         adata,
-        "rank_overlap",
+        RANK_OVERLAP,
         compare,
         params,
         studies=studies,
@@ -120,8 +118,6 @@ def rank_overlap(
         de_key=de_key,
         key_added=key_added,
         copy=copy,
-        columns=_COLUMNS,
-        exactly_two=True,
     )
 
 
@@ -132,7 +128,7 @@ def _describe(rings: np.ndarray, names: pd.Index, larger_pval: np.ndarray) -> di
         quadrant = overlap_map(rings, signs)
         rank_a, rank_b = np.meshgrid(quadrant.sizes_a, quadrant.sizes_b, indexing="ij")
         columns = {"rank_a": rank_a, "rank_b": rank_b, "n_genes": quadrant.common, "surprise": quadrant.surprise}
-        cells.append(pd.DataFrame({"quadrant": name} | {column: own.ravel() for column, own in columns.items()}))
+        cells.append(pd.DataFrame({"quadrant": name} | {column: grid.ravel() for column, grid in columns.items()}))
         peak, common = quadrant.peak(rings, signs)
         peaks.append({"quadrant": name, "rank_a": peak[0], "rank_b": peak[1], "n_genes": len(common)})
         common = common[np.lexsort([names[common], larger_pval[common]])]
@@ -141,8 +137,7 @@ def _describe(rings: np.ndarray, names: pd.Index, larger_pval: np.ndarray) -> di
 
 
 def _test(
-    adata: AnnData,
-    studies: Sequence[Study],
+    comparison: Comparison,
     genes: np.ndarray,
     rings: np.ndarray,
     step: int,
@@ -150,16 +145,17 @@ def _test(
     n_jobs: int | None,
 ) -> np.ndarray:
     """Return each quadrant's largest p-value among the nulls, since the overlap needs both studies."""
-    alpha, independent, n_resamples = params["alpha"], bool(params["independent"]), params["n_resamples"]
+    studies, dependence = comparison.studies, comparison.dependence
+    alpha, n_resamples = params["alpha"], params["n_resamples"]
     rng, pvalues, smallest = np.random.default_rng(params["seed"]), [], []
-    for null in sample_nulls(studies, genes, independent=independent, n_resamples=n_resamples, rng=rng):
+    for null in sample_nulls(dependence, genes, n_resamples, rng):
         if null.moving:
             peaks = permuted_peaks(rings, step, null.moving, null.n_rows, n_jobs)
         elif null.tested == [0] or studies[0].fit is not None:  # one null serves two tables
-            log_fc, pval = (np.array([own.table[name].to_numpy()[genes] for own in studies]) for name in _COLUMNS)
-            scores = signed_scores(log_fc, pval)
-            have_effects = all(benjamini_hochberg(own).min() < _CLEAR for own in pval)
-            noise = (0.0, 0.0) if independent and have_effects else noise_link(scores, have_effects=have_effects)
+            scores, of_studies = dependence.scores[genes].T, comparison.column("pval")[genes].T
+            have_effects = all(benjamini_hochberg(pval).min() < _CLEAR for pval in of_studies)
+            is_unlinked = dependence.is_ruled_out and have_effects
+            noise = (0.0, 0.0) if is_unlinked else noise_link(scores, have_effects=have_effects)
             peaks = simulated_peaks(rings, scores, step, noise, n_resamples, rng, n_jobs)
         else:
             continue

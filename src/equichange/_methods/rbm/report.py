@@ -6,8 +6,8 @@ from ..de.report import DE
 
 RBM = replace(
     DE,
+    overview=None,
     title="Each study by itself, tested by resampling",
-    function="tl.rbm",
     method="""
         Moderated t statistics were tested against resamples of each study's samples {{ cite("li") }}, and p-values were
         adjusted within each study {{ cite("bh") }}.

@@ -18,7 +18,7 @@ from ..._numerics.resample.engine import resolution
 from ..._runner.run import run
 from ..._store.records import Study
 from ..._store.studies import write_studies
-from . import stats
+from . import RBM, stats
 
 
 @documented
@@ -115,7 +115,7 @@ def rbm(
 
     return run(
         adata,
-        "de",
+        RBM,
         lambda: [test(fit) for fit in fits_to_retest(adata, studies, de_key, key_added, "rbm")],
         lambda target, tested: write_studies(target, key_added, tested),
         key_added=key_added,

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from ..._plots.heatmap import heatmap
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.findings import opposing_cautions
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
 from ..._runner.words import genes_that, sentences, up_and_down
 from . import get
 
@@ -21,11 +21,11 @@ def _replicability(stored: Stored, rows: pd.DataFrame) -> Finding:
     return Finding(genes_that(len(called), "change", where), detail, len(called))
 
 
-REPLICABILITY = Kind(
+REPLICABILITY = Chapter(
     title="Changes that replicate",
-    function="tl.replicability",
-    tables=[Table("Genes", get.replicability, first=["direction", "log_fc", "padj"], with_studies=True)],
+    tables=[ResultTable("Genes", get.replicability, first=["direction", "log_fc", "padj"], with_studies=True)],
     find=_replicability,
+    claim="in at least {{ min_studies }} {{ across }}",
     cautions=opposing_cautions,
     caveat="""On average, at most {{ alpha | percent }} of such calls are false. The test does not say in which of the
         {{ across }} a gene changes.""",

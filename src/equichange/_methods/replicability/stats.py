@@ -27,6 +27,10 @@ class Replication:
     pval_opposite: np.ndarray
     """The p-value of the same claim in the other direction."""
 
+    def both_ways(self, alpha: float) -> np.ndarray:
+        """Mark those whose other direction would be called too."""
+        return self.pval_opposite <= self.pval.max(where=self.padj < alpha, initial=-1)
+
 
 @dataclass(frozen=True)
 class RandomEffects:

@@ -10,16 +10,13 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_count
 from ..._checks.messages import listing, logger
+from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
-from ..._comparison.selection import Comparison
-from ..._dependence.links import Dependence
 from ..._docs import documented
-from ..._numerics.fdr import signed_scores
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_status, gene_table
+from . import REPLICABILITY
 from .stats import random_effects, replicate
-
-_COLUMNS = ("log_fc", "pval")
 
 
 @documented
@@ -78,35 +75,33 @@ def replicability(
     check_count("min_studies", min_studies, 2)
 
     def compare(comparison: Comparison) -> dict[str, pd.DataFrame]:
-        tested = comparison.tested(_COLUMNS)
+        tested = comparison.tested(REPLICABILITY.needs.columns)
         has_test = tested.sum(axis=1) >= min_studies
         genes = np.flatnonzero(has_test)
         log_fc, se, pvalues = (np.where(tested, comparison.column(name), np.nan) for name in ("log_fc", "se", "pval"))
-        dependence = Dependence(adata, comparison.studies)
-        allowed = dependence.allowed_for(signed_scores(log_fc, pvalues), independent)
-        test = replicate(log_fc[genes], pvalues[genes], min_studies, correlations=allowed)
-        pooled = random_effects(log_fc, se, dependence.correlation)
+        test = replicate(log_fc[genes], pvalues[genes], min_studies, correlations=comparison.dependence.for_fdr)
+        pooled = random_effects(log_fc, se, comparison.dependence.for_pooling)
         if lacking := [study.name for study in comparison.studies if study.table["se"].isna().all()]:
             logger.warning("The random-effects estimate leaves out %s, whose table has no `se`.", listing(lacking))
-        both = test.pval_opposite <= test.pval.max(where=test.padj < alpha, initial=-1)
+        both = test.both_ways(alpha)
         if both.any():
             logger.warning(
                 "Genes that replicate both up and down: %d. `direction` is the stronger side, and "
                 "`both_directions` marks them. A `min_studies` above half of the studies rules this out.",
                 both.sum(),
             )
-        table = gene_table(adata, genes, {"pval": test.pval, "padj": test.padj}).assign(**asdict(pooled))
-        direction = np.full(adata.n_vars, -1)
+        table = gene_table(comparison.genes, genes, {"pval": test.pval, "padj": test.padj}).assign(**asdict(pooled))
+        direction = np.full(len(table), -1)
         direction[genes] = test.up
         table.insert(1, "n_studies", tested.sum(axis=1))
         table.insert(2, "direction", pd.Categorical.from_codes(direction, ["down", "up"]))
         table = table.assign(both_directions=table.index.isin(genes[both]), status=gene_status(has_test, tested))
-        return {"table": table, "checks": HoldOut(adata, comparison, dependence).name_opposing()}
+        return {"table": table, "checks": HoldOut(comparison).name_opposing()}
 
     params = {"min_studies": min_studies, "alpha": alpha, "independent": independent}
     return run_comparison(
         adata,
-        "replicability",
+        REPLICABILITY.needing(min_studies=min_studies),
         compare,
         params,
         studies=studies,
@@ -114,6 +109,4 @@ def replicability(
         de_key=de_key,
         key_added=key_added,
         copy=copy,
-        columns=_COLUMNS,
-        min_studies=min_studies,
     )

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from ..._runner.section import Plot, Table
+from ..._runner.chapter import Plot, ResultTable
 from ..de.report import BY_STUDY, DE
 from . import get, plot
 
 SAM = replace(
     DE,
+    overview=None,
     title="Each study by itself, tested by SAM",
-    function="tl.sam",
-    tables=[*DE.tables, Table("Thresholds", get.sam, "thresholds")],
+    tables=[*DE.tables, ResultTable("Thresholds", get.sam, "thresholds")],
     plots=[Plot(plot.sam, "Each gene's statistic against what permutations lead one to expect.", by=BY_STUDY)],
     method="""Each study was tested by the significance analysis of microarrays {{ cite("sam") }}, whose q-values are
         the adjusted p-values.""",

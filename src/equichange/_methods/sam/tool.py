@@ -15,7 +15,7 @@ from ..._numerics.resample.engine import resolution
 from ..._runner.run import run
 from ..._store.records import Study
 from ..._store.studies import write_studies
-from . import stats
+from . import SAM, stats
 
 
 @documented
@@ -95,7 +95,7 @@ def sam(
 
     return run(
         adata,
-        "de",
+        SAM,
         lambda: [test(fit) for fit in fits_to_retest(adata, studies, de_key, key_added, "sam")],
         lambda target, tested: write_studies(target, key_added, tested),
         key_added=key_added,

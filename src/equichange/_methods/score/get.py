@@ -6,12 +6,9 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_between, check_count
 from ..._checks.messages import listing
-from ..._runner.getters import gene_result, result_params
-from ..._store.slots import keys_of, kind_of
-from ..de.get import de
-from ..sharing.get import sharing
-
-_KINDS = ("de", "eci", "tost", "replicability", "meta", "sharing")
+from ..._runner.calls import call_signs, is_of_pair
+from ..._runner.getters import result_params
+from ..._runner.registry import keys_with_calls, method_under
 
 
 def signature(
@@ -51,36 +48,21 @@ def signature(
     >>> ec.get.signature(adata, key="sharing", n_genes=20)["source"].value_counts().to_dict()
     {'female': 20, 'male': 20}
     """
-    if (kind := kind_of(adata, key)) not in _KINDS:
-        keys = listing(own for kind in _KINDS for own in keys_of(adata, kind))
+    method = method_under(adata, key)
+    if method is None or method.calls is None:
+        keys = listing(keys_with_calls(adata))
         raise ValueError(f"There is no result with signed genes under the key {key!r}. Those that there are: {keys}.")
     if alpha is None:
-        alpha = 0.05 if kind == "de" else result_params(adata, key, kind)["alpha"]
+        alpha = 0.05 if method.family == "makes studies" else result_params(adata, key, method.kind)["alpha"]
     check_between("alpha", alpha, 0, 1)
 
-    if kind == "de":
-        table = de(adata, key=key).rename(columns={"study": "source", "log_fc": "weight"})
-    elif kind == "sharing":
-        table = sharing(adata, key=key).rename(columns={"study": "source", "log_fc": "weight", "lfsr": "padj"})
-    elif kind == "meta":
-        table = gene_result(adata, key, kind, "effect").rename(columns={"effect": "weight"}).assign(source=key)
-    elif kind == "replicability":
-        table = gene_result(adata, key, kind, "log_fc")
-        # The test's direction counts. Tables without standard errors have no pooled size.
-        signs = np.where(table["direction"] == "up", 1, -1)
-        table = table.assign(source=key, weight=signs * table["log_fc"].abs().fillna(1))[~table["both_directions"]]
-    else:
-        table = gene_result(adata, key, kind, "log_fc_a").query("call in ('equivalent', 'inverse')")
-        size = (table["log_fc_a"].abs() + table["log_fc_b"].abs()) / 2
-        table = table.assign(source=table["call"].astype(str), weight=np.sign(table["log_fc_a"]) * size)
-
-    table = table[(table["padj"] < alpha) & table["weight"].notna()]
+    table = method.calls(adata, key)
+    table = table[call_signs(table, alpha) != 0]
+    table = table.assign(source=table["call"].astype(str) if is_of_pair(table) else table.get("study", key))
     if "group" in table:
         table = table.assign(source=(table["group"] + ": ").fillna("") + table["source"])
     if n_genes is not None:
         check_count("n_genes", n_genes, 1)
         table = table.groupby("source", sort=False).head(n_genes)
     table = table.iloc[np.argsort(pd.factorize(table["source"])[0], kind="stable")]
-    return pd.DataFrame({"source": table["source"], "target": table["gene"], "weight": table["weight"]}).reset_index(
-        drop=True
-    )
+    return table[["source", "gene", "weight"]].rename(columns={"gene": "target"}).reset_index(drop=True)

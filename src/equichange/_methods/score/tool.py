@@ -13,6 +13,7 @@ from ..._docs import documented
 from ..._runner.run import run
 from ..._scale.values import scoring_scale
 from ..._store.dataset import Dataset, Samples
+from . import SCORE
 from .stats import score_rows
 
 _MAX_SIGNATURES = 1000
@@ -80,7 +81,7 @@ def score(
     def store(target: AnnData, scores: pd.DataFrame) -> None:
         target.obs = pd.concat([target.obs.drop(columns=scores.columns, errors="ignore"), scores], axis=1)
 
-    return run(adata, "score", compute, store, key_added=key_added, copy=copy)
+    return run(adata, SCORE, compute, store, key_added=key_added, copy=copy)
 
 
 def _score_input(samples: Samples, genes: np.ndarray, weights: np.ndarray) -> np.ndarray:

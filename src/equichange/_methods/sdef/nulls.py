@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from scipy.special import ndtr
 
 from ..._checks.messages import listing, logger
-from ..._dependence.links import find_sharing
 from ..._dependence.nulls import sample_nulls
-from ..._store.records import Study
+from ..._dependence.policy import Dependence
 from .stats.lists import Maxima, depths, share_as_extreme
 from .stats.permutation import Lists, permute_samples
 from .stats.thinning import shuffle_genes
@@ -28,7 +26,7 @@ class OverlapTest:
     """`"genes"`, `"samples"` or `"individuals"`."""
     maxima: Maxima
     smallest_pval: float
-    own_pval: float = 0.0
+    change_pval: float = 0.0
     """For tables, the test that they have any change, which the overlap needs too."""
 
 
@@ -39,19 +37,11 @@ def gene_tests(lists: Lists, n_resamples: int, seed: int) -> list[OverlapTest]:
 
 
 def sample_tests(
-    adata: AnnData,
-    studies: Sequence[Study],
-    genes: np.ndarray,
-    lists: Lists,
-    *,
-    independent: bool,
-    n_resamples: int,
-    seed: int,
-    n_jobs: int | None,
+    dependence: Dependence, genes: np.ndarray, lists: Lists, n_resamples: int, seed: int, n_jobs: int | None
 ) -> Iterator[OverlapTest]:
     """Test the overlap against each of the `sample_nulls`. A table has its genes shuffled."""
-    rng = np.random.default_rng(seed)
-    for null in sample_nulls(studies, genes, independent=independent, n_resamples=n_resamples, rng=rng):
+    studies, rng = dependence.studies, np.random.default_rng(seed)
+    for null in sample_nulls(dependence, genes, n_resamples, rng):
         if null.moving:
             results = permute_samples(lists, null.moving, null.tested, null.n_rows, n_jobs)
         else:
@@ -62,16 +52,17 @@ def sample_tests(
 
 
 def with_table_tests(
-    tests: Sequence[OverlapTest], studies: Sequence[Study], genes: np.ndarray, lists: Lists, n_resamples: int, seed: int
+    tests: Sequence[OverlapTest], dependence: Dependence, genes: np.ndarray, lists: Lists, n_resamples: int, seed: int
 ) -> list[OverlapTest]:
     """Ask more of shuffled tables: some change of their own, and an overlap beyond the noise that they share."""
+    studies = dependence.studies
     floor, rng = any_change(studies, genes), np.random.default_rng([seed, 1])
-    tests = [replace(test, own_pval=floor) if test.permuted == "genes" else test for test in tests]
-    for null in table_nulls(studies, genes):
+    tests = [replace(test, change_pval=floor) if test.permuted == "genes" else test for test in tests]
+    for null in table_nulls(dependence, genes):
         signs = np.sign(null.scores) * lists.orientation[:, None] if lists.grid.signed else None
         depth = depths(2 * ndtr(-np.abs(null.scores)), signs, lists.grid.thresholds)
         maxima = shuffle_genes(depth, lists.grid, n_resamples, rng, only=null.study)
-        tests.append(OverlapTest(studies[null.study].name, "genes", maxima, 1 / (n_resamples + 1), null.own_pval))
+        tests.append(OverlapTest(studies[null.study].name, "genes", maxima, 1 / (n_resamples + 1), null.change_pval))
     return tests
 
 
@@ -84,7 +75,7 @@ def summarise_tests(tests: Sequence[OverlapTest]) -> tuple[pd.DataFrame, pd.Data
             "n_arrangements": len(test.maxima.excess),
             "smallest_pval": min(test.smallest_pval, 1.0),
             "excess": test.maxima.excess[0],
-            "pval": max(share_as_extreme(test.maxima.excess), test.own_pval),
+            "pval": max(share_as_extreme(test.maxima.excess), test.change_pval),
             "t_max": test.maxima.ratio[0],
             "pval_t_max": share_as_extreme(test.maxima.ratio),
         }
@@ -120,25 +111,14 @@ def judge(tests: pd.DataFrame, alpha: float, n_resamples: int, subject: str) -> 
     return "untestable"
 
 
-def check_independence(studies: Sequence[Study], by_genes: bool, independent: bool | None, subject: str) -> bool:
-    """Warn of dependence that the test cannot allow for. Return false if the user has said that there is some."""
-    if independent:
-        return True
-    tables = [study.name for study in studies if study.fit is None]
-    shares = len(tables) < len(studies) and (sharing := find_sharing(studies)).spans_studies(sharing.individual)
-    if independent is not None and (by_genes or tables or not shares):
-        logger.warning(
-            "The overlap of %s cannot be tested: they are dependent, and the test can allow only for the samples and "
-            "donors that `tl.de` recorded, by permuting them. The p-values and R(h) ignore the dependence.",
-            subject,
-        )
-        return False
-    if by_genes and shares:
+def warn_of_unseen_links(dependence: Dependence, by_genes: bool, subject: str) -> None:
+    """Warn of shared noise that the test would take for overlap."""
+    if by_genes and dependence.links.shares_individuals.any():
         logger.warning('%s share samples or individuals, which `null="genes"` takes for overlap. Use "auto".', subject)
-    if unsigned := [study.name for study in studies if study.fit is None and study.table["log_fc"].isna().all()]:
+    unsigned = [study.name for study in dependence.studies if study.table["log_fc"].isna().all()]
+    if unsigned and not dependence.is_ruled_out and not dependence.is_unbounded:
         logger.warning(
             "Without fold changes, the tables %s do not show whether they have a shared control. If they do, pass "
             "`independent=False`, or export `log_fc` too; if they do not, pass `independent=True`.",
             listing(unsigned),
         )
-    return True

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.words import count, number
 from . import get, plot
 
@@ -39,14 +39,13 @@ def _sdef_genes(stored: Stored) -> pd.DataFrame:
     return pd.concat(lists, ignore_index=True) if lists else pd.DataFrame(columns=["rule", "gene"])
 
 
-SDEF = Kind(
+SDEF = Chapter(
     title="Overlap of the gene lists",
-    function="tl.sdef",
     tables=[
-        Table("Thresholds", get.sdef, first=["verdict", "pval", "h", "n_common"]),
-        Table("Common genes", _sdef_genes, "genes"),
-        Table("Overlap at every threshold", get.sdef_curve, "curve"),
-        Table("Tests", get.sdef_tests, "tests"),
+        ResultTable("Thresholds", get.sdef, first=["verdict", "pval", "h", "n_common"]),
+        ResultTable("Common genes", _sdef_genes, "genes"),
+        ResultTable("Overlap at every threshold", get.sdef_curve, "curve"),
+        ResultTable("Tests", get.sdef_tests, "tests"),
     ],
     find=_sdef,
     caveat="""

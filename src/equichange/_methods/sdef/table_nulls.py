@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._numerics.fdr import benjamini_hochberg, quiet_correlation, signed_scores
+from ..._dependence.policy import Dependence
+from ..._numerics.fdr import benjamini_hochberg
 from ..._store.records import Study
-
-_CLEAR_Z = 3
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class TableNull:
     study: int
     scores: np.ndarray
     """Studies × genes: z scores, of which the other studies' are independent of this table's under the null."""
-    own_pval: float
+    change_pval: float
     """The test that the table has any change."""
 
 
@@ -28,13 +27,10 @@ def any_change(studies: Sequence[Study], genes: np.ndarray) -> float:
     return 0.0 if np.isnan(pvalues).all() else float(np.nanmin(benjamini_hochberg(pvalues)))
 
 
-def table_nulls(studies: Sequence[Study], genes: np.ndarray) -> Iterator[TableNull]:
+def table_nulls(dependence: Dependence, genes: np.ndarray) -> Iterator[TableNull]:
     """Yield a null for each table whose quiet genes clearly correlate with those of another study."""
-    scores = np.array([signed_scores(own.table["log_fc"].to_numpy(), own.table["pval"].to_numpy()) for own in studies])
-    scores = scores[:, genes]
-    correlation, se = quiet_correlation(scores.T)
-    correlation = np.where((np.abs(correlation) > _CLEAR_Z * se) & ~np.eye(len(studies), dtype=bool), correlation, 0)
-    scores = np.nan_to_num(scores)
-    for at, (study, own) in enumerate(zip(studies, correlation[:, :, None], strict=True)):
-        if study.fit is None and own.any():
-            yield TableNull(at, (scores - own * scores[at]) / np.sqrt(1 - own**2), any_change([study], genes))
+    scores, correlations = np.nan_to_num(dependence.scores[genes].T), dependence.evident * dependence.links.unknown
+    for at, (study, with_others) in enumerate(zip(dependence.studies, correlations[:, :, None], strict=True)):
+        if study.fit is None and with_others.any():
+            unlinked = (scores - with_others * scores[at]) / np.sqrt(1 - with_others**2)
+            yield TableNull(at, unlinked, any_change([study], genes))

@@ -11,17 +11,18 @@ from anndata import AnnData
 from ..._checks.arguments import check_choice, resampling_seed
 from ..._checks.labels import as_list
 from ..._checks.messages import listing, logger
-from ..._comparison.selection import Comparison
+from ..._comparison.comparison import Comparison
 from ..._docs import documented
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_table
 from ..._store.records import Study
-from .nulls import check_independence, gene_tests, judge, sample_tests, summarise_tests, with_table_tests
+from . import SDEF
+from .nulls import gene_tests, judge, sample_tests, summarise_tests, warn_of_unseen_links, with_table_tests
 from .stats.curve import Curve, overlap_curve
 from .stats.lists import Grid, depths, top_share
 from .stats.permutation import Lists
 
-MAX_STUDIES, MAX_THRESHOLDS = 12, 10_000
+MAX_THRESHOLDS = 10_000
 # More than two studies keep a value per resample and threshold.
 MAX_KEPT_VALUES = 10**7
 
@@ -73,8 +74,6 @@ def sdef(
     alpha
         The level of the test. The credible band has level 1 − `alpha`.
     independent
-        `True` permutes each study alone, whatever it shares. `False` marks the result as untestable unless the
-        test can allow for what is shared. Default: what the samples say, and for tables what their quiet genes show.
     n_resamples
         The number of permutations per test. If there are at most twice as many arrangements, each is used once.
     rng
@@ -111,7 +110,7 @@ def sdef(
             f"`step` must be a number from {1 / MAX_THRESHOLDS} ({MAX_THRESHOLDS:,} thresholds) to 0.5; got {step!r}. "
             "To look at a smaller threshold, add it to `thresholds`."
         )
-    own_thresholds = _checked_thresholds(thresholds)
+    named_thresholds = _checked_thresholds(thresholds)
     seed = resampling_seed(n_resamples, rng, n_jobs)
     grid = Grid(float(step), signed=direction != "any")
     columns = list(dict.fromkeys([rank_by, *["pval"] * (rank_by == "padj"), *["log_fc"] * grid.signed]))
@@ -125,8 +124,8 @@ def sdef(
                 "Lower `n_resamples`, or raise `step`."
             )
         genes = np.flatnonzero(comparison.tested(columns).all(axis=1))
-        # In the order of the names, so that swapping the studies draws the same resamples.
-        ordered = sorted(comparison.studies, key=lambda study: study.name)
+        dependence = comparison.by_name().dependence
+        ordered = dependence.studies
         positions = [[study.name for study in ordered].index(study.name) for study in comparison.studies]
         subject = listing(study.name for study in comparison.studies)
         subject += "" if comparison.group is None else f" in {comparison.group!r}"
@@ -136,32 +135,28 @@ def sdef(
         scores = _scores(ordered, rank_by, genes)
 
         by_genes = null == "genes" or all(study.fit is None for study in ordered)
-        testable = check_independence(ordered, by_genes, independent, subject)
+        testable = dependence.allows_test(SDEF.function)
+        warn_of_unseen_links(dependence, by_genes, subject)
         # Permuted studies have almost no small adjusted p-values, so any list would stand out among theirs.
         tested_scores = _scores(ordered, "pval", genes) if rank_by == "padj" and not by_genes else scores
         lists = Lists(depths(tested_scores, signs, grid.thresholds), grid, orientation, rank_by == "log_fc")
         if by_genes:
             runs = gene_tests(lists, n_resamples, seed)
         else:
-            alone = bool(independent)
-            runs = list(
-                sample_tests(
-                    adata, ordered, genes, lists, independent=alone, n_resamples=n_resamples, seed=seed, n_jobs=n_jobs
-                )
-            )
-        if null == "auto" and independent is None and any(study.fit is None for study in ordered):
-            runs = with_table_tests(runs, ordered, genes, lists, n_resamples, seed)
+            runs = list(sample_tests(dependence, genes, lists, n_resamples, seed, n_jobs))
+        if null == "auto" and dependence.links.unknown.any():
+            runs = with_table_tests(runs, dependence, genes, lists, n_resamples, seed)
         tests, distributions = summarise_tests(runs)
         verdict = judge(tests, alpha, n_resamples, subject)
 
         curve = overlap_curve(scores, signs, grid.thresholds, alpha=alpha, seed=seed, n_jobs=n_jobs)
         rows = _curve_table(curve, positions)
         rules = _rule_table(rows, curve.rules())
-        if len(own_thresholds):
-            own = overlap_curve(scores, signs, own_thresholds, alpha=alpha, seed=seed, n_jobs=n_jobs)
-            named = {repr(float(h)): at for at, h in enumerate(own.h)}
-            rules = pd.concat([rules, _rule_table(_curve_table(own, positions), named)], ignore_index=True)
-            if len(empty := own.h[(own.sizes == 0).any(axis=0)]):
+        if len(named_thresholds):
+            at_named = overlap_curve(scores, signs, named_thresholds, alpha=alpha, seed=seed, n_jobs=n_jobs)
+            named = {repr(float(h)): at for at, h in enumerate(at_named.h)}
+            rules = pd.concat([rules, _rule_table(_curve_table(at_named, positions), named)], ignore_index=True)
+            if len(empty := at_named.h[(at_named.sizes == 0).any(axis=0)]):
                 logger.warning("A list of %s is empty at h = %s, so T and R are missing.", subject, listing(empty))
         rules = rules.assign(
             pval=tests["pval"].max(),
@@ -169,14 +164,14 @@ def sdef(
             null="genes" if by_genes else "samples" if all(study.fit for study in ordered) else "mixed",
             verdict="untestable" if verdict == "significant" and not testable else verdict,
         )
-        table = _gene_table(adata, comparison.studies, genes, scores, signs, rank_by)
+        table = _gene_table(comparison.studies, genes, scores, signs, rank_by)
         return {"rules": rules, "curve": rows, "genes": table, "tests": tests, "null": distributions}
 
     params = {"step": float(step), "null": null, "direction": direction, "rank_by": rank_by, "alpha": alpha}
-    params |= {"thresholds": own_thresholds, "independent": independent, "n_resamples": n_resamples, "seed": seed}
+    params |= {"thresholds": named_thresholds, "independent": independent, "n_resamples": n_resamples, "seed": seed}
     return run_comparison(
         adata,
-        "sdef",
+        SDEF.needing(columns=columns),
         compare,
         params,
         studies=studies,
@@ -184,7 +179,6 @@ def sdef(
         de_key=de_key,
         key_added=key_added,
         copy=copy,
-        columns=columns,
     )
 
 
@@ -199,11 +193,6 @@ def _checked_thresholds(thresholds: Sequence[float] | float) -> np.ndarray:
 
 
 def _check_studies(studies: Sequence[Study], null: str, direction: str) -> None:
-    if len(studies) > MAX_STUDIES:
-        raise ValueError(
-            f"`tl.sdef` compares at most {MAX_STUDIES} studies, as its model has 2^K cells, but got {len(studies)}. "
-            "Name fewer with `studies=`, or use `tl.replicability`."
-        )
     if direction == "opposite" and len(studies) > 2:
         raise ValueError(f'`direction="opposite"` needs two studies, but got {len(studies)}. Name two with `studies=`.')
     for study in studies:
@@ -224,7 +213,7 @@ def _column(studies: Sequence[Study], column: str, genes: np.ndarray) -> np.ndar
 def _scores(studies: Sequence[Study], rank_by: str, genes: np.ndarray) -> np.ndarray:
     """Return studies × genes: the smallest threshold at which a gene is listed."""
     values = _column(studies, rank_by, genes)
-    return np.array([top_share(own) for own in np.abs(values)]) if rank_by == "log_fc" else values
+    return np.array([top_share(sizes) for sizes in np.abs(values)]) if rank_by == "log_fc" else values
 
 
 def _curve_table(curve: Curve, positions: Sequence[int]) -> pd.DataFrame:
@@ -243,16 +232,11 @@ def _rule_table(curve: pd.DataFrame, rules: dict[str, int | None]) -> pd.DataFra
 
 
 def _gene_table(
-    adata: AnnData,
-    studies: Sequence[Study],
-    genes: np.ndarray,
-    scores: np.ndarray,
-    signs: np.ndarray | None,
-    rank_by: str,
+    studies: Sequence[Study], genes: np.ndarray, scores: np.ndarray, signs: np.ndarray | None, rank_by: str
 ) -> pd.DataFrame:
     """Keep what the gene lists show. `h` is the smallest threshold at which a gene is common."""
     agree = True if signs is None else np.abs(signs.sum(axis=0)) == len(signs)
     columns = {"h": np.where(agree, scores.max(axis=0), np.nan)}
     for column in ["pval", *["padj"] * (rank_by == "padj"), "log_fc"]:
-        columns |= {f"{column}_{number}": own for number, own in enumerate(_column(studies, column, genes))}
-    return gene_table(adata, genes, columns)
+        columns |= {f"{column}_{number}": values for number, values in enumerate(_column(studies, column, genes))}
+    return gene_table(studies[0].table.index, genes, columns)

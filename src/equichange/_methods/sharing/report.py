@@ -3,8 +3,8 @@
 import pandas as pd
 
 from ..._plots.heatmap import heatmap
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.findings import opposing_cautions
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
 from ..._runner.words import genes_that, joined
 from . import get, plot
 
@@ -21,23 +21,22 @@ def _sharing(stored: Stored, rows: pd.DataFrame) -> Finding:
     }
     lines = []
     for pattern, meaning in meanings.items():
-        if len(own := rows[rows["pattern"] == pattern]):
-            names = stored.symbols.loc[own["gene"].head(3)]
+        if len(genes := rows[rows["pattern"] == pattern]):
+            names = stored.symbols.loc[genes["gene"].head(3)]
             if pattern == "specific":
-                names = [f"{name} ({study})" for name, study in zip(names, own["studies"], strict=False)]
-            lines.append(f"{meaning}: {len(own):,}, {'such as' if len(own) > 3 else 'namely'} {joined(names)}.")
+                names = [f"{name} ({study})" for name, study in zip(names, genes["studies"], strict=False)]
+            lines.append(f"{meaning}: {len(genes):,}, {'such as' if len(genes) > 3 else 'namely'} {joined(names)}.")
     if n_unclear := n_called - (len(rows) - n["unclear"]):
         lines.append(f"No clear pattern: {n_unclear:,}.")
     return Finding(genes_that(n_called, "change", f"in at least one of the {across}"), "\n".join(lines), n_called)
 
 
-SHARING = Kind(
+SHARING = Chapter(
     title="Shared and specific changes",
-    function="tl.sharing",
     tables=[
-        Table("Genes", get.sharing_patterns, first=["pattern", "studies"]),
-        Table("Each gene in each study", get.sharing, "effects", first=["direction"]),
-        Table("Pairs", get.sharing_pairs, "pairs"),
+        ResultTable("Genes", get.sharing_patterns, first=["pattern", "studies"]),
+        ResultTable("Each gene in each study", get.sharing, "effects", first=["direction"]),
+        ResultTable("Pairs", get.sharing_pairs, "pairs"),
     ],
     find=_sharing,
     cautions=opposing_cautions,

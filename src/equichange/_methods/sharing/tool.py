@@ -8,17 +8,18 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.messages import listing, logger
+from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
-from ..._comparison.selection import Comparison
-from ..._dependence.links import Dependence
 from ..._docs import documented
 from ..._fit.stored import load_model, tested_genes
+from ..._numerics.fdr import benjamini_hochberg
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import first_calls, gene_study_table
+from . import SHARING
 from .stats import variances
 from .stats.analysis import PATTERNS, SharingFit, classify, pair_summaries, share, shows_effects_alone
 
-MAX_STUDIES, MIN_GENES = 100, 50
+MIN_GENES = 50
 # The level at which the others' signature vouches for a study that shows no effect by itself.
 _VOUCHING = 0.02
 
@@ -29,6 +30,7 @@ def sharing(
     studies: Sequence[str] | None = None,
     *,
     alpha: float = 0.05,
+    independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
     de_key: str = "de",
     key_added: str = "sharing",
@@ -49,6 +51,7 @@ def sharing(
         The names of 2 to 100 studies. Default: all.
     alpha
         The local false sign rate below which a gene is called in a study.
+    independent
     across
     de_key
     key_added
@@ -75,28 +78,26 @@ def sharing(
     """
 
     def compare(comparison: Comparison) -> dict[str, pd.DataFrame]:
-        comparison.refuse_shrunken("tl.sharing")
-        names = np.array([study.name for study in comparison.studies], object)
-        tested = comparison.tested(("log_fc", "se"))
+        names, tested = comparison.names, comparison.tested(SHARING.needs.columns)
         _check_size(comparison, tested)
-        dependence = Dependence(adata, comparison.studies)
-        fit = _fit(adata, comparison, dependence, tested)
-
-        held_out = HoldOut(adata, comparison, dependence)
+        fit, held_out = _fit(comparison, tested), HoldOut(comparison)
         checks = held_out.name_opposing()
         checks["has_effects"] = has_effects = _have_effects(fit, held_out, ~checks["opposes"].to_numpy())
         if not has_effects.all():
             logger.info("No gene is called in %s, where nothing shows any effect.", listing(names[~has_effects]))
         mean, sd, lfsr = np.where(tested, [fit.posterior.mean, fit.posterior.sd, fit.posterior.lfsr], np.nan)
         lfsr = np.where(has_effects | ~tested, lfsr, 1)
+        if comparison.dependence.is_unbounded:
+            # What a study borrows may be its own noise, so it must show each change by itself too.
+            lfsr = np.fmax(lfsr, np.column_stack(list(map(benjamini_hochberg, comparison.column("pval").T))))
         called = lfsr < alpha
         up, down = called & (mean > 0), called & (mean < 0)
 
-        effects = gene_study_table(adata, list(names), {"log_fc": mean, "se": sd, "lfsr": lfsr})
+        effects = gene_study_table(comparison.genes, list(names), {"log_fc": mean, "se": sd, "lfsr": lfsr})
         effects["direction"] = first_calls({"up": up.T.ravel(), "down": down.T.ravel()})
         sets, set_of_gene = np.unique(called, axis=0, return_inverse=True)
         patterns = {
-            "gene": adata.var_names,
+            "gene": comparison.genes,
             "n_tested": tested.sum(axis=1),
             "n_up": up.sum(axis=1),
             "n_down": down.sum(axis=1),
@@ -112,25 +113,18 @@ def sharing(
 
     return run_comparison(
         adata,
-        "sharing",
+        SHARING,
         compare,
-        {"alpha": alpha},
+        {"alpha": alpha, "independent": independent},
         studies=studies,
         across=across,
         de_key=de_key,
         key_added=key_added,
         copy=copy,
-        columns=("log_fc", "se"),
-        min_studies=2,
     )
 
 
 def _check_size(comparison: Comparison, tested: np.ndarray) -> None:
-    if tested.shape[1] > MAX_STUDIES:
-        raise ValueError(
-            f"`tl.sharing` takes at most {MAX_STUDIES} studies, but got {tested.shape[1]:,}. Name some with "
-            "`studies=`; `get.similarity` finds those that act alike."
-        )
     if (n_genes := tested.any(axis=1).sum()) < MIN_GENES:
         raise ValueError(
             f"`tl.sharing` learns from all genes and needs at least {MIN_GENES}, but the studies tested {n_genes}. "
@@ -140,16 +134,16 @@ def _check_size(comparison: Comparison, tested: np.ndarray) -> None:
         raise ValueError(f"No gene that is left was tested in {empty[0]}. Leave it out with `studies=`.")
 
 
-def _fit(adata: AnnData, comparison: Comparison, dependence: Dependence, tested: np.ndarray) -> SharingFit:
+def _fit(comparison: Comparison, tested: np.ndarray) -> SharingFit:
     """Let the studies borrow each other's variances, and then their effects."""
     log_fc, se = np.where(tested, [comparison.column("log_fc"), comparison.column("se")], np.nan)
     df = np.nan_to_num(comparison.column("df"), nan=np.inf, posinf=np.inf)
-    studies, residuals = comparison.studies, {}
+    studies, links, residuals = comparison.studies, comparison.dependence.links, {}
     fitted = [number for number, study in enumerate(studies) if study.fit is not None]
     for place, number in enumerate(fitted):
-        individuals = dependence.sharing.individual[dependence.sharing.study == place]
+        individuals = links.identities.individual[links.identities.study == place]
         model, genes = load_model(studies[number]), tested_genes(studies[number])
-        residuals[number] = variances.residuals_of(model, genes, adata.n_vars, individuals)
+        residuals[number] = variances.residuals_of(model, genes, len(tested), individuals)
 
     new_se, new_df, coexpressed = se.copy(), df.copy(), np.full(len(studies), np.nan)
     for number, study in enumerate(studies):
@@ -163,7 +157,8 @@ def _fit(adata: AnnData, comparison: Comparison, dependence: Dependence, tested:
             factor, new_df[:, number] = variances.from_samples(residuals[number], others, df[:, number])
         new_se[:, number] *= factor
     study_df = np.nanmedian(np.where(tested, df, np.nan), axis=0)
-    return share(log_fc, new_se, new_df, dependence.correlation, coexpressed, study_df)
+    uncorrelated = comparison.dependence.is_ruled_out
+    return share(log_fc, new_se, new_df, links.correlation, coexpressed, study_df, uncorrelated=uncorrelated)
 
 
 def _have_effects(fit: SharingFit, held_out: HoldOut, trusted: np.ndarray) -> np.ndarray:

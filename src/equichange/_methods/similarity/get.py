@@ -8,23 +8,22 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.arguments import check_between
+from ..._checks.arguments import check_between, check_choice
 from ..._checks.labels import as_label, as_list
 from ..._checks.messages import listing, logger
-from ..._comparison.selection import Comparison, by_group, comparisons
-from ..._dependence.links import Dependence
+from ..._comparison.comparison import Comparison, by_group
 from ..._dependence.noise import column_of, study_noise
 from ..._docs import documented
 from ..._numerics.pairs import Pairs, spearman
+from ..._runner.selection import check_evidence, comparisons
 from ..._store.gene_tables import first_calls
 from ..._store.records import DE_COLUMNS, Study
 from ..._store.results import stack_groups
 from ..._store.selection import select_studies
 from ...io import read_de
+from . import SIMILARITY
 from .stats import similarity as compare_effects
 
-# All pairs of more studies would take over 3 GB.
-MAX_STUDIES = 3000
 # The name of a query that is not stored.
 QUERY = "query"
 
@@ -36,6 +35,7 @@ def similarity(
     *,
     query: str | pd.DataFrame | pd.Series | None = None,
     alpha: float = 0.05,
+    independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
     key: str = "de",
 ) -> pd.DataFrame:
@@ -55,6 +55,7 @@ def similarity(
         a Series of log2 fold changes by gene. A query without standard errors is taken as exact.
     alpha
         The false discovery rate of the calls, over the pairs. The intervals have level 1 − `alpha`.
+    independent
     across
     key
         Where the studies are stored.
@@ -88,22 +89,20 @@ def similarity(
     [['69', '93', True, 'equivalent']]
     """
     check_between("alpha", alpha, 0, 1)
+    check_choice("independent", independent, (None, True, False))
     if query is None:
         compared = comparisons(
-            adata, studies, key, method="get.similarity", columns=["log_fc"], across=across, min_studies=2
+            adata, SIMILARITY, studies, {"de_key": key, "across": across, "independent": independent}
         )
-        if (n_studies := max(len(comparison.studies) for comparison in compared)) > MAX_STUDIES:
-            raise ValueError(
-                f"`get.similarity` compares all pairs of at most {MAX_STUDIES:,} studies, but got {n_studies:,}. "
-                "Name fewer with `studies=`, or rank them against one with `query=`."
-            )
     else:
-        compared = _with_query_first(adata, studies, query, key, across)
-    return stack_groups([(own.group, _compare(adata, own.studies, alpha, query is not None)) for own in compared])
+        compared = _with_query_first(adata, studies, query, key, across, independent)
+    check_evidence(compared)
+    return stack_groups([(comparison.group, _compare(comparison, alpha, query is not None)) for comparison in compared])
 
 
-def _compare(adata: AnnData, studies: list[Study], alpha: float, has_query: bool) -> pd.DataFrame:
-    pairs, dependence = Pairs.of(len(studies), query=has_query), Dependence(adata, studies)
+def _compare(comparison: Comparison, alpha: float, has_query: bool) -> pd.DataFrame:
+    studies, dependence = comparison.studies, comparison.dependence
+    pairs = Pairs.of(len(studies), query=has_query)
     log_fc = column_of(studies, "log_fc", float)
     raw, n_genes = spearman(log_fc, pairs)
     noise = study_noise(dependence, pairs)
@@ -127,7 +126,7 @@ def _compare(adata: AnnData, studies: list[Study], alpha: float, has_query: bool
             "study_b": names.take(pairs.second),
             "correlation": result.correlation,
             "n_genes": n_genes,
-            "shared_samples": pd.arrays.BooleanArray(dependence.shares_samples[at], dependence.unknown[at]),
+            "shared_samples": pd.arrays.BooleanArray(dependence.facts.shares_samples[at], dependence.facts.unknown[at]),
             "ci_low": result.ci_low,
             "ci_high": result.ci_high,
             "slope": result.slope,
@@ -137,15 +136,21 @@ def _compare(adata: AnnData, studies: list[Study], alpha: float, has_query: bool
             "raw_correlation": raw,
         }
     )
-    if has_query:
-        table = table.iloc[
-            np.lexsort([result.pval * np.where(result.alike, 1, -1), -np.nan_to_num(result.correlation)])
-        ]
-    return table
+    if not dependence.allows_test(SIMILARITY.function):
+        table[["ci_low", "ci_high", "pval", "padj"]] = np.nan
+        table.loc[:, "call"] = "none"
+    if not has_query:
+        return table
+    return table.iloc[np.lexsort([result.pval * np.where(result.alike, 1, -1), -np.nan_to_num(result.correlation)])]
 
 
 def _with_query_first(
-    adata: AnnData, names: Sequence[str] | None, query: str | pd.DataFrame | pd.Series, key: str, across: str
+    adata: AnnData,
+    names: Sequence[str] | None,
+    query: str | pd.DataFrame | pd.Series,
+    key: str,
+    across: str,
+    independent: bool | None,
 ) -> list[Comparison]:
     if isinstance(query, pd.DataFrame | pd.Series):
         studies, first = select_studies(adata, names, key, across), _table_as_study(adata, query)
@@ -159,9 +164,9 @@ def _with_query_first(
             )
         name = as_label(query)
         select_studies(adata, [name], key, across)  # refuses an unknown name
-        names = None if names is None else [name, *(own for own in as_list(names) if as_label(own) != name)]
+        names = None if names is None else [name, *(other for other in as_list(names) if as_label(other) != name)]
         studies = sorted(select_studies(adata, names, key, across), key=lambda study: study.name != name)
-    compared = [own for own in by_group(studies) if len(own.studies) > 1 and own.studies[0].name == name]
+    compared = [group for group in by_group(studies, independent) if len(group.studies) > 1 and group.names[0] == name]
     if not compared:
         raise ValueError(
             f"There is no study to compare the query {name!r} with. Name more, or make them with `tl.de`. To compare "

@@ -46,6 +46,7 @@ def similarity(
     n_studies: int = 24,
     cluster: bool = True,
     alpha: float = 0.05,
+    independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
     group: str | None = None,
     key: str = "de",
@@ -71,6 +72,7 @@ def similarity(
         Whether to put similar studies next to each other.
     alpha
         The false discovery rate of the calls. The intervals have level 1 − `alpha`.
+    independent
     across
     group
     key
@@ -90,18 +92,18 @@ def similarity(
     >>> ax = ec.pl.similarity(adata, query="female", show=False)
     """
     check_count("n_studies", n_studies, 1, MAX_GENES)
-    table = get.similarity(adata, studies, query=query, alpha=alpha, across=across, key=key)
+    table = get.similarity(adata, studies, query=query, alpha=alpha, independent=independent, across=across, key=key)
     parts = facets(table, group=group)
     if query is None:
         n = max(part["study_b"].nunique() for part in parts.values()) + 1
         side = 2.2 + np.clip(_USUAL_SIDE, _SMALLEST_NAME * min(n, _MOST_NAMES), _LARGEST_CELL * n)
         axes = panels(parts, ax, (side + 1, side))
-        for own, part in zip(axes, parts.values(), strict=True):
-            draw_pairs(part, own, cluster=cluster)
+        for panel, part in zip(axes, parts.values(), strict=True):
+            draw_pairs(part, panel, cluster=cluster)
     else:
         axes = panels(parts, ax, (6, rows_height(min(max(map(len, parts.values())), n_studies + 1) + 1)))
-        for own, part in zip(axes, parts.values(), strict=True):
-            draw_ranking(part, own, n_studies)
+        for panel, part in zip(axes, parts.values(), strict=True):
+            draw_ranking(part, panel, n_studies)
     return finish(axes, show)
 
 

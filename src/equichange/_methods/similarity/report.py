@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.getters import most_significant_first
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
 from ..._runner.words import sentences
-from ..de.samples import studies as get_studies
+from ..._store.selection import select_studies, usual_across
 from . import get, plot
 
 # Of more, the pairs are too many to read, and `get.similarity` with a query is the tool.
@@ -18,9 +18,8 @@ _MAX_SIMILAR = 200
 
 def _similarity_params(adata: AnnData, key: str) -> Mapping[str, Any]:
     """Compare the studies under a key, or the groups of a single one."""
-    studies = get_studies(adata, key=key)
-    across = "groups" if studies["study"].nunique() == 1 and "group" in studies else "studies"
-    names = list(studies["group" if across == "groups" else "study"].unique())
+    across = usual_across(adata, key)
+    names = list(dict.fromkeys(study.name for study in select_studies(adata, None, key, across)))
     if len(names) > _MAX_SIMILAR:
         raise ValueError(f"There are over {_MAX_SIMILAR} {across}.")
     return {"studies": names, "across": across, "alpha": 0.05}
@@ -32,7 +31,7 @@ def _pairs(stored: Stored) -> pd.DataFrame:
 
 
 def _similarity_plot(adata: AnnData, *, key: str, **options: Any) -> Any:
-    return plot.similarity(adata, across=_similarity_params(adata, key)["across"], key=key, **options)
+    return plot.similarity(adata, across=usual_across(adata, key), key=key, **options)
 
 
 def _similarity(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -48,18 +47,17 @@ def _similarity(stored: Stored, rows: pd.DataFrame) -> Finding:
         return Finding(f"Over all genes, the changes {ways[rows['call'].iloc[0]]}.", detail, len(called))
     details = []
     for call, lead, first in (("equivalent", "Most alike", -1), ("inverse", "Most opposite", 0)):
-        if len(own := called[called["call"] == call]):
-            pair = own.sort_values("correlation").iloc[first]
+        if len(pairs := called[called["call"] == call]):
+            pair = pairs.sort_values("correlation").iloc[first]
             details.append(f"{lead}: {pair['study_a']} and {pair['study_b']}, at {correlation(pair)}.")
     headline = f"Pairs that change alike: {n['equivalent']:,} of {len(rows):,}. In opposite ways: {n['inverse']:,}."
     return Finding(headline, sentences(*details), len(rows) - n["none"])
 
 
-SIMILARITY = Kind(
+SIMILARITY = Chapter(
     title="Overall likeness",
-    function="get.similarity",
     params=_similarity_params,
-    tables=[Table("Pairs", _pairs, "similarity", first=["study_a", "study_b", "call", "correlation", "padj"])],
+    tables=[ResultTable("Pairs", _pairs, "similarity", first=["study_a", "study_b", "call", "correlation", "padj"])],
     find=_similarity,
     caveat="""
         This is the correlation of the true changes over all genes, corrected for noise and for shared samples: 1 is

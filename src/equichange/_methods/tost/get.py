@@ -48,4 +48,4 @@ def tost(adata: AnnData, *, key: str = "tost") -> pd.DataFrame:
     >>> ec.get.tost(adata)["call"].cat.categories.tolist()
     ['equivalent', 'inverse', 'different', 'none']
     """
-    return gene_result(adata, key, "tost", "log_fc_a")
+    return gene_result(adata, key, "tost", "log_fc_a", other_test="pval_diff")

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.findings import alike_and_opposite, fold_change_points
-from ..._runner.section import Finding, Kind, Plot, Stored, Table
 from ..._runner.words import genes_that, sentences
 from . import get, plot
 
@@ -21,11 +21,10 @@ def _tost(stored: Stored, rows: pd.DataFrame) -> Finding:
     return Finding(sentences(equal, inverse, differ), detail, len(rows) - n["none"])
 
 
-TOST = Kind(
+TOST = Chapter(
     title="Equal or different size of change",
-    function="tl.tost",
     tables=[
-        Table(
+        ResultTable(
             "Genes",
             get.tost,
             first=["call", "direction", "log_fc_a", "log_fc_b", "diff", "padj_diff", "padj"],

@@ -10,14 +10,14 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_between, check_choice
 from ..._checks.messages import logger
-from ..._comparison.pair import EFFECT_COLUMNS, Pair
-from ..._comparison.selection import Comparison
+from ..._comparison.comparison import Comparison
+from ..._comparison.pair import Pair
 from ..._docs import documented
 from ..._fit.stored import study_design
 from ..._numerics.effects import passes_published_filter
 from ..._numerics.fdr import benjamini_hochberg
 from ..._runner.run import run_comparison
-from . import stats
+from . import TOST, stats
 
 
 @documented
@@ -81,8 +81,7 @@ def tost(
     width = np.nan if margin is None else float(margin)
 
     def compare(comparison: Comparison) -> pd.DataFrame:
-        comparison.refuse_shrunken("tl.tost")
-        pair = Pair(adata, comparison, independent)
+        pair = Pair(comparison)
         a, b = pair.a, pair.b
         sign = np.sign(a.log_fc) * np.sign(b.log_fc)
         if method == "published":
@@ -107,17 +106,7 @@ def tost(
 
     params = {"method": method, "margin": None if margin is None else width, "alpha": alpha, "independent": independent}
     return run_comparison(
-        adata,
-        "tost",
-        compare,
-        params,
-        studies=studies,
-        across=across,
-        de_key=de_key,
-        key_added=key_added,
-        copy=copy,
-        columns=EFFECT_COLUMNS,
-        exactly_two=True,
+        adata, TOST, compare, params, studies=studies, across=across, de_key=de_key, key_added=key_added, copy=copy
     )
 
 

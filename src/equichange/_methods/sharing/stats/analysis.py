@@ -36,18 +36,21 @@ def share(
     correlation: np.ndarray,
     coexpressed: np.ndarray,
     study_df: np.ndarray,
+    *,
+    uncorrelated: bool = False,
 ) -> SharingFit:
     """Learn the noise and the mixture, and apply them.
 
-    `correlation` is that of the noise, as the designs give it, and the last two are as for `plausible_excess`.
+    `correlation` is that of the noise, as the designs give it, and the next two are as for `plausible_excess`. Of noise
+    that is `uncorrelated`, only the size is learnt.
     """
     se = normal_se(log_fc, se, df)
     excess = plausible_excess(log_fc / se, coexpressed, study_df)
-    nominal = positive_definite(correlation)
+    nominal, learnt = positive_definite(correlation), np.eye(len(correlation)) if uncorrelated else 1
     estimates = NormalEstimates(log_fc, se, nominal)
     genes, counts = _training_genes(_pvalues(estimates))
     training = estimates.of(genes)
-    training = replace(training, noise=plausible(quiet_covariance(training, counts), nominal, excess))
+    training = replace(training, noise=plausible(learnt * quiet_covariance(training, counts), nominal, excess))
 
     unit = np.nanquantile(se, 0.25, axis=0)
     reach = np.max(np.abs(log_fc) / unit, where=np.abs(log_fc) > 2.5 * se, initial=2)
@@ -56,7 +59,7 @@ def share(
     mixture, unchanged = fit_mixture(training, counts, patterns, scales)
 
     # The mixture tells unchanged genes from slightly changed ones better than their distance does.
-    noise = plausible(weighted_covariance(training, counts * unchanged), nominal, excess)
+    noise = plausible(learnt * weighted_covariance(training, counts * unchanged), nominal, excess)
     in_use = [pattern for pattern, weights in zip(patterns, mixture.weights, strict=True) if weights.any()]
     mixture, _ = fit_mixture(replace(training, noise=noise), counts, in_use or patterns[-1:], scales)
     estimates = replace(estimates, noise=noise)

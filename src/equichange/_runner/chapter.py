@@ -1,4 +1,4 @@
-"""How a kind of result is declared."""
+"""How a method describes its result to the report."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from .getters import result_params
+from .._store.records import Study
 from .words import joined
 
 _N_NAMED = 5
@@ -42,7 +42,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     """A table of a result. A long one has its most important rows first within each study and group."""
 
     title: str
@@ -76,18 +76,29 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Kind:
-    """What the report says of a kind of result. Its texts are Jinja templates, which see the stored arguments."""
+class Overview:
+    """How the report lists some studies and their samples."""
 
     title: str
-    function: str
-    tables: Sequence[Table]
+    sample_plot: Plot
+    hidden: Sequence[str] = ()
+    """The columns of `get.studies` that mean nothing here."""
+    meaning: Callable[[Sequence[Study]], str] | None = None
+    """Says what a change is in these studies."""
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """What the report says of a method. Its texts are Jinja templates, which see the stored arguments."""
+
+    title: str
+    tables: Sequence[ResultTable]
     find: Callable[[Stored, pd.DataFrame], Finding]
     """Sums up the rows of the first table that share the columns `by`."""
     caveat: str
     """What the findings do and do not mean."""
     method: str | Sequence[str]
-    """Cites by `{{ cite("name") }}`, from `references.toml`. Of several sentences, the paragraph has each only once."""
+    """Cites by `{{ cite("name") }}`, from any legend. Of several sentences, the paragraph has each only once."""
     plots: Sequence[Plot] = ()
     by: Sequence[str] = ("group",)
     params: Callable[[AnnData, str], Mapping[str, Any]] | None = None
@@ -96,9 +107,7 @@ class Kind:
     """Says what readers must know before any finding."""
     parts: Callable[[Stored], pd.DataFrame] | None = None
     """Lists the values of `by`, where a part may have no rows."""
-
-    def read_params(self, adata: AnnData, key: str) -> Mapping[str, Any]:
-        """Return the arguments, unless the result is out of date."""
-        if self.params is None:
-            return result_params(adata, key, self.function.removeprefix("tl."))
-        return self.params(adata, key)
+    overview: Overview | None = None
+    """For a method that makes studies."""
+    claim: str = ""
+    """Ends the sentence "2 gene sets go up", for sets that are tested on its result."""
