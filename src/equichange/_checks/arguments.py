@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .errors import Argument, InputError
+
 MIN_RESAMPLES, MAX_RESAMPLES = 10, 100_000
 
 
@@ -29,27 +31,27 @@ def check_anndata(adata: Any, *, lazy: bool = False, writes: bool = False) -> No
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
     """Refuse a value that is not one of the choices."""
     if value not in choices:
-        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        raise _must_be(name, f"one of {', '.join(map(repr, choices))}", value)
 
 
 def check_between(name: str, value: Any, low: float, high: float, *, include_low: bool = False) -> None:
     """Refuse anything but a number strictly between the bounds."""
     if not isinstance(value, Real) or not (low < float(value) < high or (include_low and value == low)):
         bounds = f"{'at least' if include_low else 'above'} {low}" + (f" and below {high}" * (high < np.inf))
-        raise ValueError(f"`{name}` must be a number {bounds}; got {value!r}.")
+        raise _must_be(name, f"a number {bounds}", value)
 
 
 def check_count(name: str, value: Any, low: int, high: int | None = None) -> None:
     """Refuse anything but a whole number within the bounds."""
     if not isinstance(value, Integral) or int(value) < low or (high is not None and int(value) > high):
         bounds = f"of at least {low}" if high is None else f"from {low:,} to {high:,}"
-        raise ValueError(f"`{name}` must be a whole number {bounds}; got {value!r}.")
+        raise _must_be(name, f"a whole number {bounds}", value)
 
 
 def check_n_jobs(n_jobs: Any) -> None:
     """Refuse a number of threads that means nothing."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise ValueError(f"`n_jobs` must be a number of threads, or -1 or `None` for all cores; got {n_jobs!r}.")
+        raise _must_be("n_jobs", "a number of threads, or -1 or `None` for all cores", n_jobs)
 
 
 def resampling_seed(
@@ -62,7 +64,7 @@ def resampling_seed(
     if rng is None or isinstance(rng, np.random.Generator):
         return int(np.random.default_rng(rng).integers(2**63))
     if not isinstance(rng, Integral) or not 0 <= rng < 2**63:
-        raise ValueError(f"`rng` must be a NumPy Generator or a seed from 0 to 2**63 - 1; got {rng!r}.")
+        raise _must_be("rng", "a NumPy Generator or a seed from 0 to 2**63 - 1", rng)
     return int(rng)
 
 
@@ -70,3 +72,9 @@ def check_unique_genes(adata: AnnData) -> None:
     """Refuse genes that their names do not tell apart."""
     if not adata.var_names.is_unique:
         raise ValueError("Gene names are not unique. Call `adata.var_names_make_unique()`.")
+
+
+def _must_be(name: str, wanted: str, value: object) -> InputError:
+    return InputError(
+        "{argument} must be {wanted}; got {value!r}.", argument=Argument(name), wanted=wanted, value=value
+    )

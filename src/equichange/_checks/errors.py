@@ -24,7 +24,7 @@ class Argument:
 class Message:
     """A text with the fields of `str.format`, of which those that start with @ are arguments.
 
-    The user's own text goes in as a value, and stays as it is. A value may be another message.
+    The user's own text goes in as a value, and stays as it is. A value may be an argument or another message.
 
     >>> message = Message("{gene!r} is there twice. Pass {@duplicates:{rule!r}}.", gene="TP53", rule="sum")
     >>> print(message)
@@ -76,5 +76,7 @@ def _parts(template: str, values: dict[str, object]) -> Iterator[str | Argument]
             yield Argument(name[1:].removesuffix("="), spec, name.endswith("="))
         elif isinstance(value := values[name], Message):
             yield from value.parts
+        elif isinstance(value, Argument):
+            yield value
         else:
             yield format(formatter.convert_field(value, conversion), spec)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .errors import Argument, InputError, Message
 from .messages import listing
 
 # The rows in which HTSeq and STAR count the reads that belong to no gene. R's `make.names` puts an X before `_`.
@@ -29,11 +30,13 @@ def as_list(value: Any) -> list[Any]:
 def obs_column(obs: pd.DataFrame, column: str, argument: str) -> pd.Series:
     """Return the column that an argument names."""
     if not isinstance(column, str) or column not in obs:
-        raise ValueError(
-            f"`{argument}` must name a column of `obs`, but there is no {column!r}. "
-            f"The columns are: {listing(obs.columns, 30)}."
-            + " If it varies within a pseudobulk sample, add it to `by` in `pp.pseudobulk`."
-            * ("n_cells" in obs)
+        hint = Message(" If it varies within a pseudobulk sample, add it to {@by} in `pp.pseudobulk`.")
+        raise InputError(
+            "{argument} must name a column of {@obs}, but there is no {column!r}. The columns are: {columns}.{hint}",
+            argument=Argument(argument),
+            column=column,
+            columns=listing(obs.columns, 30),
+            hint=hint if "n_cells" in obs else "",
         )
     return obs[column]
 
@@ -44,9 +47,10 @@ def gene_symbols_of(var: pd.DataFrame, column: str | None) -> pd.Series:
     if column is None:
         return names
     if column not in var:
-        raise ValueError(
-            f"`gene_symbols` must name a column of `var`, but there is no {column!r}. "
-            f"The columns are: {listing(var.columns, 30)}."
+        raise InputError(
+            "{@gene_symbols} must name a column of {@var}, but there is no {column!r}. The columns are: {columns}.",
+            column=column,
+            columns=listing(var.columns, 30),
         )
     symbols = var[column].astype(object).map(as_label, na_action="ignore")
     return symbols.where(symbols.notna() & (symbols != ""), names)

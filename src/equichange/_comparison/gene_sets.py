@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._checks.errors import InputError
 from .._checks.messages import listing
 
 # Below this share of the smaller side, the names in common are accidents of spelling.
@@ -54,8 +55,12 @@ def check_names(named: pd.Index, tested: pd.Index) -> None:
     n_common = named.isin(tested).sum()
     other_case = named.str.upper().isin(tested.str.upper()).sum() > 2 * n_common
     if other_case or n_common <= _TINY_OVERLAP * min(len(named), len(tested)):
-        raise ValueError(
-            f"Only {n_common} of the sets' {len(named):,} genes are among the tested ones. The sets have names like "
-            f"{listing(named.sort_values()[:: 1 + len(named) // 3])}, and the data like {listing(tested[:3])}. Use "
-            "sets with the same kind of name, letter case and species, or name a column of `var` with `gene_symbols`."
+        raise InputError(
+            "Only {n_common} of the sets' {n_named:,} genes are among the tested ones. The sets have names like "
+            "{of_sets}, and the data like {of_data}. Use sets with the same kind of name, letter case and species, or "
+            "name a column of {@var} with {@gene_symbols}.",
+            n_common=n_common,
+            n_named=len(named),
+            of_sets=listing(named.sort_values()[:: 1 + len(named) // 3]),
+            of_data=listing(tested[:3]),
         )

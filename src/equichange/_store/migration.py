@@ -48,9 +48,9 @@ def _gene_table(table: pd.DataFrame, names: Sequence[str], studies: Sequence[Stu
         table[["log_fc_a", "log_fc_b"]].to_numpy(copy=True) if is_pair else np.full((len(table), len(names)), np.nan)
     )
     for study in studies:
-        own = log_fc[:, names.index(study.name)]
-        rows = np.isnan(own) & (study.group is None or (table["group"] == study.group).to_numpy())
-        own[rows] = study.table["log_fc"].reindex(table["gene"][rows])
+        column = log_fc[:, names.index(study.name)]
+        rows = np.isnan(column) & (study.group is None or (table["group"] == study.group).to_numpy())
+        column[rows] = study.table["log_fc"].reindex(table["gene"][rows])
     has_test, tested = table["pval"].notna().to_numpy(), ~np.isnan(log_fc)
     tested[tested.all(axis=1) & ~has_test] = False
     return with_both_studies(table, log_fc, tested) if is_pair else table.assign(status=gene_status(has_test, tested))

@@ -112,11 +112,11 @@ def remove_studies(adata: AnnData, key: str, names: Sequence[str] | str) -> list
             if kind_of(adata, other) and entry["params"].get("de_key") in chosen and "sources" in entry
             if entry["sources"]["study"].isin(names).any()
         ]
-        for other in [*results, *(other for other, own in chosen.items() if own.all())]:
+        for other in [*results, *(other for other, dropped in chosen.items() if dropped.all())]:
             remove_entry(adata, other)
-        for other, own in chosen.items():
-            if not own.all():
-                _write_set(adata, other, "de", {}, _read_set(adata, other, "de").take(np.flatnonzero(~own)))
+        for other, dropped in chosen.items():
+            if not dropped.all():
+                _write_set(adata, other, "de", {}, _read_set(adata, other, "de").take(np.flatnonzero(~dropped)))
         return results
 
 

@@ -68,7 +68,7 @@ class StudySet:
             of_fits["samples"] = _long({fit_ids[fit]: fit.samples for fit in fits})
         statistics, categories = _side_by_side([study.table for study in studies])
         return cls(
-            pd.DataFrame(rows), statistics, categories, of_fits, {name: _long(own) for name, own in frames.items()}
+            pd.DataFrame(rows), statistics, categories, of_fits, {name: _long(by_id) for name, by_id in frames.items()}
         )
 
     def studies(self, dataset: Dataset, positions: Iterable[int] | None = None) -> list[Study]:
@@ -79,11 +79,13 @@ class StudySet:
         studies = []
         for position, row in zip(positions, rows.itertuples(), strict=True):
             columns = {name: matrix[:, position] for name, matrix in self.statistics.items()}
-            columns |= {name: pd.Categorical.from_codes(columns[name], own) for name, own in self.categories.items()}
+            columns |= {
+                name: pd.Categorical.from_codes(columns[name], labels) for name, labels in self.categories.items()
+            }
             details = json.loads(row.details)
             frames = {name: _rows_of(table, row.id) for name, table in self.of_studies.items()}
             contrast: dict[str, Any] = {
-                name: tuple(own) if isinstance(own, list) else own for name, own in details["contrast"].items()
+                name: tuple(part) if isinstance(part, list) else part for name, part in details["contrast"].items()
             }
             study = Study(
                 name=row.study,
@@ -124,9 +126,7 @@ class StudySet:
         else:
             old = self.take(kept)
             statistics = {
-                name: np.hstack(
-                    [own.statistics[name] if name in own.statistics else own._blank(like) for own in (old, new)]
-                )
+                name: np.hstack([old._statistic(name, like), new._statistic(name, like)])
                 for name, like in {**old.statistics, **new.statistics}.items()
             }
             joined = StudySet(
@@ -139,7 +139,9 @@ class StudySet:
         names = pd.Index([*self.catalogue["study"], *new.catalogue["study"]]).unique()
         return joined.take(np.argsort(names.get_indexer(list(joined.catalogue["study"])), kind="stable"))
 
-    def _blank(self, like: np.ndarray) -> np.ndarray:
+    def _statistic(self, name: str, like: np.ndarray) -> np.ndarray:
+        if name in self.statistics:
+            return self.statistics[name]
         return _missing((len(like), len(self.catalogue)), like.dtype)
 
     def _fit(self, owner: int) -> Fit:
@@ -194,4 +196,4 @@ def _below(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _joined(old: Mapping[str, pd.DataFrame], new: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    return {name: _below([own[name] for own in (old, new) if name in own]) for name in {**old, **new}}
+    return {name: _below([tables[name] for tables in (old, new) if name in tables]) for name in {**old, **new}}

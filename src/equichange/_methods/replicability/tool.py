@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_count
+from ..._checks.errors import Message
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
@@ -85,11 +86,11 @@ def replicability(
             logger.warning("The random-effects estimate leaves out %s, whose table has no `se`.", listing(lacking))
         both = test.both_ways(alpha)
         if both.any():
-            logger.warning(
-                "Genes that replicate both up and down: %d. `direction` is the stronger side, and "
-                "`both_directions` marks them. A `min_studies` above half of the studies rules this out.",
-                both.sum(),
+            template = (
+                "Genes that replicate both up and down: {n}. `direction` is the stronger side, and `both_directions` "
+                "marks them. A {@min_studies} above half of the studies rules this out."
             )
+            logger.warning(Message(template, n=both.sum()))
         table = gene_table(comparison.genes, genes, {"pval": test.pval, "padj": test.padj}).assign(**asdict(pooled))
         direction = np.full(len(table), -1)
         direction[genes] = test.up

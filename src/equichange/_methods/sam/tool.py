@@ -8,10 +8,10 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_between, resampling_seed
 from ..._docs import documented
-from ..._fit.retests import USUAL_ALPHA, fits_to_retest, log_resamples, retested_study, warn_too_few_samples
 from ..._fit.stored import load_model, tested_genes
 from ..._numerics.resample.draws import null_permutations
 from ..._numerics.resample.engine import resolution
+from ..._runner.retests import USUAL_ALPHA, fits_to_retest, log_resamples, retested_study, warn_too_few_samples
 from ..._runner.run import run
 from ..._store.records import Study
 from ..._store.studies import write_studies
