@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 
+from .._checks.errors import Argument, Message
 from .._checks.messages import logger
 from .._store.records import Study
 
@@ -33,4 +34,5 @@ def report_notes(studies: Sequence[Study]) -> None:
         parts.append(f"and {len(labels) - _MAX_NOTES} more")
     scanpy = sys.modules.get("scanpy")
     if parts and (scanpy is None or scanpy.settings.verbosity >= scanpy.Verbosity.warning):
-        logger.warning("`%s` %s. See `get.studies`.", studies[0].made_by, "; ".join(parts))
+        tool = Argument(studies[0].made_by)
+        logger.warning(Message("{tool} {notes}. See {@get.studies}.", tool=tool, notes="; ".join(parts)))

@@ -124,7 +124,7 @@ def test_gene_symbols_are_matched_and_shown(fitted):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "Run `tl.eci` first, or pass one of these as `key`: 'de', 'replicability', 'sharing', 'meta'"),
+        ({}, "Run `tl.eci` first, or pass one of these as `key`: 'de', 'replicability', 'meta', 'sharing'"),
         ({"key": "meta", "method": "ecea"}, "no ECI"),
         ({"key": "meta", "studies": ["a"]}, "its own studies"),
         ({"key": "de", "correlation": -1}, "correlation"),
