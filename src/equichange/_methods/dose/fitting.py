@@ -29,8 +29,9 @@ from ..._store.matrix import checksums
 from ..._store.records import Fit, Kind, Study
 from ..._store.studies import replace_studies
 from .design import DoseModel, DoseRequest, plan_series
+from .stats.noisy_doses import CLEARLY_NOISY
 from .stats.screen import Screen, screen
-from .stats.series import N_PARAMETERS, DoseDesign, Series
+from .stats.series import N_PARAMETERS, DoseDesign, Doses, Series
 
 # Takes a series, its tests and its label, and returns the study's columns and its extras.
 FitCurves = Callable[[Series, Screen, str], tuple[dict[str, Any], dict[str, Any]]]
@@ -51,6 +52,14 @@ def _series_study(fitted: Fitted, fit_curves: FitCurves) -> Study:
         notes.append(f"averaged the samples of one {block!r} and dose, which are more alike than replicates")
 
     tests = screen(series, uneven, needs_control=plan.kind == "benchmark_dose")
+    # A single odd sample may be a response, so only replicates can tell the curves of a noisy dose.
+    variances = np.where(series.design.is_replicated & (tests.dose_variances > CLEARLY_NOISY), tests.dose_variances, 1)
+    if (variances > 1).any():
+        series, samples = series.with_dose_variances(variances), record.samples
+        of_samples = variances[Doses.of(samples["dose"].to_numpy(float)).of_sample]
+        record = replace(record, samples=samples.assign(weight=samples["weight"] / of_samples))
+        noisy = samples[of_samples > 1].sort_values("dose")["label"].unique()
+        notes.append(f"down-weighted dose {', '.join(noisy)}, noisier than the other doses")
     columns, extras = fit_curves(series, tests, plan.label)
     table = _for_every_gene(pd.DataFrame(columns, genes), len(fitted.stored)).assign(checksum=checksums(fitted.stored))
     tally = table["status"].value_counts(sort=False)

@@ -7,20 +7,18 @@ from scipy import special
 
 from ...._numerics.fdr import benjamini_hochberg
 from ...._numerics.model.fit import fit_experiment
-from ...._numerics.model.linear import Basis, Levels, divide_or_zero, regress
-from ...._numerics.model.uneven import probe_genes
+from ...._numerics.model.linear import Levels, regress
+from .noisy_doses import CLEARLY_NOISY, dose_variances
 from .series import N_PARAMETERS, Series
 
 # A reversal counts when it is significant at this level and at least this share of the gene's largest change.
 _REVERSAL_ALPHA = 0.01
 _REVERSAL_SHARE = 0.25
-# The ratio of a dose's variance to that of the others, over all genes.
-_NOISY_DOSE = 1.75
 
 
 @dataclass(frozen=True)
 class Screen:
-    """A value per gene."""
+    """A value per gene, but for the last."""
 
     pval: np.ndarray  # NaN for a gene with too few values or doses for a curve
     padj: np.ndarray
@@ -28,6 +26,7 @@ class Screen:
     highest: np.ndarray  # the largest and the smallest difference from the lowest dose
     lowest: np.ndarray
     reverses: np.ndarray  # both rises and falls
+    dose_variances: np.ndarray  # per dose: 1, or how many times as noisy as the others the tests took it to be
 
 
 def screen(series: Series, sample_weights: np.ndarray | None = None, *, needs_control: bool = False) -> Screen:
@@ -36,12 +35,14 @@ def screen(series: Series, sample_weights: np.ndarray | None = None, *, needs_co
     uneven = np.ones(len(design.dose)) if sample_weights is None else sample_weights
     # Precision weights already follow the trend of the variances.
     by_level = series.weights is None or len(series.weights) == 1
+    variances = dose_variances(series)
     fit = fit_experiment(
         series.values,
-        design.experiment,
-        weights=series.weights,
+        design.weighted_experiment(1 / variances[design.doses.of_sample]),
+        weights=series.with_dose_variances(variances).weights,
         trend=by_level,
-        uneven=uneven if design.is_replicated and _has_noisy_dose(series) else None,
+        # Such a dose is seldom equally noisy in all genes.
+        uneven=uneven if design.is_replicated and variances.max() > CLEARLY_NOISY else None,
     )
     # Data without any noise, as simulated, give the variances no prior.
     if (exact := fit.no_variance & np.isnan(fit.se).all(axis=1)).any():
@@ -69,19 +70,7 @@ def screen(series: Series, sample_weights: np.ndarray | None = None, *, needs_co
     rise, fall = changes.max(axis=1, where=clear, initial=0), -changes.min(axis=1, where=clear, initial=0)
     reverses = np.minimum(rise, fall) > _REVERSAL_SHARE * np.maximum(rise, fall)
     highest, lowest = from_first.max(axis=1, initial=0), from_first.min(axis=1, initial=0)
-    return Screen(pval, benjamini_hochberg(pval), varies, highest, lowest, reverses)
-
-
-def _has_noisy_dose(series: Series) -> bool:
-    """Whether one dose is far noisier than the others, as a toxic one is. Allowing for less would cost much power."""
-    model, doses = series.design.experiment.regression.contrasts(slice(0)), Levels(series.design.doses.of_sample)
-    probed = series[probe_genes(series.values)]
-    fit = regress(probed.values, model, probed.weights, squares_by=doses)
-    assert fit.squares is not None
-    free = doses.sums((1 - Basis(model).leverage()) * ~np.isnan(probed.values))
-    shares = divide_or_zero(fit.squares, np.nan_to_num(fit.variance)[:, None]).sum(axis=0)
-    df = free[fit.variance > 0].sum(axis=0)
-    return bool((shares * (df.sum() - df) > _NOISY_DOSE * (shares.sum() - shares) * df + 1e-6).any())
+    return Screen(pval, benjamini_hochberg(pval), varies, highest, lowest, reverses, variances)
 
 
 def _combined(t: np.ndarray, df: np.ndarray) -> np.ndarray:

@@ -88,11 +88,15 @@ class DoseDesign:
     @cached_property
     def experiment(self) -> Experiment:
         """The broken line. Its contrasts are the later minus the earlier knot of each pair, and then the trends."""
+        return self.weighted_experiment(np.ones(len(self.dose)))
+
+    def weighted_experiment(self, weights: np.ndarray) -> Experiment:
+        """Return the broken line, with the trends that suit samples of these precisions."""
         unit = np.eye(len(self.knots))
         shares = np.array([np.interp(self.doses.of_sample, self.knots, knot) for knot in unit])
         # The most powerful contrast for a shape is its product with the information on the knots.
-        free = solve(shares, self.nuisance).residuals
-        trends = _trend_shapes(len(unit)) @ free @ free.T
+        free = solve(shares, self.nuisance, weights[None]).residuals
+        trends = _trend_shapes(len(unit)) @ (free * weights) @ free.T
         on_knots = np.vstack([unit[self.pairs[:, 1]] - unit[self.pairs[:, 0]], trends])
         contrasts = np.pad(on_knots[:, 1:], ((0, 0), (self.covariates.shape[1], 0)))
         columns = np.hstack([self.covariates, shares[1:].T])
@@ -121,6 +125,13 @@ class Series:
         covariates = units.columns[:, : 1 - len(self.design.knots)]
         design = DoseDesign(self.design.dose[repeats.first], covariates, units.blocks)
         return Series(averages.values, design, averages.weights)
+
+    def with_dose_variances(self, variances: np.ndarray) -> "Series":
+        """Return the series with less weight on the doses that have larger variances."""
+        if (variances == 1).all():
+            return self
+        weights = 1 / variances[None, self.design.doses.of_sample]
+        return replace(self, weights=weights if self.weights is None else self.weights * weights)
 
     def observed_weights(self) -> np.ndarray:
         """Return genes × samples, with 0 where a value is missing."""
