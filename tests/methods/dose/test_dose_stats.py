@@ -101,7 +101,8 @@ def test_interval_and_posterior_mean_match_brute_force():
     result = analyse(values, DOSE, ALL)
     fit, prior = result.columns, result.prior
     log_ec50s, slopes = np.arange(3, 9, 0.01), np.geomspace(0.1, 54, 500)
-    misses = []
+    misses, shrunken = [], fit["log_ec50"][fit["in_prior"]]
+    centre, spread = np.median(shrunken), stats.median_abs_deviation(shrunken, scale="normal")
     for gene in range(8):
         y = values[:, gene]
         df = np.isfinite(y).sum() - 4
@@ -115,7 +116,9 @@ def test_interval_and_posterior_mean_match_brute_force():
             ec10s = (log_ec50s - np.log(9) / slopes[:, None])[ratio <= 1 + stats.f.ppf(0.95, 1, df) / df]
             limits = np.log([fit["ec10_low"][gene], fit["ec10_high"][gene]])
             misses.extend(np.abs(limits - [ec10s.min(), ec10s.max()]) / np.ptp(ec10s))
-        assert fit["log_ec50"][gene] == pytest.approx(np.average(log_ec50s, weights=posterior), abs=0.02)
+        mean, raw = np.average(log_ec50s, weights=posterior), fit["log_ec50_raw"][gene]
+        typical = stats.norm.pdf(min(raw, centre), centre, spread) / stats.norm.pdf(0, 0, spread)
+        assert fit["log_ec50"][gene] == pytest.approx(raw + typical * (mean - raw) if mean > raw else mean, abs=0.02)
     # The EC10's limits are sought at the profile's nodes, and can miss a step right at a dose.
     assert np.median(misses) < 0.02
     assert max(misses) < 0.2
@@ -232,17 +235,37 @@ def test_the_order_of_the_doses_finds_more_than_an_anova_and_holds_the_level():
     assert 0.004 < np.mean(pval[1000:] < 0.01) < 0.016
 
 
-def test_a_noisy_dose_gives_no_false_genes():
-    values = np.random.default_rng(0).normal(size=(27, 4000)) * np.where(DOSE == 1000, 2, 1)[:, None]
-    assert np.mean(screen(Series(values.T, DoseDesign.of(DOSE))).pval < 0.01) < 0.022
+@pytest.mark.parametrize("dose", [DOSE, np.r_[0, 0, np.geomspace(10, 1000, 14)]], ids=["replicates", "none"])
+@pytest.mark.parametrize("factor", [1, 1.3, 3])
+def test_a_noisy_dose_is_measured_and_gives_no_false_genes(dose, factor):
+    values = np.random.default_rng(0).normal(size=(len(dose), 6000)) * np.where(dose == dose.max(), factor, 1)[:, None]
+    values[:, :1000] += curve(dose, -2, 0, 6, 5.5)
+    tests = screen(Series(values.T, DoseDesign.of(dose)))
+    assert (tests.dose_variances[:-1] == 1).all()
+    assert tests.dose_variances[-1] == pytest.approx(factor**2, rel=0.3)
+    assert np.mean(tests.pval[1000:] < 0.01) < 0.017
+    assert np.mean(tests.padj[:1000] < 0.05) > 0.98
 
 
-def test_sensitive_genes_are_not_pulled_to_the_bulk():
-    dose, rng = np.repeat([0, 0.1, 0.3, 1, 3, 10, 30, 100], 3), np.random.default_rng(0)
-    truth = np.r_[rng.normal(np.log(20), 0.3, 1000), rng.normal(np.log(0.5), 0.2, 60)]
-    values = curve(dose, rng.choice([-2, 2], 1060), 5, 6.5, truth) + rng.normal(0, 0.25, (24, 1060))
+def test_one_odd_sample_makes_no_noisy_dose():
+    values = np.random.default_rng(0).normal(size=(3000, 27)) * np.where(np.arange(27) == 26, 2, 1)
+    assert (screen(Series(values, DoseDesign.of(DOSE))).dose_variances == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("levels", "slope"),
+    [([0, 0.1, 0.3, 1, 3, 10, 30, 100], 2), ([0, 0.01, 0.1, 1, 10, 100], 1)],
+    ids=["steep", "shallow"],
+)
+def test_sensitive_genes_are_not_pulled_to_the_bulk(levels, slope):
+    dose, rng = np.repeat(levels, 3), np.random.default_rng(0)
+    truth = np.r_[rng.normal(np.log(20), 0.3, 3000), rng.normal(np.log(0.5), 0.2, 200)]
+    values = curve(dose, rng.choice([-slope, slope], 3200), 5, 6.5, truth) + rng.normal(0, 0.3, (len(dose), 3200))
     fit = analyse(values, dose, Ec50Settings()).columns
-    assert abs(np.nanmedian((fit["log_ec50"] - truth)[1000:])) < np.log(1.25)
+    errors = fit["log_ec50"] - truth
+    assert abs(np.nanmedian(errors[3000:])) < np.log(1.2)
+    assert abs(np.nanmedian(errors[:3000])) < np.log(1.2)
+    assert np.nanmean(errors**2) < 0.2 * np.nanmean((fit["log_ec50_raw"] - truth) ** 2)
     assert not (fit["log_ec50"] >= fit["ci_high"]).any()
 
 

@@ -63,8 +63,8 @@ def dose_response(
         MAD, `"mixture"` by five normal distributions. `None` does not shrink. Neither does a study with fewer
         than 20 responding genes (100 for the mixture), and the log says so.
     posterior
-        `"grid"` gives the profile-likelihood interval, and within it the mean of prior × likelihood; part of the prior
-        is set aside for unusually sensitive genes. `"normal"` gives the paper's normal-normal posterior and its
+        `"grid"` gives the profile-likelihood interval, and within it the mean of prior × likelihood, but does not
+        raise the EC50 of an unusually sensitive gene. `"normal"` gives the paper's normal-normal posterior and its
         credible interval, which covers less often than it states; without a prior, that is the Wald interval.
     select
         Whether to fit only the genes that respond significantly, by more than `min_fold_change`, and in one

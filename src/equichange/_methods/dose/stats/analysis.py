@@ -7,7 +7,15 @@ import numpy as np
 from scipy import special
 
 from .fit import Fits, fit_curves
-from .prior import MIN_GENES, Ec50Prior, estimate_prior, grid_posterior, normal_posterior, with_sensitive_genes
+from .prior import (
+    MIN_GENES,
+    Ec50Prior,
+    estimate_prior,
+    grid_posterior,
+    normal_posterior,
+    spare_sensitive_genes,
+    with_sensitive_genes,
+)
 from .screen import Screen
 from .series import Series
 
@@ -82,6 +90,8 @@ def analyse(series: Series, tests: Screen, settings: Ec50Settings, *, n_jobs: in
         if settings.posterior == "grid":
             prior = with_sensitive_genes(prior, raw_log_ec50, resolution)
     log_ec50, low, high = _estimate(fits, prior, settings, n_jobs)
+    if prior is not None and settings.posterior == "grid":
+        log_ec50 = spare_sensitive_genes(fits.log_ec50, log_ec50, in_prior[fit], resolution)
     log_ec50 = np.where(unknown, np.nan, log_ec50)
 
     outside = (np.minimum(fits.log_ec50, log_ec50) <= first) | (np.maximum(fits.log_ec50, log_ec50) >= last)

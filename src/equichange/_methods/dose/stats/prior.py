@@ -63,6 +63,16 @@ def with_sensitive_genes(prior: Ec50Prior, estimates: np.ndarray, min_sd: float)
     )
 
 
+def spare_sensitive_genes(raw: np.ndarray, shrunken: np.ndarray, in_prior: np.ndarray, min_sd: float) -> np.ndarray:
+    """Let shrinkage raise a log EC50 only as far as the raw one is typical of the bulk.
+
+    A shallow, noisy curve cannot reject the bulk, so no prior would keep a sensitive gene from being pulled there.
+    """
+    bulk = estimate_prior(shrunken[in_prior], "robust", min_sd)
+    typical = np.exp(-((np.minimum(raw - bulk.means, 0) / bulk.sds) ** 2) / 2)
+    return np.minimum(shrunken, raw + typical * (shrunken - raw).clip(0))
+
+
 def _mixture(estimates: np.ndarray, min_sd: float) -> Ec50Prior:
     """Fit five normals by EM. Fine bins make its cost independent of the number of genes."""
     _, bins, counts = np.unique(np.round(estimates / _MIN_SD), return_inverse=True, return_counts=True)
