@@ -56,11 +56,11 @@ def test_limits_cover_and_few_genes_are_false(kind, counts):
     assert (true["bmdl"] <= true["truth"]).mean() >= 0.9
     assert (true["bmdu"] >= true["truth"]).mean() >= 0.87
     assert (true["bmdu"] / true["bmdl"]).median() < 9
-    assert 0.5 < (true["bmd"] / true["truth"]).median() < 2
+    assert 0.7 < (true["bmd"] / true["truth"]).median() < 1.3
     assert table["bmd"].between(table["bmdl"], table["bmdu"]).all()
 
 
-@pytest.mark.parametrize("kind", ["linear", "exponential", "hill", "bell"])
+@pytest.mark.parametrize("kind", ["linear", "exponential", "power", "hill", "bell"])
 def test_clear_curves_get_their_family_and_shape(kind):
     table = fit(simulate(kind, sizes=(20, 30)))
     assert (table["model"] == kind).mean() > 0.55
@@ -163,6 +163,17 @@ def test_a_bad_sample_loses_weight_and_one_without_a_covariate_is_named(caplog):
     assert "left out '3'" in caplog.text
     assert ec.get.samples(adata, key="benchmark_dose").query("weight < 1")["sample"].tolist() == ["27"]
     assert (table["pval"][100:] < 0.01).mean() < 0.03
+
+
+def test_a_noisy_dose_loses_weight_and_does_not_raise_the_benchmark_doses(tmp_path):
+    adata = simulate(n_genes=200, n_flat=800)
+    plain = fit(adata)
+    adata.X[DOSE == 100] += np.random.default_rng(1).normal(0, 0.2 * np.sqrt(8), (4, 1000))
+    assert (fit(adata)["bmd"] / plain["bmd"])[:200].median() == pytest.approx(1, abs=0.08)
+    read = saved_and_read(adata, tmp_path)
+    assert "down-weighted dose 100," in ec.get.studies(read, key="benchmark_dose")["notes"][0]
+    weights = ec.get.samples(read, key="benchmark_dose")["weight"]
+    np.testing.assert_allclose(weights, np.where(DOSE == 100, 1 / 9, 1), rtol=0.3)
 
 
 def test_counts_whose_genes_mostly_go_one_way_give_few_false_genes():
@@ -288,6 +299,17 @@ def test_the_limits_of_sets_cover_and_widen_with_co_expression():
     assert widths[1] > 1.25 * widths[0]
 
 
+def test_imprecise_genes_raise_only_the_upper_limit_of_a_set():
+    adata = simulate("linear", 200, sizes=(1.5, 8))
+    table = fit(adata).sort_values("bmd")
+    precise, imprecise = (table.index[table["status"] == status] for status in ("fitted", "imprecise"))
+    assert np.isinf(table["bmdu"][imprecise[-6:]]).all()
+    ec.tl.point_of_departure(adata, {"precise": precise[:5], "with others": [*precise[:5], *imprecise[-6:]]})
+    found = ec.get.point_of_departure(adata).set_index("set")
+    np.testing.assert_allclose(*found[["n_genes", "bmd", "bmdl"]].to_numpy())
+    assert 2 * found["bmdu"]["precise"] < found["bmdu"]["with others"] < np.inf
+
+
 def test_noise_has_no_point_of_departure(tmp_path, caplog):
     adata = simulate(n_genes=1, n_flat=300)[:, 1:].copy()
     ec.tl.benchmark_dose(adata, "dose", fdr=0.999)
@@ -298,7 +320,7 @@ def test_noise_has_no_point_of_departure(tmp_path, caplog):
     assert ec.pl.point_of_departure(read, show=False).texts
 
 
-@pytest.mark.parametrize("kind", ["linear", "exponential", "hill", "bell"])
+@pytest.mark.parametrize("kind", ["linear", "exponential", "power", "hill", "bell"])
 def test_the_drawn_curve_leaves_the_band_at_the_bmd(kind):
     adata = simulate(kind, 4, sizes=(10, 15))
     row = fit(adata, bmr=2).iloc[1]

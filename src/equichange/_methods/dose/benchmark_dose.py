@@ -41,9 +41,9 @@ def benchmark_dose(
 ) -> AnnData | None:
     """Find the dose at which each responding gene first leaves the control by `bmr` standard deviations.
 
-    The curve is linear, exponential, Hill or bell-shaped, whichever has the least AICc. The limits come from all
-    families together, so they allow for that choice. Nothing is shrunk across genes. A later call with the same
-    `key_added` replaces all its studies.
+    The limits come from linear, exponential, power, Hill and bell-shaped curves together, so they allow for the choice
+    of a family. The estimate is that of the curve with the least AICc near the middle of those limits. Nothing is
+    shrunk across genes. A later call with the same `key_added` replaces all its studies.
 
     Parameters
     ----------

@@ -44,8 +44,8 @@ def point_of_departure(
     The default rules are those of the National Toxicology Program (2018). A gene counts if it has a BMD and is not
     `imprecise`. Beyond those rules, no set is active in a study without a gene at an FDR of 0.01.
 
-    The limits have the level of the genes' limits. They allow for co-expression, so the samples must be as
-    `tl.benchmark_dose` saw them.
+    The limits have the level of the genes' limits, and the upper one allows for the `imprecise` genes too. They allow
+    for co-expression, so the samples must be as `tl.benchmark_dose` saw them.
 
     Parameters
     ----------
@@ -88,22 +88,25 @@ def point_of_departure(
     def summarise(study: Study, sets: MatchedSets, symbols: np.ndarray) -> pd.DataFrame:
         status = study.table["status"]
         usable, tested = status.isin(["fitted", "below_range"]).to_numpy(), (status != "not_tested").to_numpy()
+        has_bmd = study.table["bmd"].notna().to_numpy()
         active, sizes = {}, []
         if (study.table["padj"] < _STUDY_LEVEL).any():
             for name, genes in zip(sets.names, sets.positions(), strict=True):
                 # The probes of one symbol are one gene.
                 n_usable, n_tested = (len(np.unique(symbols[genes[kept[genes]]])) for kept in (usable, tested))
                 if n_usable >= max(min_genes, min_share * n_tested - 1e-9):
-                    active[name] = genes[usable[genes]]
+                    active[name] = genes[has_bmd[genes]]
                     sizes.append(n_usable)
         found = np.empty((0, 3))
         if active:
             genes = np.unique(np.concatenate(list(active.values())))
-            fits = study.table.iloc[genes]
-            directions = error_directions(load_series(study, genes)[0], fits["height"].to_numpy() > 0)
+            members = study.table.iloc[genes]
+            directions = error_directions(load_series(study, genes)[0], members["height"].to_numpy() > 0)
             found = set_benchmarks(
-                fits[["bmd", "bmdl", "bmdu"]].to_numpy(),
+                # No BMD lies above the highest dose, so that stands for an open limit.
+                members[["bmd", "bmdl", "bmdu"]].replace(np.inf, study.samples["dose"].max()).to_numpy(),
                 directions,
+                usable[genes],
                 [np.searchsorted(genes, positions) for positions in active.values()],
                 alpha=read_params(adata, key, "benchmark_dose")["alpha"],
                 n_resamples=n_resamples,

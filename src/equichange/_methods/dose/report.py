@@ -159,7 +159,8 @@ BENCHMARK_DOSE = Chapter(
     method=[
         *_PREPARATION,
         """Genes that respond at a false discovery rate of {{ fdr | percent }} were fitted
-        by linear, exponential, Hill and bell-shaped curves, of which AICc chose one. Benchmark doses are for a response
+        by linear, exponential, power, Hill and bell-shaped curves, of which one was chosen by AICc and by its
+        agreement with the posterior over all of them. Benchmark doses are for a response
         of {{ bmr | number }} residual standard deviation{{ "s" if bmr != 1 }}, with one-sided
         {{ (1 - alpha) | percent }} limits that allow for the choice of curve.""",
     ],

@@ -1,7 +1,7 @@
 """Benchmark doses: where a gene's curve first leaves the control by so many standard deviations.
 
-The estimate comes from the family with the least AICc. The limits are quantiles of the posterior over the curves
-of all families together.
+The limits are quantiles of the posterior over the curves of all families together. The estimate is that of a simple
+curve near its median: the least AICc alone prefers lines, which overshoot a response that rises at once.
 """
 
 import math
@@ -13,12 +13,13 @@ import numpy as np
 from ...._numerics.model.linear import regress
 from ...._numerics.parallel import kernel, map_tiles
 from .curve import RSS_FLOOR
-from .families import Form, ShapeTable, tabulate
+from .families import ShapeTable, tabulate
 from .screen import Screen
 from .series import Series
 from .summary import Summary, scan, summarise, summary_tiles
 
-MODELS = ("linear", "exponential", "hill", "bell")
+MODELS = ("linear", "exponential", "hill", "bell", "power")
+_MODEL_OF_FORM = np.array([0, 1, 2, 3, 3, 4])
 SHAPES = ("up", "down", "bell", "U")
 # Above this ratio of its limits, a benchmark dose is too uncertain to use (National Toxicology Program 2018).
 MAX_RATIO = 40
@@ -27,6 +28,12 @@ _ROUGHNESS = 5e-4
 # What a unit of extremity costs, in noise variances. It only breaks ties.
 _EXTREMITY_COST = 0.05
 _N_CURVES = 200
+# A curve whose log BMD is this far from the posterior median pays one unit of AICc.
+_TOLERANCE = 0.2
+# It pays no more than this, so that a curve which the data clearly prefer still wins.
+_MAX_PENALTY = 4.0
+# Closer than this, rounding would choose between two curves.
+_AICC_TIE = 1e-6
 
 
 class BmdStatus(IntEnum):
@@ -76,8 +83,8 @@ def benchmark_doses(
     unit = np.exp(doses.origin)
     return Benchmarks(
         status=np.select(list(conditions.values()), list(conditions), BmdStatus.fitted),
-        model=np.where(responds, np.minimum(form, Form.bell), -1),
-        shape=np.where(responds, 2 * (form >= Form.bell) + (height < 0), -1),
+        model=np.where(responds, _MODEL_OF_FORM[form], -1),
+        shape=np.where(responds, 2 * shapes.table.turns[chosen] + (height < 0), -1),
         columns={"bmd": bmd * unit, "bmdl": bmdl * unit, "bmdu": bmdu * unit, "pval": tests.pval, "padj": tests.padj}
         | {"sd": sd, "baseline": baseline, "height": height}
         | {name: np.where(responds, column, np.nan) for name, column in curve.items()},
@@ -123,15 +130,29 @@ def _fit_tile(
         for j in range(n_shapes):
             explained[j] = products[j] ** 2 * precision[j]
         total, free = summary.total[g], summary.df[g]
-        best, n_parameters, most = _choose(explained, table, total, free, _EXTREMITY_COST * scatter[g])
+        leaders = _best_of_families(explained, table, _EXTREMITY_COST * scatter[g] + 1e-9 * total)
+        best, least, most = 0, np.inf, 0.0
+        for j in leaders:
+            most = max(most, explained[j])
+            criterion = _aicc(explained[j], total, free, table.n_parameters[j])
+            if criterion < least:
+                best, least = j, criterion
 
         # The scatter within doses is the noise whatever the curve is. Without it, the curve's residuals serve.
-        df = free - n_parameters + 1
+        df = free - table.n_parameters[best] + 1
         variance, misfit = max(total - explained[best], RSS_FLOOR * total) / df, 0.0
         if replicated and scatter[g] > 0:
             variance, df = scatter[g], scatter_df[g]
             misfit = max(total - most - variance * free, 0.0)
         sd = math.sqrt(variance) * unit_sd[g]
+
+        blur = variance + misfit + _ROUGHNESS * most
+        curves = _plausible_curves(fits, explained, table.prior, most, blur, posterior)
+        low, median, high = _quantiles(curves, table, bmr * sd, df, (alpha, 0.5, 1 - alpha))
+        # A bell's BMD jumps between its two flanks, so the median says little about it.
+        if not table.turns[best]:
+            candidates = np.concatenate((leaders, curves[:, 0].astype(np.int64)))
+            best = _nearest(candidates, fits, (total, free), table, bmr * sd, median)
 
         height, mean_shape = products[best] * precision[best], 0.0
         for k in range(len(table.at_doses)):
@@ -139,32 +160,56 @@ def _fit_tile(
         out[0, g], out[1, g] = best, summary.mean[g] - height * mean_shape / summary.weights[g].sum()
         out[2, g], out[3, g] = height, sd
         estimate = _crossing(table.levels, table.reach[best], bmr * sd / abs(height))
-        out[4, g] = out[5, g] = out[6, g] = estimate
-        if np.isfinite(estimate):
-            blur = variance + misfit + _ROUGHNESS * most
-            curves = _plausible_curves(fits, explained, table.prior, most, blur, posterior)
-            out[5, g] = min(estimate, _quantile(curves, table, bmr * sd, df, alpha))
-            out[6, g] = max(estimate, _quantile(curves, table, bmr * sd, df, 1 - alpha))
+        out[4, g], out[5, g], out[6, g] = estimate, min(estimate, low), max(estimate, high)
 
 
 @kernel
-def _choose(explained: np.ndarray, table: ShapeTable, total: float, free: float, cost: float) -> tuple[int, int, float]:
-    """Return the shape with the least AICc, its number of parameters, and about the most that any shape explains."""
-    n, cost, extremity = free + 1, cost + 1e-9 * total, table.extremity
-    chosen, least, most = (0, 2), np.inf, 0.0
-    for family, n_parameters in enumerate(table.n_parameters):
-        best, top = 0, -np.inf
-        for j in range(table.starts[family], table.starts[family + 1]):
-            if explained[j] - cost * extremity[j] > top:
-                best, top = j, explained[j] - cost * extremity[j]
-        most = max(most, explained[best])
-        k = n_parameters + 1
-        # With few samples the correction has a pole, and a curve that fits far better must still be able to win.
-        penalty = 2 * k + 2 * k * (k + 1) / max(n - k - 1, k / 2)
-        criterion = n * math.log(max(total - explained[best], RSS_FLOOR * total)) + penalty
-        if criterion < least and 0 < n_parameters < n:
-            chosen, least = (best, n_parameters), criterion
-    return chosen[0], chosen[1], most
+def _best_of_families(explained: np.ndarray, table: ShapeTable, cost: float) -> np.ndarray:
+    """Return each family's shape that explains the most, less a `cost` per unit of extremity."""
+    leaders, extremity = np.zeros(len(table.starts) - 1, np.int64), table.extremity
+    for family in range(len(leaders)):
+        start, end = table.starts[family], table.starts[family + 1]
+        gains, costs, best, top = explained[start:end], extremity[start:end], -start, -np.inf
+        for j in range(len(gains)):
+            if gains[j] > top and gains[j] - cost * costs[j] > top:
+                best, top = j, gains[j] - cost * costs[j]
+        leaders[family] = start + best
+    return leaders
+
+
+@kernel
+def _nearest(
+    candidates: np.ndarray,
+    fits: np.ndarray,
+    gene: tuple[float, float],
+    table: ShapeTable,
+    response: float,
+    median: float,
+) -> int:
+    """Return the shape with the least AICc, plus a penalty for the distance of its log BMD from the median."""
+    total, free = gene
+    # Every dose past the highest is as good as any other.
+    beyond = table.levels[-1] + _TOLERANCE
+    best, least = 0, np.inf
+    for j in candidates:
+        height = fits[0, j] * fits[1, j]
+        criterion = _aicc(height * fits[0, j], total, free, table.n_parameters[j])
+        if criterion < least:
+            estimate = _crossing(table.levels, table.reach[j], response / abs(height))
+            criterion += min(((min(estimate, beyond) - min(median, beyond)) / _TOLERANCE) ** 2, _MAX_PENALTY)
+            if criterion < least - _AICC_TIE:
+                best, least = j, criterion
+    return best
+
+
+@kernel
+def _aicc(explained: float, total: float, free: float, n_parameters: int) -> float:
+    """Return a curve's AICc, up to a constant; inf if it has too many parameters."""
+    n, k = free + 1, n_parameters + 1
+    if not 0 < n_parameters < n:
+        return np.inf
+    # With few samples the correction has a pole, and a curve that fits far better must still be able to win.
+    return n * math.log(max(total - explained, RSS_FLOOR * total)) + 2 * k + 2 * k * (k + 1) / max(n - k - 1, k / 2)
 
 
 @kernel
@@ -203,19 +248,26 @@ def _share_past(curves: np.ndarray, reach: np.ndarray, node: int, response: floa
 
 
 @kernel
-def _quantile(curves: np.ndarray, table: ShapeTable, response: float, df: float, probability: float) -> float:
-    """Return a quantile of the log BMD; inf if it lies beyond the doses."""
-    left, right, below, above = -1, len(table.levels), 0.0, 1.0
-    while right - left > 1:
-        middle = (left + right) // 2
-        share = _share_past(curves, table.reach, middle, response, df)
-        if share < probability:
-            left, below = middle, share
+def _quantiles(
+    curves: np.ndarray, table: ShapeTable, response: float, df: float, probabilities: tuple[float, ...]
+) -> np.ndarray:
+    """Return quantiles of the log BMD; inf for one that lies beyond the doses."""
+    levels = table.levels
+    # The searches begin alike, and so share their first steps.
+    shares, found = np.full(len(levels), np.nan), np.empty(len(probabilities))
+    for i, probability in enumerate(probabilities):
+        left, right = -1, len(levels)
+        while right - left > 1:
+            middle = (left + right) // 2
+            if np.isnan(shares[middle]):
+                shares[middle] = _share_past(curves, table.reach, middle, response, df)
+            left, right = (middle, right) if shares[middle] < probability else (left, middle)
+        if left < 0 or right == len(levels):
+            found[i] = levels[0] if left < 0 else np.inf
         else:
-            right, above = middle, share
-    if left < 0 or right == len(table.levels):
-        return table.levels[0] if left < 0 else np.inf
-    return table.levels[left] + (probability - below) / (above - below) * (table.levels[right] - table.levels[left])
+            along = (probability - shares[left]) / (shares[right] - shares[left])
+            found[i] = levels[left] + along * (levels[right] - levels[left])
+    return found
 
 
 @kernel

@@ -24,6 +24,7 @@ def error_directions(series: Series, rises: np.ndarray) -> np.ndarray:
 def set_benchmarks(
     doses: np.ndarray,
     directions: np.ndarray,
+    precise: np.ndarray,
     sets: Sequence[np.ndarray],
     *,
     alpha: float,
@@ -34,6 +35,8 @@ def set_benchmarks(
     """Return sets × (BMD, BMDL, BMDU) from the same for genes, whose limits must be finite.
 
     Each resample moves every gene's BMD within its own limits, all by the same random weights on the samples.
+    The median is that of the `precise` genes. Noise that raises a BMD tends to make it imprecise, so the upper limit
+    holds for the median of all genes too.
     """
     estimate, low, high = np.log(doses.T)[:, :, None]
     weights = np.random.default_rng(seed).standard_normal((directions.shape[1] + 1, n_resamples))
@@ -42,8 +45,11 @@ def set_benchmarks(
     def work(genes: np.ndarray) -> list[float]:
         z = np.sqrt(_COMMON_SHARE) * weights[0] + np.sqrt(1 - _COMMON_SHARE) * directions[genes] @ weights[1:]
         moved = estimate[genes] + z / critical * np.where(z < 0, (estimate - low)[genes], (high - estimate)[genes])
-        least, most = np.exp(np.quantile(np.median(moved, axis=0), [alpha, 1 - alpha]))
-        median = np.median(doses[genes, 0])
+        counted = precise[genes]
+        least, most = np.exp(np.quantile(np.median(moved[counted], axis=0), [alpha, 1 - alpha]))
+        if not counted.all():
+            most = max(most, np.exp(np.quantile(np.median(moved, axis=0), 1 - alpha)))
+        median = np.median(doses[genes[counted], 0])
         return [median, min(least, median), max(most, median)]
 
     return np.array(list(map_tiles(work, sets, n_jobs=n_jobs, label="Gene sets"))).reshape(-1, 3)

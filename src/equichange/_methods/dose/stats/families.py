@@ -19,24 +19,28 @@ _N_BELOW, _N_INSIDE = 30, 130
 _MIN_TURN, _MIN_SEEN = 0.15, 0.7
 _BELL_ENDS = (-2.0, -1.0, -0.6, -0.3, 0.3, 0.6, 0.9)
 # The prior of a Hill curve's log slope is normal.
-_TYPICAL_SLOPE, _LOG_SLOPE_SD = 1.8, 1.0
+_TYPICAL_SLOPE, _LOG_SLOPE_SD = 2.0, 0.8
 
 
 class Form(IntEnum):
-    """The formulas. The last two are bells over the dose and over its log."""
+    """The formulas. Their numbers are stored. The bells are over the dose and over its log."""
 
     linear = 0
     exponential = 1
     hill = 2
     bell = 3
     log_bell = 4
+    power = 5
+
+
+_BELLS = (Form.bell, Form.log_bell)
 
 
 def shape(form: int, level: np.ndarray, location: np.ndarray, steepness: np.ndarray, skew: np.ndarray) -> np.ndarray:
     """Evaluate shapes at log doses. With `skew`, a Hill curve levels off sooner, and a bell ends at that height."""
     distance = level - location
-    if form == Form.linear:
-        return np.exp(distance)
+    if form in (Form.linear, Form.power):
+        return np.exp(steepness * distance)
     if form == Form.exponential:
         return np.expm1(steepness * np.exp(distance)) * steepness
     if form == Form.hill:
@@ -60,7 +64,8 @@ class ShapeTable(NamedTuple):
     levels: np.ndarray  # a fine grid of log doses, up to the highest
     reach: np.ndarray  # shapes × those: the furthest that the shape has been from 0
     starts: np.ndarray  # where each family begins, and the last ends
-    n_parameters: np.ndarray  # of each family's curves, with their baseline and height; 0 if it is never chosen
+    n_parameters: np.ndarray  # of each shape's curve, with its baseline and height; 0 if there are too few doses
+    turns: np.ndarray  # whether it is a bell
 
 
 @dataclass(frozen=True)
@@ -93,19 +98,19 @@ def tabulate(levels: tuple[float, ...]) -> Shapes:
     for family in _families(span, inside):
         grid = family.grid
         at_doses, between = (shape(family.form, at[:, None], *grid[:3]) for at in (doses, fine))
-        if family.form >= Form.bell:
+        if family.form in _BELLS:
             kept = _turns_in_sight(at_doses, between)
             grid, at_doses, between = grid[:, kept], at_doses[:, kept], between[:, kept]
         location, steepness, _, stretch = grid
         outside = np.maximum(-location, 0) + np.maximum(location - span, 0) / 2
         oddness = np.log(np.abs(steepness) / _TYPICAL_SLOPE) / _LOG_SLOPE_SD
-        prior = stretch * np.exp(-outside - (oddness**2 / 2 if family.form == Form.hill and family.n_parameters else 0))
+        prior = stretch * np.exp(-outside - (oddness**2 / 2 if family.form == Form.hill else 0))
         extremity = outside + np.abs(oddness) + 1e-3 * location
         reach = np.maximum.accumulate(np.abs(between), axis=0)
         parts.append(
             [np.full(len(prior), family.form), grid[:3], at_doses, family.prior * prior / prior.sum(), extremity, reach]
         )
-        n_parameters.append(family.n_parameters if family.n_parameters <= len(doses) and len(prior) else 0)
+        n_parameters += [family.n_parameters if family.n_parameters <= len(doses) else 0] * len(prior)
     forms, parameters, at_doses, prior, extremity, reach = (
         np.hstack(by_family) for by_family in zip(*parts, strict=True)
     )
@@ -113,7 +118,8 @@ def tabulate(levels: tuple[float, ...]) -> Shapes:
     at_doses = np.ascontiguousarray(at_doses * (np.abs(at_doses) > 1e-100))
     reach = np.ascontiguousarray(np.maximum(reach, 1e-100).T)
     starts = np.cumsum([0, *(len(part[0]) for part in parts)])
-    table = ShapeTable(at_doses, at_doses**2, prior, extremity, fine, reach, starts, np.array(n_parameters))
+    turns = np.isin(forms, _BELLS)
+    table = ShapeTable(at_doses, at_doses**2, prior, extremity, fine, reach, starts, np.array(n_parameters), turns)
     return Shapes(table, forms, parameters)
 
 
@@ -135,16 +141,17 @@ def _families(span: float, inside: np.ndarray) -> list[_CurveFamily]:
     peaks = np.concatenate([np.linspace(-1, -0.1, 6), inside[::2]])
     return [
         _CurveFamily(Form.linear, 2, 0.08, _product(span, 1, 0, 1)),
-        _CurveFamily(Form.exponential, 3, 0.15, np.hstack([_grid(growing, 1, 0), _grid(saturating, -1, 0)])),
-        _CurveFamily(Form.hill, 4, 0.31, hills(slopes, 0, 0.12)),
+        _CurveFamily(Form.exponential, 3, 0.09, np.hstack([_grid(growing, 1, 0), _grid(saturating, -1, 0)])),
+        # Powers below 1 rise at once and never level off. The others mistake them most, so they weigh the most.
+        _CurveFamily(Form.power, 3, 0.28, _product(span, np.linspace(0.4, 0.75, 60), 0, 1)),
+        _CurveFamily(Form.power, 3, 0.08, _product(span, np.geomspace(1.1, 6, 60), 0, 1)),
+        _CurveFamily(Form.hill, 4, 0.16, hills(slopes, 0, 0.12)),
         _CurveFamily(Form.bell, 4, 0.05, _grid(peaks, in_dose, 0)),
         _CurveFamily(Form.log_bell, 4, 0.07, _grid(peaks, in_log, 0)),
         _CurveFamily(Form.bell, 5, 0.02, _grid(peaks[::2], in_dose[::2], _BELL_ENDS)),
         _CurveFamily(Form.log_bell, 5, 0.04, _grid(peaks[::2], in_log[::3], _BELL_ENDS)),
         # A symmetric curve infers its foot from its shoulder, and these do not.
-        _CurveFamily(Form.hill, 5, 0.12, hills(slopes[1:24:2], 15, 0.08)),
-        # Powers of the dose below 1, which rise at once and never level off. They only widen the limits.
-        _CurveFamily(Form.hill, 0, 0.16, _product(span + 40, np.linspace(0.3, 0.9, 60), 0, 1)),
+        _CurveFamily(Form.hill, 5, 0.13, hills(slopes[1:24:2], 15, 0.08)),
     ]
 
 
