@@ -67,6 +67,10 @@ class FitModel(ABC):
         """Say in how many samples a gene must be expressed."""
         return 1 / Basis(experiment.regression).leverage().max()
 
+    def is_drift(self, experiment: Experiment, log_fc: np.ndarray, se: np.ndarray, shifts: np.ndarray) -> bool:
+        """Whether the clear shifts of logs are an error of normalisation, and not what most genes do."""
+        return True
+
     def offsets(self, experiment: Experiment, shifts: np.ndarray) -> np.ndarray:
         """Return what to take from each sample, to take `shifts` from the contrasts."""
         return shift_of_samples(experiment, shifts)

@@ -43,8 +43,8 @@ def remove_shifts(
     shifts = _clear_shifts(
         model, fit.log_fc, fit.se, _SHIFT_OF_COUNTS if are_counts else _SHIFT_OF_LOGS, not are_counts
     )
-    if not shifts.any():
-        return fit, samples, shifts
+    if not shifts.any() or not (are_counts or model.is_drift(experiment, fit.log_fc, fit.se, shifts)):
+        return fit, samples, 0 * shifts
     # Offsets change neither residuals nor fitted counts, so nothing is fitted again.
     offsets, fit = model.offsets(experiment, shifts), replace(fit, log_fc=fit.log_fc - shifts)
     if are_counts:

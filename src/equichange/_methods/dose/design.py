@@ -14,12 +14,15 @@ from ..._fit.plans import FitPlan
 from ..._fit.selection import selected_samples, split
 from ..._fit.stored import design_columns
 from ..._numerics.model.experiment import Experiment
+from ..._numerics.model.linear import Basis
 from ..._store.dataset import Dataset
 from ..._store.records import Contrast, Kind
 from .stats.series import N_PARAMETERS, DoseDesign, Doses
 
 # Time grows with the number of distinct doses, and the precision of a curve with their range.
 MAX_DOSES, MAX_DOSE_RATIO = 1_000, 1e30
+# The share of the genes that must follow a drift exactly.
+_LEAST_DRIFTING, _WITHIN_ONE_SD = 0.6, 0.683
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,14 @@ class DoseModel(FitModel):
 
     def smallest_group(self, experiment: Experiment) -> float:
         return max(2, int(np.bincount(self.cells).min()))
+
+    def is_drift(self, experiment: Experiment, log_fc: np.ndarray, se: np.ndarray, shifts: np.ndarray) -> bool:
+        # A drift moves all genes by just as much, and responses differ in size. All doses together can tell which.
+        coefficients = Basis(experiment.regression).standardised_coefficients()
+        errors, sizes = (log_fc - shifts) / se, shifts / np.nanmedian(se, axis=0)
+        direction = np.linalg.lstsq(coefficients @ coefficients.T, sizes)[0]
+        along = errors[np.isfinite(errors).all(axis=1)] @ direction / np.sqrt(direction @ sizes)
+        return bool(np.sum(np.abs(along) < 1) > _LEAST_DRIFTING * _WITHIN_ONE_SD * len(along))
 
     def offsets(self, experiment: Experiment, shifts: np.ndarray) -> np.ndarray:
         # The last columns are the knots, and the lowest dose stays as it is.
