@@ -165,6 +165,33 @@ def test_a_shared_control(pair):
     assert ec.get.dose_values(pair, "gene_0").groupby("study").size().tolist() == [27, 27]
 
 
+@pytest.mark.parametrize("copied", [False, True])
+def test_potency_holds_its_level_for_opposite_curves_with_one_control(copied):
+    rng, dose = np.random.default_rng(0), np.repeat([1, 3, 10, 30, 100.0], 4)
+    curves = rng.uniform(1.5, 3, 1500) * (-1) ** np.arange(1500) / (1 + (2 / dose[:, None]) ** 1.5)
+    values = 8 + np.vstack([np.zeros((2, 1500)), curves, -curves]) + rng.normal(0, 0.15, (42, 1500))
+    obs = pd.DataFrame({"dose": np.r_[0, 0, dose, dose], "study": np.repeat(["vehicle", "a", "b"], [2, 20, 20])})
+    if copied:
+        values, obs = np.vstack([values[:2], values]), pd.concat([obs[:2], obs], ignore_index=True)
+        obs.loc[:3, "study"] = ["a", "a", "b", "b"]
+    adata = ad.AnnData(values, obs=obs.rename(index=str))
+    ec.tl.dose_response(adata, "dose", study="study", control=None if copied else "vehicle")
+    table = ec.get.potency(adata).dropna()
+    assert 0.025 < (table["pval"] < 0.05).mean() < 0.07
+    assert ((table["ci_low"] <= 0) & (table["ci_high"] >= 0)).mean() > 0.93
+
+
+@pytest.mark.parametrize("share", [0.7, 1])
+def test_genes_that_all_rise_are_no_drift(share):
+    rng, dose = np.random.default_rng(0), np.repeat([0, 0.1, 0.3, 1, 3, 10, 30, 100], 3)
+    heights, truth = rng.uniform(1, 2, 600) * (np.arange(600) < 600 * share), rng.lognormal(np.log(20), 0.3, 600)
+    values = rng.normal(8, 1.5, 600) + heights * dose[:, None] ** 1.5 / (truth**1.5 + dose[:, None] ** 1.5)
+    adata = ad.AnnData(values + rng.normal(0, 0.3, (24, 600)), obs=pd.DataFrame({"dose": dose}).rename(index=str))
+    ec50 = result(adata).loc["dose"]["ec50"][adata.var_names]
+    assert ec50.count() > 0.9 * 600 * share
+    assert (ec50 / truth).median() == pytest.approx(1, abs=0.2)
+
+
 def test_potency(pair):
     table = ec.get.potency(pair)
     assert list(table.columns[:6]) == ["gene", "log_ratio", "ci_low", "ci_high", "pval", "padj"]

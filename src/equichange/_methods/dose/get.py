@@ -10,6 +10,7 @@ from ..._checks.arguments import check_n_jobs
 from ..._checks.labels import gene_positions
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import by_group
+from ..._dependence.identities import identify
 from ..._numerics.fdr import benjamini_hochberg
 from ..._runner.getters import most_significant_first, study_table
 from ..._store.records import Study
@@ -17,7 +18,7 @@ from ..._store.results import read_result, stack_groups
 from ..._store.slots import kind_of
 from ..._store.studies import read_params, read_studies
 from .fitting import load_series
-from .stats.potency import compare_potency
+from .stats.potency import Shared, compare_potency
 from .stats.series import adjusted_values
 
 # The statuses of genes that respond in one direction, and have an EC50.
@@ -94,7 +95,7 @@ def benchmark_dose(adata: AnnData, *, key: str = "benchmark_dose") -> pd.DataFra
         `imprecise` (`bmdu` / `bmdl` exceeds 40). These have none: `weak` (the curve stays within the benchmark
         response); `flat`; and `not_tested`.
     `model`, `shape`
-        `linear`, `exponential`, `hill` or `bell`; and `up`, `down`, `bell` (up, then down) or `U`.
+        `linear`, `exponential`, `power`, `hill` or `bell`; and `up`, `down`, `bell` (up, then down) or `U`.
     `bmd`, `bmdl`, `bmdu`
         The benchmark dose and its limits, in the unit of the doses. `bmdu` is infinite if the gene may not reach the
         benchmark response within the doses. A thousandth of the lowest dose stands for anything below that.
@@ -203,7 +204,8 @@ def potency(
     """Compare each gene's EC50 between two studies whose doses have the same unit.
 
     The interval and the test come from the two profile likelihoods, whatever the prior and posterior were. They
-    need the samples, which must be as :func:`equichange.tl.dose_response` saw them.
+    need the samples, which must be as :func:`equichange.tl.dose_response` saw them. They allow for samples that
+    both studies have, such as a shared control.
 
     Parameters
     ----------
@@ -251,14 +253,24 @@ def potency(
     return most_significant_first(table, "log_ratio")
 
 
+def _shared(pair: Sequence[Study], names_a: np.ndarray, names_b: np.ndarray) -> Shared:
+    """Find the named samples that both studies have, under any name."""
+    # Series of formats 1 and 2 know their samples by name alone.
+    unknown, tables = {"checksum": 0, "individual": "", "source": ""}, []
+    for study, names in zip(pair, (names_a, names_b), strict=True):
+        tables.append(pd.DataFrame(unknown | dict(study.samples)).set_index("sample", drop=False).loc[names])
+    codes_a, codes_b = np.split(identify(tables)[0], [len(tables[0])])
+    return np.intersect1d(codes_a, codes_b, return_indices=True)[1:]
+
+
 def _potency_table(pair: Sequence[Study], alpha: float, n_jobs: int | None) -> pd.DataFrame:
     a, b = (study.table.reset_index(drop=True) for study in pair)
     both = a["status"].isin(RESPONDING) & b["status"].isin(RESPONDING)
     genes = np.flatnonzero(both)
     table = pd.DataFrame(np.nan, a.index, ["log_ratio", "ci_low", "ci_high", "pval"])
     if len(genes):
-        first, second = (load_series(study, genes)[0] for study in pair)
-        found = compare_potency(first, second, alpha=alpha, n_jobs=n_jobs)
+        (first, names_a), (second, names_b) = (load_series(study, genes) for study in pair)
+        found = compare_potency(first, second, alpha=alpha, shared=_shared(pair, names_a, names_b), n_jobs=n_jobs)
         log_ratio = np.clip((a["log_ec50"] - b["log_ec50"]).to_numpy()[genes], found.low, found.high)
         table.iloc[genes] = np.column_stack([log_ratio, found.low, found.high, found.pval])
     table.insert(0, "gene", pair[0].table.index)

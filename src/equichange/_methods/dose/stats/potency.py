@@ -6,13 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from ...._numerics.model.linear import divide_or_zero, solve
 from ...._numerics.parallel import kernel
-from .fit import fit_curves
+from .fit import Fits, fit_curves
 from .series import Series
 
 # The deviance at a p-value of about 1e-10.
 _EXACT_TO = 42.0
 _N_SPLITS = 33
+# The columns of two series that are the same samples, in pairs.
+Shared = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,37 @@ class Potency:
     pval: np.ndarray
 
 
-def compare_potency(a: Series, b: Series, *, alpha: float, n_jobs: int | None = None) -> Potency:
+def compare_potency(
+    a: Series, b: Series, *, alpha: float, shared: Shared | None = None, n_jobs: int | None = None
+) -> Potency:
     """Compare two studies. Every gene must have a curve in both."""
     fits_a, fits_b = (fit_curves(series, alpha=alpha, n_jobs=n_jobs, exact_to=_EXACT_TO) for series in (a, b))
+    inflation = np.ones(len(a))
+    if shared is not None and len(shared[0]):
+        # A control that is too high moves the EC50s of a rising and of a falling curve apart. This is the most that
+        # can add to the variance of their difference. Errors that cancel are not counted on.
+        correlation = np.vecdot(_influence(a, fits_a)[:, shared[0]], _influence(b, fits_b)[:, shared[1]])
+        inflation -= np.minimum(correlation, 0)
     profiles = fits_a.nodes, fits_a.deviance, fits_b.nodes, fits_b.deviance
     offset = b.design.doses.origin - a.design.doses.origin
-    low, high, deviance = _compare(*profiles, offset, -special.ndtri(alpha / 2))
-    return Potency(low, high, special.chdtrc(1, deviance))
+    low, high, deviance = _compare(*profiles, offset, -special.ndtri(alpha / 2) * np.sqrt(inflation))
+    return Potency(low, high, special.chdtrc(1, deviance / inflation))
+
+
+def _influence(series: Series, fits: Fits) -> np.ndarray:
+    """Return genes × samples, rows of length 1: how each sample's standardised error moves the log EC50."""
+    doses, root_weights = series.design.doses, np.sqrt(series.observed_weights())
+    z = np.clip(-fits.b[:, None] * (doses.levels[doses.of_sample] - fits.log_ec50[:, None]), -300, 300)
+    sigmoid, rate = special.expit(z), special.expit(z) * special.expit(-z)
+    directions: list[np.ndarray] = []
+    # The curve's derivatives by its height, slope and log EC50. What the last has to itself is the influence.
+    for derivative in sigmoid, rate * z, rate * fits.b[:, None]:
+        observed = np.where(root_weights > 0, derivative, np.nan)
+        direction = root_weights * solve(observed, series.design.nuisance, series.weights).residuals
+        for earlier in directions:
+            direction -= np.vecdot(direction, earlier)[:, None] * earlier
+        directions.append(divide_or_zero(direction, np.linalg.norm(direction, axis=1, keepdims=True)))
+    return directions[-1]
 
 
 @kernel
@@ -40,7 +67,7 @@ def _compare(
     nodes_b: np.ndarray,
     deviance_b: np.ndarray,
     offset: float,
-    critical: float,
+    critical: np.ndarray,
 ) -> np.ndarray:
     out = np.empty((3, len(nodes_a)))
     for g in range(len(nodes_a)):
@@ -49,7 +76,7 @@ def _compare(
         low, high = np.inf, -np.inf
         for i in range(_N_SPLITS):
             angle = math.pi / 2 * (i + 1e-3) / (_N_SPLITS - 1 + 2e-3)
-            z_a, z_b = critical * math.cos(angle), critical * math.sin(angle)
+            z_a, z_b = critical[g] * math.cos(angle), critical[g] * math.sin(angle)
             low = min(low, _log_ec50_at(a, -z_a) - _log_ec50_at(b, z_b))
             high = max(high, _log_ec50_at(a, z_a) - _log_ec50_at(b, -z_b))
         out[0, g], out[1, g], out[2, g] = low, high, _common_deviance(a, b)
