@@ -29,7 +29,10 @@ class Replication:
 
     def both_ways(self, alpha: float) -> np.ndarray:
         """Mark those whose other direction would be called too."""
-        return self.pval_opposite <= self.pval.max(where=self.padj < alpha, initial=-1)
+        called = self.padj < alpha
+        # Strong calls leave a gap above the largest called p-value, in which Benjamini and Hochberg would call more.
+        threshold = alpha * called.sum() / max(np.count_nonzero(~np.isnan(self.pval)), 1)
+        return called & (self.pval_opposite <= self.pval.max(where=called, initial=threshold))
 
 
 @dataclass(frozen=True)
