@@ -1,9 +1,8 @@
-"""How tests/fixtures/format_2.* were made. Never run it again: they stand for what users have stored."""
+"""How tests/fixtures/format_2.h5ad was made. Never run it again: it stands for what users have stored."""
 
 from pathlib import Path
 
 import anndata as ad
-import pandas as pd
 
 import equichange as ec
 
@@ -48,16 +47,3 @@ ec.tl.dose_response(adata, "dose")
 ec.tl.benchmark_dose(adata, "dose")
 ec.tl.point_of_departure(adata, sets, n_resamples=100)
 adata.write_h5ad(FIXTURES / "format_2.h5ad")
-
-STORED = """benchmark_dose de dose_response eci enrich holdout meta point_of_departure power rank_overlap
-rank_overlap_map replicability sam_genes samples sdef sdef_curve sdef_tests sharing sharing_pairs sharing_patterns
-studies tost"""
-keyed = [f"de {key}" for key in ("by_type", "screen", "slope", "formula", "ratios", "rbm", "sam")] + ["eci eci_by_type"]
-summaries = {}
-for row in STORED.split() + keyed:
-    name, *key = row.split()
-    result = getattr(ec.get, name)(adata, **({"key": key[0]} if key else {}))
-    numbers = result.select_dtypes("number").astype(float)
-    summaries[row] = [*result.shape, numbers[numbers.abs() < 1e30].sum().sum()]
-summary = pd.DataFrame.from_dict(summaries, orient="index", columns=["rows", "columns", "sum"])
-summary.to_csv(FIXTURES / "format_2.csv", index_label="getter")

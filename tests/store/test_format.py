@@ -1,35 +1,26 @@
 """A file of each format, with every kind of result, must stay readable."""
 
+import gzip
+import json
+
 import anndata as ad
+import numpy as np
 import pandas as pd
 import pytest
 from support import FIXTURES, by_gene, saved_and_read
 
 import equichange as ec
+from equichange._store.slots import FORMAT_VERSION
 
 PAIR = ["a/logs", "b\\counts"]
 ARGUMENTS = {
-    "gene_values": {"gene": "g7"},
-    "dose_values": {"gene": "g7"},
     "gene": {"gene": "g7"},
     "forest": {"gene": "g7"},
     "dose_curve": {"gene": "g7"},
-    "sdef_genes": {"rule": "T_max"},
     "dotplot": {"key": "eci_by_type"},
 }
-EXPECTED = pd.read_csv(FIXTURES / "format_1.csv", index_col=0)
 PLOTS = """dose_accumulation dose_curve dose_prior dose_shrinkage dotplot eci eci_intervals enrich forest gene heatmap
 power pvalues sam samples sdef sdef_null similarity tost volcano""".split()  # noqa: SIM905
-# Columns that format 1 did not have, by getter.
-ADDED = {"eci": ["status", "direction"], "tost": ["status", "direction"], "replicability": ["status"]}
-ADDED["enrich"] = ["direction"]
-ADDED["similarity"] = ["correlation", "ci_low", "ci_high", "slope", "pval", "padj", "call"]
-
-
-def summary(table):
-    """The shape and the sum of the finite numbers: enough to notice a lost row, column or value."""
-    numbers = table.select_dtypes("number").astype(float)
-    return [*table.shape, numbers[numbers.abs() < 1e30].sum().sum()]
 
 
 @pytest.fixture(scope="module")
@@ -37,21 +28,29 @@ def adata():
     return ad.read_h5ad(FIXTURES / "format_1.h5ad")
 
 
-@pytest.mark.parametrize("row", EXPECTED.index)
-def test_every_getter_returns_what_was_stored(adata, row):
-    name, *key = row.split()
-    table = getattr(ec.get, name)(adata, **({"key": key[0]} if key else ARGUMENTS.get(name, {})))
-    assert summary(table.drop(columns=ADDED.get(name, []))) == pytest.approx(list(EXPECTED.loc[row]), rel=1e-6)
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_getter_returns_every_value_that_was_stored(version):
+    stored = ad.read_h5ad(FIXTURES / f"format_{version}.h5ad")
+    frozen = json.loads(gzip.decompress((FIXTURES / f"format_{version}.json.gz").read_bytes()))
+    assert {call["arguments"]["key"] for call in frozen} == set(stored.uns) - {"combine"}
+    for call in frozen:
+        table = getattr(ec.get, call["getter"])(stored, **call["arguments"])
+        for column, expected in call["columns"].items():
+            found, where = table[column], f"{call['getter']} {call['arguments']} {column}"
+            if found.dtype.kind == "f":
+                np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-12, err_msg=where)
+            else:
+                assert found.astype(object).where(found.notna(), None).tolist() == expected, where
 
 
-def test_every_getter_returns_what_was_stored_in_format_2():
+def test_every_kind_of_fit_of_format_2_can_be_resampled():
     stored = ad.read_h5ad(FIXTURES / "format_2.h5ad")
-    for row, expected in pd.read_csv(FIXTURES / "format_2.csv", index_col=0).iterrows():
-        name, *key = row.split()
-        table = getattr(ec.get, name)(stored, **({"key": key[0]} if key else {}))
-        assert summary(table) == pytest.approx(list(expected), rel=1e-6), row
     for key in ("de", "slope", "formula", "ratios"):
-        ec.tl.rbm(stored, de_key=key, studies=ec.get.studies(stored, key=key)["study"][-1:], n_resamples=20)
+        name = ec.get.studies(stored, key=key)["study"].iloc[-1]
+        ec.tl.rbm(stored, [name], de_key=key, key_added=f"{key} again", n_resamples=20)
+        old, new = (by_gene(ec.get.de(stored, key=which)).loc[name] for which in (key, f"{key} again"))
+        assert old["log_fc"].equals(new["log_fc"])
+        assert new["pval"].between(0, 1).any()
 
 
 def test_reading_converts_nothing_in_place(adata):
