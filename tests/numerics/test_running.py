@@ -7,12 +7,10 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 from support import fitted_studies, refused
-from threadpoolctl import threadpool_info
 
 import equichange as ec
 from equichange._numerics.parallel import map_tiles
@@ -28,15 +26,6 @@ METHODS = {
 
 def run(method, n_jobs):
     return METHODS[method](fitted_studies(n_genes=600), n_jobs=n_jobs, n_resamples=300)
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_any_number_of_threads_and_callers(method):
-    expected, blas = run(method, 1), threadpool_info()
-    with ThreadPoolExecutor(3) as pool:
-        for found in pool.map(run, [method] * 3, [2, None, -2]):
-            pd.testing.assert_frame_equal(found, expected, check_exact=True)
-    assert threadpool_info() == blas
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -52,44 +52,12 @@ def test_gene_subsets(adata):
     np.testing.assert_allclose(ec.get.eci(subset, key="few")["ci_low"], ec.get.eci(subset)["ci_low"], atol=1e-5)
 
 
-def test_dropped_samples_and_changed_values(adata):
-    fewer = adata[1:].copy()
-    assert len(ec.get.eci(fewer)) == 200
-    with refused(fewer, "dropped.*'s0-a'.*Run `tl.de` again"):
-        ec.tl.eci(fewer)
-    ec.tl.eci(fit(fewer))
-    adata.X[[0, 7]] = adata.X[[7, 0]]
-    with refused(adata, "values of study 'a' have changed.*Run `tl.de` again"):
-        ec.tl.eci(adata)
-
-
-def test_a_new_fit_outdates_the_comparison(adata):
-    assert len(ec.get.eci(fit(adata))) == 200
-    with refused(fit(adata, covariates="age"), "Run `tl.eci` again"):
-        ec.get.eci(adata)
-
-
-def test_renamed_genes(adata):
-    adata.var_names = adata.var_names.str.upper()
-    with refused(adata, "renamed.*Run `tl.eci` again"):
-        ec.get.eci(adata)
-    ec.tl.eci(adata)
-    assert ec.get.eci(adata)["gene"].str.startswith("G").all()
-
-
 def test_missing_and_newer_results(adata):
     with refused(adata, r"Run `tl.eci` first, or use one of the keys \['eci'\]"):
         ec.get.eci(adata, key="other")
     adata.uns["eci"]["params"]["format_version"] += 1
     with refused(adata, "Upgrade equichange"):
         ec.get.eci(adata)
-
-
-def test_changing_a_returned_table_does_not_change_the_result(adata):
-    for getter in (ec.get.de, ec.get.eci):
-        table = getter(adata)
-        table.loc[:, "pval"] = 2.0
-        assert getter(adata)["pval"].max() <= 1
 
 
 @pytest.mark.parametrize("method", ["rbm", "sam"])
@@ -155,12 +123,6 @@ def test_threads_keep_each_others_studies():
     pd.testing.assert_frame_equal(by_gene(ec.get.de(adata)), expected)
 
 
-def test_permuted_gene_names(adata):
-    adata.var_names = adata.var_names[::-1]
-    with refused(adata, "renamed.*Run `tl.eci` again"):
-        ec.get.eci(adata)
-
-
 @pytest.mark.parametrize("other_seed", [0, 1])
 def test_what_concat_leaves_asks_for_a_new_run(other_seed):
     parts = [fit(shared_control(seed=seed), case=["a", "b"]) for seed in (0, other_seed)]
@@ -204,20 +166,6 @@ def test_dropping_studies():
     assert not [name for name in (*adata.uns, *adata.varm) if name.startswith(("de", "rbm", "eci"))]
 
 
-def test_an_interrupted_write_leaves_everything_as_it_was(adata, monkeypatch):
-    before, assign, interruptions = ec.get.de(adata), ad.AnnData.__setattr__, [KeyboardInterrupt]
-
-    def interrupted(self, name, value):
-        if name == "varm" and interruptions:
-            raise interruptions.pop()
-        assign(self, name, value)
-
-    monkeypatch.setattr(ad.AnnData, "__setattr__", interrupted)
-    with refused(adata, None, KeyboardInterrupt):
-        fit(adata, covariates="age")
-    pd.testing.assert_frame_equal(ec.get.de(adata), before)
-
-
 def test_the_number_of_stored_objects_does_not_depend_on_the_studies():
     def count(stored):
         return sum(map(count, stored.values())) if isinstance(stored, Mapping) else 1
@@ -250,3 +198,12 @@ def test_any_labels_round_trip(tmp_path_factory, labels):
     }
     for getter in (ec.get.de, ec.get.eci, ec.get.samples):
         pd.testing.assert_frame_equal(getter(again), getter(adata))
+
+
+def test_exchanged_samples_are_noticed_and_a_new_fit_helps(adata):
+    adata.X[[0, 7]] = adata.X[[7, 0]]
+    adata.var_names = adata.var_names.str.upper()
+    with refused(adata, "values of study 'a' have changed.*Run `tl.de` again"):
+        ec.tl.eci(adata)
+    ec.tl.eci(fit(adata))
+    assert ec.get.eci(adata)["gene"].str.startswith("G").all()

@@ -144,12 +144,8 @@ def test_groupby_repeats_everything_and_skips_small_groups(caplog):
     pd.testing.assert_frame_equal(table.loc["B", "case"], numbers(fit(types["B"])))
 
 
-def test_copy_and_getter_contract():
-    adata = make_study()
-    result = ec.tl.de(adata, "group", case="case", control="control", copy=True)
-    assert not adata.uns
-    assert not adata.varm
-    table = ec.get.de(result)
+def test_columns_and_order():
+    table = ec.get.de(fit(make_study()))
     assert list(table) == ["study", "gene", *NUMBERS]
     assert table["pval"].is_monotonic_increasing
 

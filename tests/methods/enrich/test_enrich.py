@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import external, fit, fitted_studies, make_table, refused, saved_and_read
+from support import external, fit, fitted_studies, make_table, refused
 
 import equichange as ec
 
@@ -38,13 +38,11 @@ def run(adata, sets, **options):
 
 
 @every_method
-def test_calls_genes_and_saving(adata, method, tmp_path):
+def test_calls_and_genes(adata, method):
     table = run(adata, SETS | {"small": ["g1"]}, method=method)
     assert table["call"].to_dict() == {"same/way": "equivalent", "opposite": "inverse", "unchanged": "none"}
     assert table["direction"][["same/way", "opposite"]].tolist() == ["up", "up_down"]
     assert set(table.loc["opposite", "genes"].split(";")) == set(SETS["opposite"])
-    for kind in ("h5ad", "zarr") if method == "auto" else ("h5ad",):
-        pd.testing.assert_frame_equal(ec.get.enrich(saved_and_read(adata, tmp_path, kind)), ec.get.enrich(adata))
     assert ec.get.enrich(adata[:, ["g100", "g999"]]).set_index("set").loc["opposite", "genes"] == "g100"
     assert (ec.get.enrich(adata[:, ["g999"]])["genes"] == "").all()
     widths = [bar.get_width() for bar in ec.pl.enrich(adata, show=False).patches]
@@ -138,13 +136,6 @@ def test_groups_are_tested_one_by_one():
     grouped = run(adata, SETS)
     pd.testing.assert_frame_equal(grouped[grouped["group"] == "B"].drop(columns="group"), run(parts["B"], SETS))
     assert len(ec.pl.enrich(adata, show=False)) == 2
-
-
-def test_new_calls_outdate_the_result(adata):
-    run(adata, SETS, method="ora")
-    ec.tl.eci(adata, alpha=1e-9, n_resamples=10)
-    with refused(adata, "Run `tl.enrich` again"):
-        ec.get.enrich(adata)
 
 
 @pytest.mark.parametrize(

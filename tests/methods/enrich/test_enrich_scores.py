@@ -4,7 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from support import external, external_study, fit, make_study, make_table, refused, saved_and_read
+from support import external, external_study, fit, fitted_studies, make_study, make_table, refused, saved_and_read
 
 import equichange as ec
 
@@ -141,3 +141,32 @@ def test_androgen_deprivation_reverses_the_androgen_response_of_tumours():
     ec.tl.enrich(adata, external("data/gene_sets/h.all.v7.0.symbols.gmt"))
     row = ec.get.enrich(adata).head(3).set_index("set").loc["HALLMARK_ANDROGEN_RESPONSE"]
     assert (row["call"], row["direction"]) == ("inverse", "down_up")
+
+
+@pytest.mark.parametrize("method", ["auto", "ora"])
+def test_a_set_that_replicates_both_ways_goes_neither(method):
+    studies = {}
+    for seed, sign in enumerate([1, 1, -1, -1]):
+        studies[f"s{seed}"] = make_study(8, 8, effect=np.repeat([3 * sign, 3, 0], [20, 20, 260]), seed=seed)
+    adata = fit(ec.pp.combine(studies))
+    ec.tl.replicability(adata)
+    ec.tl.enrich(
+        adata, {"split": adata.var_names[:20], "up": adata.var_names[20:40]}, key="replicability", method=method
+    )
+    assert ec.get.enrich(adata).set_index("set")["call"].to_dict() == {"up": "up", "split": "none"}
+    both_ways = ec.get.replicability(adata).query("both_directions")["gene"]
+    assert len(both_ways) >= 15
+    assert not ec.get.signature(adata, key="replicability")["target"].isin(both_ways).any()
+
+
+@pytest.mark.parametrize("key", ["replicability", "meta", "sharing", "eci"])
+@pytest.mark.parametrize("change", [{"alpha": 0.049}, {"independent": True}])
+def test_other_arguments_of_its_origin_outdate_the_result(key, change):
+    adata, origin = fitted_studies(), getattr(ec.tl, key)
+    origin(adata)
+    ec.tl.enrich(adata, {"first": adata.var_names[:20]}, key=key, method="ora")
+    origin(adata)
+    assert len(ec.get.enrich(adata))
+    origin(adata, **change)
+    with refused(adata, "Run `tl.enrich` again"):
+        ec.get.enrich(adata)

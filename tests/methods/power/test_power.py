@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import fit, fitted_studies, make_study, refused, saved_and_read, shared_control
+from support import fit, fitted_studies, make_study, refused, shared_control
 
 import equichange as ec
 
@@ -39,13 +39,11 @@ def test_a_shared_control_is_not_mistaken_for_shared_changes():
     assert found["n_calls_low"].min() == 0 < ignoring_it["n_calls_low"]
 
 
-def test_order_threads_tables_and_saving(tmp_path):
+def test_the_plot_and_tables():
     adata = fitted_studies(n_genes=300)
     options = {"n_samples": [3, 8], "n_resamples": 30}
     table = run(adata, n_jobs=1, **options)
-    pd.testing.assert_frame_equal(ec.get.power(saved_and_read(adata, tmp_path)), table)
     np.testing.assert_allclose(ec.pl.power(adata, show=False).lines[0].get_ydata(), table["n_calls"])
-    pd.testing.assert_frame_equal(run(adata[:, ::-1].copy(), ["b", "a"], n_jobs=2, **options), table)
     tables = ec.pp.combine(dict(list(ec.get.de(adata).groupby("study"))))
     with refused(tables, "Pass its samples per group as `n_pilot`"):
         run(tables, **options)

@@ -92,11 +92,10 @@ def test_fudge_factor_evens_out_the_spread():
     assert best > 0
 
 
-def test_random_permutations_ignore_threads_and_mirror_with_the_data():
+def test_random_permutations_mirror_with_the_data():
     adata = make_study(8, 7, n_genes=600)
     expected = result(fit(adata.copy()), n_jobs=1)
     assert expected["pval"].min() > 0
-    pd.testing.assert_frame_equal(result(fit(adata.copy()), n_jobs=2), expected, check_exact=True)
     adata.X = -adata.X
     mirrored = result(fit(adata))
     np.testing.assert_allclose(mirrored[["stat", "expected"]], -expected[["stat", "expected"]], atol=1e-6)

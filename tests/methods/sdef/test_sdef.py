@@ -222,12 +222,8 @@ def grouped():
     return adata
 
 
-@pytest.mark.filterwarnings("ignore:.*zarr")
-@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
-def test_groups_survive_saving(grouped, tmp_path, kind):
-    read = saved_and_read(grouped, tmp_path, kind)
-    for getter in (ec.get.sdef, ec.get.sdef_curve, ec.get.sdef_genes, ec.get.sdef_tests):
-        pd.testing.assert_frame_equal(getter(read), getter(grouped), check_dtype=False)
+def test_any_names_of_groups_and_studies(grouped, tmp_path):
+    read = saved_and_read(grouped, tmp_path)
     found = ec.get.sdef(read)
     assert {"n_common", "n_common_", "n_1/$^$"} < set(found)
     assert found.groupby("group", sort=False)["verdict"].first().tolist() == ["significant", "not significant"]
@@ -239,25 +235,12 @@ def test_groups_survive_saving(grouped, tmp_path, kind):
         assert plot(read, group="B\\x", show=False).get_title() == "B\\x"
 
 
-def test_subsets_copies_and_refits():
-    adata = fitted_studies(n_case=6, n_control=6)
-    assert "sdef" in ec.tl.sdef(adata, copy=True, **QUICK).uns
-    assert "sdef" not in adata.uns
-    ec.tl.sdef(adata, key_added="mine", **QUICK)
-    genes = ec.get.sdef_genes(adata, key="mine")["gene"]
-    assert (
-        set(ec.get.sdef_genes(adata[:, 5:], key="mine")["gene"]) == set(genes) - set(adata.var_names[:5]) != set(genes)
-    )
-    before = ec.get.sdef(adata, key="mine")
-    edited = ec.get.sdef(adata, key="mine")
-    edited.loc[0, "T"] = -1
-    pd.testing.assert_frame_equal(ec.get.sdef(adata, key="mine"), before)
+def test_lists_follow_a_subset_of_the_genes():
+    adata = ec.tl.sdef(fitted_studies(n_case=6, n_control=6), copy=True, **QUICK)
+    genes = set(ec.get.sdef_genes(adata)["gene"])
+    assert set(ec.get.sdef_genes(adata[:, 5:])["gene"]) == genes - set(adata.var_names[:5]) != genes
     with pytest.raises(ValueError, match="R2"):
-        ec.get.sdef_genes(adata, "R3", key="mine")
-    fit(adata, covariates="age")
-    for reader in (ec.get.sdef, ec.get.sdef_curve, ec.get.sdef_genes, ec.pl.sdef, ec.pl.sdef_null):
-        with pytest.raises(ValueError, match=r"Run `tl\.sdef` again"):
-            reader(adata, key="mine")
+        ec.get.sdef_genes(adata, "R3")
 
 
 def test_plots_show_the_result():

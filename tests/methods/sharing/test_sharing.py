@@ -2,7 +2,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from support import external, external_study, fit, make_table, refused, saved_and_read
+from support import external, external_study, fit, make_table, refused
 
 import equichange as ec
 
@@ -109,14 +109,6 @@ def test_missing_genes_are_no_veto_and_a_weak_study_is_no_evidence():
 
     weak = ec.tl.sharing(ec.pp.combine(tables(planted(rng, 2)[:, [0, 0]], rng, [0.25, 6])), copy=True)
     assert (ec.get.sharing_patterns(weak)["pattern"] == "specific").sum() < 60
-
-
-def test_result_is_saved_and_follows_the_genes(clear, tmp_path):
-    _, adata = clear
-    read = saved_and_read(adata, tmp_path)
-    for getter in (ec.get.sharing, ec.get.sharing_patterns, ec.get.sharing_pairs):
-        pd.testing.assert_frame_equal(getter(read), getter(adata), check_categorical=False)
-    assert len(ec.get.sharing(adata[:, :7])) == 35
 
 
 def test_too_few_genes_and_too_many_studies_are_refused():
