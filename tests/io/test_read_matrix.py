@@ -17,16 +17,6 @@ VALUES = [[5, 0, 9000], [7, 1, 12345], [1480, 25, 8700]]
 SHEET = "sample,condition,dose\nt1,drug,0.5\nc1,vehicle,0\nc2,vehicle,0\n"
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(content, name="matrix.txt"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return write
-
-
 FORMS = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
@@ -185,8 +175,8 @@ def test_samples_are_matched_by_name(write, columns, rows):
     ("matrix", "sheet", "message"),
     [
         (CLEAN, SHEET.replace("c2", "c3"), "of their own: 'c2'. Rows without a sample, by 'sample': 'c3'"),
-        (CLEAN, SHEET + "t2,drug,1\n", "3 samples and the sheet 4 rows.*'t2'"),
-        (CLEAN, SHEET + "t1,vehicle,0\n", "of their own: 't1'"),
+        (CLEAN.replace("c1,c2", "c1_a,c1_b"), SHEET.replace("c2,vehicle,0\n", ""), "of their own: 'c1_a', 'c1_b'"),
+        (CLEAN, SHEET + "t1,vehicle,0\n", "'t1' disagree on 'condition': 'drug', 'vehicle'"),
         (CLEAN, "n,condition\n1,a\n2,a\n3,b\n", "0 match by name.*'c1', 'c2', 't1'"),
         (CLEAN, "sample,condition\nISG15,a\nACTB,b\n", "Transpose"),
         (CLEAN.replace("25", "n.d."), SHEET, "'n.d.' in line 3, column 't1' is not a number"),

@@ -21,7 +21,8 @@ from .._runner.declaration import Situation
 from .._runner.registry import methods
 from .._store.selection import select_studies, usual_across
 from .._store.slots import remove_entry, result_kinds
-from ..io._sample_sheet import match_samples, read_sheet
+from ..io._sheets.match import match_samples
+from ..io._sheets.read import read_sheet
 from .wording import option
 
 
@@ -97,6 +98,7 @@ def _samples(arguments: Namespace) -> AnnData:
         adata.var_names = gene_symbols_of(adata.var, arguments.gene).to_numpy()
     if arguments.samples is not None:
         described = match_samples(list(adata.obs_names), read_sheet(arguments.samples), adata.var_names)
+        adata = adata if len(described) == adata.n_obs else adata[described.index].copy()
         adata.obs = adata.obs.drop(columns=described.columns, errors="ignore").join(described)
     return adata
 

@@ -13,6 +13,10 @@ STUDY_COLUMN = "study"
 # A second column, because users rename and reuse the first.
 INPUT_COLUMN = "combine_input"
 MEASURED = "measured"
+# Beside the estimated counts of transcripts, for `length_scaled_counts`.
+TRANSCRIPT_LAYERS = ("tpm", "effective_length")
+# In `obs`, each sample's sum, where its file said that the values are estimated counts.
+ESTIMATED_READS = "estimated_reads"
 # The number of cells in a sum, as scanpy and decoupler call it, and as this package does.
 FOREIGN_CELL_COUNTS = ["n_obs_aggregated", "psbulk_cells", "psbulk_n_cells"]
 CELL_COUNTS = ["n_cells", *FOREIGN_CELL_COUNTS]

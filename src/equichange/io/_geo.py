@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, takewhile
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,10 @@ from anndata import AnnData
 
 from .._checks.errors import InputError
 from .._checks.messages import logger
-from ._matrix.parts import Matrix, matrix_from_pieces
+from ._matrix.parts import Matrix, Wanted, matrix_from_pieces
 from ._table.raw import in_pieces, naming
 from ._table.source import Rows, read_rows
-from ._table.values import column_name, to_annotation, to_labels
+from ._table.values import column_name, to_annotation, to_text, unique_names
 
 # Other fields are kept if they differ between samples.
 _ALWAYS_KEPT = ("title", "source_name", "organism", "platform_id")
@@ -48,6 +48,7 @@ def read_geo(path: str | os.PathLike[str]) -> AnnData:
     ...     "!series_matrix_table_begin",
     ...     "ID_REF,GSM1,GSM2",
     ...     "1007_s_at,7.2,8.4",
+    ...     "!series_matrix_table_end",
     ... ]
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "GSE1_series_matrix.txt")
@@ -73,14 +74,15 @@ def from_series(rows: Rows) -> Matrix:
         if name == "!series_matrix_table_begin":
             break
         if name.startswith("!sample_"):
-            fields.append((name.removeprefix("!sample_"), to_labels(pd.Series(row[1:], dtype=object))))
+            fields.append(
+                (name.removeprefix("!sample_").removesuffix("_ch1"), to_text(pd.Series(row[1:], dtype=object)))
+            )
     else:
         raise InputError(
-            "It is not a series matrix, which has the line `!series_matrix_table_begin`. Download the series' 'Series "
-            "Matrix File' from GEO, or read a table of counts with {@io.read_matrix}."
+            "It is cut off, or not a series matrix, which has the line `!series_matrix_table_begin`. Download the "
+            "series' 'Series Matrix File' from GEO, or read a table of counts with {@io.read_matrix}."
         )
-    filled = ((place, row) for place, row in rows if any(str(cell).strip() for cell in row))
-    pieces = in_pieces(takewhile(lambda numbered: not str(numbered[1][0]).startswith("!"), filled))
+    pieces = in_pieces(_table_rows(rows))
     first = next(pieces)
     samples = [name for name in first.names[1:] if name]
     if first.cells.empty:
@@ -89,34 +91,39 @@ def from_series(rows: Rows) -> Matrix:
             np.zeros((len(samples), 0)), pd.DataFrame(index=samples), pd.DataFrame(index=pd.Index([], dtype=str))
         )
     else:
-        matrix = matrix_from_pieces(chain([first], pieces), gene=first.names[0], values=samples)
+        matrix = matrix_from_pieces(chain([first], pieces), Wanted(first.names[0], samples))
     matrix.obs = _describe(fields, samples)
     return matrix
 
 
+def _table_rows(rows: Rows) -> Rows:
+    """Stay a row behind, so that half a row at the end is blamed on the download."""
+    held = None
+    for place, row in rows:
+        if any(str(cell).strip() for cell in row):
+            if held:
+                yield held
+            if str(row[0]).startswith("!"):
+                return
+            held = place, row
+    raise ValueError("It is cut off: the last line, `!series_matrix_table_end`, is missing. Download it again.")
+
+
 def _describe(fields: list[tuple[str, np.ndarray]], samples: list[str]) -> pd.DataFrame:
-    """Go by each cell's own `name: value`, since a line may hold different characteristics for different samples."""
-    records = []
-    for position in range(len(samples)):
-        record: dict[str, str] = {}
-        seen: Counter[str] = Counter()
-        for field, cells in fields:
-            name, value = field.removesuffix("_ch1"), cells[position] if position < len(cells) else ""
-            if name.startswith("characteristics") and (named := re.fullmatch(r"([^:]+):\s*(.*)", value)):
-                name, value = named[1].strip() + name.removeprefix("characteristics"), named[2]
-            if value or not name.startswith("characteristics"):
-                name = column_name(name)
-                seen[name] += 1
-                record[name if seen[name] == 1 else f"{name}_{seen[name]}"] = value
-        records.append(record)
-    described = pd.DataFrame(records, index=range(len(samples)), dtype=object)
-    routine = {field.removesuffix("_ch1") for field, _ in fields if not field.startswith("characteristics")}
-    constant = [
-        name
-        for name, cells in described.items()
-        if routine & {name, re.sub(r"_\d+$", "", name)} and name not in _ALWAYS_KEPT and cells.nunique() < 2
-    ]
-    described = described.drop(columns=[*constant, "geo_accession"], errors="ignore")
-    return pd.DataFrame({name: to_annotation(cells) for name, cells in described.items()}, described.index).set_axis(
-        samples
-    )
+    """Go by each cell's `name: value`, since a line may hold different characteristics for different samples."""
+    # By name, and by how often the sample has had that name.
+    columns: dict[tuple[str, int], list[str]] = {}
+    seen: Counter[tuple[int, str]] = Counter()
+    for field, cells in fields:
+        is_characteristic = field.startswith("characteristics")
+        is_kept = is_characteristic or field in _ALWAYS_KEPT or len(set(cells[: len(samples)])) > 1
+        for position, cell in enumerate(cells[: len(samples)] if is_kept and field != "geo_accession" else ()):
+            name, value = field, cell
+            if is_characteristic and (named := re.fullmatch(r"([^:]+):\s*(.*)", cell)):
+                name, value = named[1].strip() + field.removeprefix("characteristics"), named[2]
+            if value or not is_characteristic:
+                seen[position, name] += 1
+                columns.setdefault((name, seen[position, name]), [""] * len(samples))[position] = value
+    names = unique_names([column_name(name) for name, _ in columns])
+    obs = {name: to_annotation(pd.Series(cells)) for name, cells in zip(names, columns.values(), strict=True)}
+    return pd.DataFrame(obs, range(len(samples))).set_axis(samples)

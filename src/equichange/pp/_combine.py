@@ -12,8 +12,10 @@ from .._checks.arguments import check_choice
 from .._checks.errors import InputError, Message
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
+from .._numerics.transcripts import length_scaled_counts
 from .._store.dataset import Dataset
 from .._store.inputs import (
+    TRANSCRIPT_LAYERS,
     carry_colors,
     describe_input,
     label_colors,
@@ -58,7 +60,8 @@ def combine(
     duplicates
         What to do with features of the same name: `"sum"` them (counts), keep the one with the highest mean
         (`"max_mean"`, for log values), or `"drop"` them all. By default they are an error, and so is a sum of logs.
-        `{study: rule}` gives each input its own rule.
+        `{study: rule}` gives each input its own rule. Transcripts from :func:`equichange.io.read_matrix` are summed by
+        default, and corrected for their lengths.
     complete
         A table that looks filtered by p-value or fold change is refused. `True` declares all tables whole.
     species
@@ -93,6 +96,7 @@ def combine(
     check_choice("join", join, ("outer", "inner"))
     inputs = _checked_inputs(studies)
     rules = rules_by_input(duplicates, list(inputs))
+    rules |= {name: "sum" for name, data in inputs.items() if rules[name] is None and _has_transcripts(data)}
     annotations = {name: data.var if isinstance(data, AnnData) else data for name, data in inputs.items()}
     if gene_symbols is not None and not any(gene_symbols in frame for frame in annotations.values()):
         columns = listing(dict.fromkeys(column for frame in annotations.values() for column in frame))
@@ -186,6 +190,10 @@ def _joined_genes(genes: Mapping[str, pd.Index], join: str) -> tuple[pd.Index, n
 
 
 def _stack(inputs: Mapping[str, AnnData], maps: Mapping[str, GeneMap], genes: pd.Index) -> AnnData:
+    inputs, maps = dict(inputs), dict(maps)
+    for name, data in inputs.items():
+        if _has_transcripts(data) and maps[name].summed is not None:
+            inputs[name], maps[name] = _length_scaled(name, data, maps[name])
     matrices = [_matrices(data) for data in inputs.values()]
     every_layer = list(dict.fromkeys(layer for layers in matrices for layer in layers))
     kept = [layer for layer in every_layer if all(layer in layers for layers in matrices)]
@@ -210,6 +218,25 @@ def _stack(inputs: Mapping[str, AnnData], maps: Mapping[str, GeneMap], genes: pd
     var = [data.var.iloc[maps[name].features].set_axis(maps[name].genes) for name, data in inputs.items()]
     obs = stack_obs({name: data.obs for name, data in inputs.items()})
     return AnnData(stacked.pop(None, None), obs=obs, var=merge_var(var, genes), layers=stacked)
+
+
+def _has_transcripts(data: AnnData | pd.DataFrame) -> bool:
+    return isinstance(data, AnnData) and all(layer in data.layers for layer in TRANSCRIPT_LAYERS)
+
+
+def _length_scaled(name: str, data: AnnData, gene_map: GeneMap) -> tuple[AnnData, GeneMap]:
+    """Sum transcripts as `io.read_matrix` does. Their TPM and lengths are used up."""
+    layers = {layer: _loaded(matrix) for layer, matrix in _matrices(data).items()}
+    tpm, lengths = (layers.pop(layer) for layer in TRANSCRIPT_LAYERS)
+    for layer, matrix in layers.items():
+        refuse_sum_of_logs(name, layer, matrix[:_PROBE_SAMPLES])
+        is_counts = layer is None
+        layers[layer] = (
+            length_scaled_counts(matrix, tpm, lengths, gene_map.summed) if is_counts else gene_map.apply(matrix)
+        )
+    var = data.var.iloc[gene_map.features].set_axis(gene_map.genes)
+    genes = AnnData(layers.pop(None, None), obs=data.obs, var=var, layers=layers)
+    return genes, GeneMap(gene_map.genes, np.arange(len(var)), None)
 
 
 def _matrices(data: AnnData) -> dict[str | None, Any]:

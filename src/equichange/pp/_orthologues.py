@@ -56,6 +56,15 @@ def translate(
         )
 
     new = {study: _look_up(names[study], pairs) for study, pairs in maps.items()}
+    if new and not any(new[study].notna().any() or _text(names[study]).isin(maps[study]).any() for study in new):
+        study = next(iter(new))
+        raise InputError(
+            "{@gene_map} renames no gene. {study!r} has names like {genes}, and the map's old names are like {old}. "
+            "Put the old names first, and write them alike.",
+            study=study,
+            genes=listing(names[study], 3),
+            old=listing(maps[study].index, 3),
+        )
     human = [
         new[study].where(new[study].notna(), genes) if study in new else genes
         for study, genes in names.items()
@@ -128,9 +137,9 @@ def _to_human(study: str, names: pd.Series, species: str, kind: str, target: str
 
 
 def _text(names: pd.Series) -> pd.Series:
-    """Write names as the maps have them: as text, and Ensembl IDs without versions."""
+    """Write names as the maps have them: as text, and Ensembl IDs without versions or the fields that GENCODE adds."""
     text = pd.Series([as_label(name).strip() for name in names], names.index, dtype=object)
-    return text.str.replace(r"^(ENS[A-Z]*\d{6,})\.\d+$", r"\1", regex=True)
+    return text.str.replace(r"^(ENS[A-Z]*\d{6,})(\.\d+)?(\|ENS.*)?$", r"\1", regex=True)
 
 
 def _kind(names: pd.Series, species: str) -> str:

@@ -31,9 +31,13 @@ class RawTable:
     cells: pd.DataFrame
     """Columns are labelled by position, and rows by their place in the file."""
     has_header: bool = True
-    column_notes: dict[str, list[str]] = field(default_factory=dict)
-    """The rows in which Perseus describes each column."""
+    lacks_first_name: bool = False
+    """Whether the header was one name short, as R writes it."""
     is_whole: bool = True
+    declared_samples: list[int] = field(default_factory=list)
+    """The columns that the file itself marks as samples."""
+    sample_notes: dict[str, list[str]] = field(default_factory=dict)
+    """The rows that describe each column."""
 
     def __post_init__(self) -> None:
         self.keys = [simplify(name) for name in self.names]
@@ -77,8 +81,8 @@ def from_rows(rows: Rows, keep: Callable[[str], bool] = lambda key: True) -> Raw
     return replace(first, cells=pd.concat([piece.cells[kept] for piece in chain([first], pieces)]))
 
 
-def in_pieces(rows: Rows) -> Iterator[RawTable]:
-    """Yield a table in one or more runs of rows."""
+def in_pieces(rows: Rows, *, has_header: bool = False) -> Iterator[RawTable]:
+    """Yield a table in one or more runs of rows. `has_header` says that the first row is known to be one."""
     place, header = next(rows, ("", []))
     names = [_name(cell) for cell in header]
     if not any(names):
@@ -92,9 +96,11 @@ def in_pieces(rows: Rows) -> Iterator[RawTable]:
     top = list(islice(body, TOP_ROWS))
     notes = {found[1]: [found[2], *map(_name, row[1:])] for _, row in top if (found := _perseus_row(row[0]))}
     top = [(place, row) for place, row in top if not _perseus_row(row[0])]
+    samples = [i for i, kind in enumerate(notes.get("Type", ())) if kind == "E"]
+    described = {name[2:]: row for name, row in notes.items() if name[:2] in ("C:", "N:")}
     is_gene = bool(top) and is_gene_without_count(header, top[0][1])
     lacks_first_name = not is_gene and _lacks_first_name(names, [row for _, row in top])
-    has_header = lacks_first_name or (not is_gene and _is_header(names))
+    has_header = has_header or lacks_first_name or (not is_gene and _is_header(names, [row for _, row in top]))
     if lacks_first_name:
         names.insert(0, "")
     elif not has_header:
@@ -112,7 +118,7 @@ def in_pieces(rows: Rows) -> Iterator[RawTable]:
         # Kept in the order in which they were read, the cells convert several times faster.
         grid = np.array(list(piece.values()), dtype=object).reshape(-1, len(names))
         cells = pd.DataFrame(grid, list(piece), dtype=object, copy=False)
-        yield RawTable(names, cells, has_header, notes, is_whole=len(piece) < size)
+        yield RawTable(names, cells, has_header, lacks_first_name, len(piece) < size, samples, described)
         if not (piece := dict(islice(records, size))):
             return
 
@@ -144,12 +150,23 @@ def _fitted(row: Sequence[Any], place: str, width: int, needed: int) -> Sequence
     return [*row[:width], *[""] * (width - len(row))]
 
 
-def _is_header(names: list[str]) -> bool:
+def _is_header(names: list[str], rows: list[Sequence[Any]]) -> bool:
     """Tell names from a first row of data, which starts with a gene and ends with numbers."""
     filled = [name for name in names if name]
     if not names[0] or any(len(key) > 1 and is_known(key) for key in map(simplify, filled)):
         return True
-    return not (is_number(filled[-1]) or is_missing_number(filled[-1]))
+    return not (is_number(filled[-1]) or is_missing_number(filled[-1])) or _numbers_samples(filled, rows)
+
+
+def _numbers_samples(names: list[str], rows: list[Sequence[Any]]) -> bool:
+    """Recognise distinct whole numbers that count up, or that follow a cell which is written like no gene below."""
+    numbers = [int(name) for name in names[1:] if name.isdecimal()]
+    if not rows or not len(set(numbers)) == len(names) - 1 > 1:
+        return False
+    genes = [str(row[0]).strip() for row in rows]
+    is_phrase = " " in names[0] and not any(" " in gene for gene in genes)
+    is_word = len(genes) > 20 and names[0].isalpha() and not any(gene.isalpha() for gene in genes)
+    return is_phrase or is_word or (len(numbers) > 2 and set(np.diff(numbers)) == {1})
 
 
 def _lacks_first_name(names: list[str], rows: list[Sequence[Any]]) -> bool:

@@ -6,7 +6,8 @@ import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_high
@@ -22,6 +23,7 @@ from .workbook_size import check_workbook_size
 
 MAX_BYTES = 2**29
 TOP_ROWS = 200
+_LINE_START = 2**17
 _SEPARATORS = "\t;,|"
 _GZIP = b"\x1f\x8b"
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -30,16 +32,19 @@ _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 Rows: TypeAlias = Iterator[tuple[str, Sequence[Any]]]
 # Counts the cells of a row that are names of columns.
 Recogniser: TypeAlias = Callable[[Sequence[Any]], int]
+Grid: TypeAlias = Sequence[Sequence[Any]]
+# Names the sheets that may be meant, given the first rows of each from its header on.
+Chooser: TypeAlias = Callable[[Mapping[str, Grid]], list[str]]
 
 
-def read_rows(path: Path, sheet: str | int | None, recognise: Recogniser) -> Rows:
+def read_rows(path: Path, sheet: str | int | None, recognise: Recogniser, choose: Chooser = list) -> Rows:
     """Go by the content, since a `.xls` is often text."""
     content = read_bytes(path)
     if content.startswith((_ZIP, _OLD_EXCEL)):
         if content.startswith(_ZIP):
             check_workbook_size(content, MAX_BYTES)
         try:
-            return _from_workbook(content, sheet, recognise)
+            return _from_workbook(content, sheet, recognise, choose)
         except CalamineError as error:
             raise ValueError(
                 f"It is not a workbook that can be opened ({error}). Unpack it, or save it again as CSV."
@@ -58,25 +63,33 @@ def decode(content: bytes) -> str:
     return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
-def read_bytes(path: Path) -> bytes:
-    """Read a file, gzipped or not, up to the limit on its size."""
-    content = bytearray()
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+    """Open a file, gzipped or not."""
     with path.open("rb") as file:
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
         try:
-            while len(content) <= MAX_BYTES and (block := stream.read(2**20)):
-                content += block
+            yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"The gzip file is damaged ({error}). Download or write it again.") from error
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read a file up to the limit on its size."""
+    content = bytearray()
+    with open_bytes(path) as stream:
+        while len(content) <= MAX_BYTES and (block := stream.read(2**20)):
+            content += block
     if len(content) > MAX_BYTES:
         raise ValueError(f"It holds more than {MAX_BYTES >> 20} MB. Read it with pandas, and pass the DataFrame.")
     return bytes(content)
 
 
 def _from_text(lines: Iterator[str], recognise: Recogniser) -> Rows:
+    # MaxQuant lists all of a protein's spectra in one cell.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     top = list(islice(lines, TOP_ROWS))
     # Line by line, so that a stray quote in a title cannot swallow the header.
-    starts = [line[: csv.field_size_limit()] for line in top]
+    starts = [line[:_LINE_START] for line in top]
     known, start, even = {}, {}, {}
     for mark in _SEPARATORS + " ":
         rows = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in starts]
@@ -105,7 +118,7 @@ def _split(lines: Iterable[str], separator: str, skipped: int) -> Rows:
         raise ValueError(f"A quote in line {skipped + line} is not closed. Close or remove it.") from None
 
 
-def _from_workbook(content: bytes, sheet: str | int | None, recognise: Recogniser) -> Rows:
+def _from_workbook(content: bytes, sheet: str | int | None, recognise: Recogniser, choose: Chooser) -> Rows:
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     names = book.sheet_names
 
@@ -115,10 +128,12 @@ def _from_workbook(content: bytes, sheet: str | int | None, recognise: Recognise
 
     if sheet is None and len(names) > 1:
         tops = {name: rows(name, TOP_ROWS) for name in names}
-        known = {name: min(_find_header(top, recognise)[0], 2) for name, top in tops.items()}
-        tables = [
-            name for name in names if known[name] == max(known.values()) and (known[name] or _width(tops[name]) > 1)
-        ]
+        headers = {name: _find_header(top, recognise) for name, top in tops.items()}
+        tables = choose(
+            {name: top[headers[name][1] :] for name, top in tops.items() if headers[name][0] or _width(top) > 1}
+        )
+        known = {name: min(headers[name][0], 2) for name in tables}
+        tables = [name for name in tables if known[name] == max(known.values())]
         if len(tables) > 1:
             raise InputError(
                 "Several sheets hold a table: {tables}. Pick one with {@sheet=}.", tables=listing(tables, 40)
@@ -134,17 +149,27 @@ def _from_workbook(content: bytes, sheet: str | int | None, recognise: Recognise
     return ((f"row {number}", row) for number, row in enumerate(grid[start:], start + 1))
 
 
-def _find_header(rows: Sequence[Sequence[Any]], recognise: Recogniser) -> tuple[int, int]:
+def _find_header(rows: Grid, recognise: Recogniser) -> tuple[int, int]:
     """Return the most names that a row has, and its position. Without names, the first row as wide as the table."""
-    scores = [(recognise(row), len(row) > 1) for row in rows]
-    if scores and max(scores)[0]:
-        return max(scores)[0], scores.index(max(scores))
     width = _width(rows)
     # R's header has no field for the row names.
     start = next((i for i, row in enumerate(rows) if _n_filled(row) >= max(0.75 * (width - 1), min(width, 2))), 0)
+    scores = [(recognise(row), len(row) > 1) for row in rows]
+    if scores and (n_names := max(scores)[0]):
+        best = scores.index(max(scores))
+        is_value = n_names == 1 and start < best and _may_head(rows[start], rows[best], recognise)
+        return n_names, start if is_value else best
     while start and width == 2 and is_gene_without_count(rows[start - 1], rows[start]):
         start -= 1
     return 0, start
+
+
+def _may_head(above: Sequence[Any], row: Sequence[Any], recognise: Recogniser) -> bool:
+    """Whether a row is full enough to be the header of one in which a value, such as "Sample", looks like a name."""
+    if _n_filled(row) <= 2 and recognise([row[0], ""]):  # above, a pair such as "Date" and a date
+        return False
+    lacks_first_name = len(above) == len(row) - 1 > 2 or not str(above[0]).strip()
+    return len(above) <= len(row) and _n_filled(above) + lacks_first_name >= _n_filled(row) and row[0] != ""
 
 
 def is_gene_without_count(row: Sequence[Any], below: Sequence[Any]) -> bool:
@@ -155,7 +180,7 @@ def is_gene_without_count(row: Sequence[Any], below: Sequence[Any]) -> bool:
     return len(name.split()) == 1 and name[:1] == next_name[:1]
 
 
-def _width(rows: Sequence[Sequence[Any]]) -> int:
+def _width(rows: Grid) -> int:
     return median_high([n for row in rows if (n := _n_filled(row)) > 1] or [1])
 
 

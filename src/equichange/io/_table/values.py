@@ -3,18 +3,20 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import count
 
 import numpy as np
 import pandas as pd
 
+from ..._checks.labels import as_label
 from ..._checks.messages import listing
 from ..._checks.missing import is_missing_number, is_number, missing_genes, missing_labels
 from .raw import RawTable
 
-_SAMPLE_CELLS = 20_000
 _TYPOGRAPHY = str.maketrans("−–", "--")
+_PLAIN = r"-?(0|[1-9]\d*)([.,]\d+)?([eE][-+]?\d+)?"
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
@@ -31,37 +33,60 @@ def decimal_mark(table: RawTable, columns: Iterable[int]) -> str | None:
     return None
 
 
-def matrix_decimal_mark(cells: pd.DataFrame) -> str | None:
-    """Learn the mark of a matrix, where 1,234 and 1.234 may each be a count or a log."""
-    sample = cells.to_numpy()[:: 1 + cells.size // _SAMPLE_CELLS].ravel()
-    texts = [text for cell in sample if isinstance(cell, str) and is_number(text := cell.strip())]
-    for mark, other in (".,", ",."):
-        if any(mark in text and not _GROUPED[other].fullmatch(text) for text in texts):
+def matrix_decimal_mark(table: RawTable, columns: list[int]) -> str | None:
+    """Learn the mark of a matrix, where 1,234 and 1.234 may each be a count or a log. None if no number has one."""
+    cells = _cells(table, columns)
+    if cells.dtype != object:
+        return None
+    texts = cells.ravel().tolist()
+    try:
+        joined = "".join(texts)
+    except TypeError:  # a workbook's numbers
+        joined = "".join(texts := [cell for cell in texts if isinstance(cell, str)])
+    marks = [(mark, other) for mark, other in (".,", ",.") if mark in joined]
+    for mark, other in marks:
+        if any(mark in text and is_number(text) and not _GROUPED[other].fullmatch(text.strip()) for text in texts):
             return mark
-    for mark, other in (".,", ",."):
-        if not (unclear := [text for text in texts if mark in text]):
-            continue
-        if any(text.count(mark) > 1 for text in unclear):
-            return other
-        whole = [text for text in texts if text.isdecimal() and text != "0"]
-        if not whole or any(len(text) > 3 for text in whole):
-            return mark
-        # A program that writes 12 for 12.000 also shortens every tenth other number.
-        if len(unclear) >= 100:
-            return other
-        if mark == "," or len(unclear) >= 20:
-            raise ValueError(
-                f"In numbers such as {listing(unclear, 3)}, the {mark!r} may set off thousands or decimals. Save the "
-                "table without thousands separators, and with a decimal point."
-            )
+    for mark, other in marks:
+        if any(mark in text and is_number(text) for text in texts):
+            rows = [[text for cell in row if is_number(text := str(cell).strip())] for row in cells]
+            return other if _sets_off_thousands(rows, mark) else mark
     return None
+
+
+def _sets_off_thousands(rows: list[list[str]], mark: str) -> bool:
+    """Decide on a mark that always has three digits after it."""
+    unclear = [text for row in rows for text in row if mark in text]
+    whole = [text for row in rows for text in row if text.isdecimal() and text != "0"]
+    if any(text.count(mark) > 1 for text in unclear):
+        return True
+    if not whole or any(len(text) > 3 for text in whole):
+        return False
+    # A gene's values are of one size: 1.467 lies beside 900 as a thousand, and beside 2 as a decimal.
+    votes = []
+    for row in rows:
+        if beside := [int(text) for text in row if text.isdecimal()]:
+            votes += [max(beside) ** 2 * 1000 > int(re.sub(r"\D", "", text)) ** 2 for text in row if mark in text]
+    if votes and not 0.25 < np.mean(votes) < 0.75:
+        return bool(np.mean(votes) > 0.5)
+    # A program that writes 12 for 12.000 also shortens every tenth other number.
+    if len(unclear) >= 100 or (mark == "," and len(whole) >= 100):
+        return True
+    raise ValueError(
+        f"In numbers such as {listing(unclear, 3)}, the {mark!r} may set off thousands or decimals. Save the table "
+        "without thousands separators, with a decimal point, and with four decimals if it has any."
+    )
+
+
+def _cells(table: RawTable, columns: list[int]) -> np.ndarray:
+    is_text = (table.cells.dtypes == np.dtype(object)).all()
+    return table.cells.to_numpy().take(columns, axis=1) if is_text else table.cells[columns].to_numpy()
 
 
 def to_matrix(table: RawTable, columns: list[int], mark: str | None) -> np.ndarray:
     """Parse many columns, at once if they are plain."""
     if mark != ",":
-        is_text = (table.cells.dtypes == np.dtype(object)).all()
-        cells = table.cells.to_numpy().take(columns, axis=1) if is_text else table.cells[columns].to_numpy()
+        cells = _cells(table, columns)
         with suppress(ValueError, TypeError):
             return cells.astype(float)
         with suppress(ValueError, TypeError):
@@ -73,17 +98,27 @@ def to_annotation(cells: pd.Series) -> pd.Series:
     """Make a column for `obs` or `var`: numbers if all its cells are plain ones, else labels."""
     labels = pd.Series(to_labels(cells), dtype=object)
     labels = labels.where(labels != "")
-    # 007 is a name.
-    if labels.dropna().str.fullmatch(r"-?(0|[1-9]\d*)([.,]\d+)?([eE][-+]?\d+)?").all() and not (
-        labels.dropna().str.fullmatch(_GROUPED["."].pattern).any()
-    ):
-        return pd.to_numeric(labels.map(lambda label: label.replace(",", "."), na_action="ignore"))
+    distinct = labels.dropna().drop_duplicates()
+    # 007 is a name, and so is 1.10 beside 1.1.
+    if distinct.str.fullmatch(_PLAIN).all() and not distinct.str.fullmatch(_GROUPED["."].pattern).any():
+        numbers = pd.to_numeric(labels.map(lambda label: label.replace(",", "."), na_action="ignore"))
+        if numbers.nunique() == distinct.str.replace(",", ".").str.replace(r"\.0+$", "", regex=True).nunique():
+            return numbers
     return labels.astype("category")
 
 
 def column_name(name: str) -> str:
     """Make a name that h5ad and zarr can store."""
     return re.sub(r"[/\\]", "_", name)
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    """Add `_2`, `_3`, … to the later uses of a name, without taking a name that is there."""
+    taken, unique = set(names), dict[str, None]()
+    for name in names:
+        numbered = (new for number in count(2) if (new := f"{name}_{number}") not in taken and new not in unique)
+        unique[next(numbered) if name in unique else name] = None
+    return list(unique)
 
 
 def to_numbers(table: RawTable, column: int, *, mark: str | None, may_be_large: bool) -> np.ndarray:
@@ -124,24 +159,30 @@ def _parse(cell: str, mark: str | None, may_be_large: bool) -> float:
 
 def to_genes(cells: pd.Series) -> np.ndarray:
     """Return the names of genes, with "" for a missing one."""
-    return to_labels(cells, missing_genes)
+    names = to_text(cells.astype(object).mask(missing_genes(cells)))
+    # What a spreadsheet makes of a name such as 2310009E13 stays recognisable.
+    for row, cell in enumerate(cells.tolist()):
+        if isinstance(cell, float) and abs(cell) >= 1e12:
+            names[row] = f"{cell:E}"
+    return names
 
 
-def to_labels(cells: pd.Series, missing: Callable[[pd.Series], np.ndarray] = missing_labels) -> np.ndarray:
+def to_labels(cells: pd.Series) -> np.ndarray:
     """Return text, with "" for a missing label."""
-    codes, distinct = pd.factorize(cells.astype(object).mask(missing(cells)).to_numpy())
-    labels = [*map(_label, distinct), ""]
+    return to_text(cells.astype(object).mask(missing_labels(cells)))
+
+
+def to_text(cells: pd.Series) -> np.ndarray:
+    """Return what the cells say, with "" for an empty one."""
+    codes, distinct = pd.factorize(cells.to_numpy(dtype=object))
+    texts = [*map(_text, distinct), ""]
     # One missing Entrez ID makes pandas write all the others as 7157.0.
-    if all(label.endswith(".0") and label[:-2].isdigit() for label in labels if label):
-        labels = [label[:-2] for label in labels]
-    return np.array(labels, dtype=object)[codes]
+    if all(text.endswith(".0") and text[:-2].isdigit() for text in texts if text):
+        texts = [text[:-2] for text in texts]
+    return np.array(texts, dtype=object)[codes]
 
 
-def _label(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e12:
-        return str(int(cell))
-    if isinstance(cell, float) and abs(cell) >= 1e12:
-        return f"{cell:E}"
-    if isinstance(cell, datetime.date):
-        return f"{cell:%Y-%m-%d}"
-    return unicodedata.normalize("NFC", str(cell)).strip()
+def _text(cell: object) -> str:
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell).strip()
+    return f"{cell:%Y-%m-%d}" if isinstance(cell, datetime.date) else as_label(cell)

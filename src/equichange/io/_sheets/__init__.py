@@ -1,0 +1,1 @@
+"""Sample sheets, and how their rows find the samples of a matrix."""
