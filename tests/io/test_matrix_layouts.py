@@ -85,7 +85,7 @@ def test_a_title_beside_numbered_samples(write, header):
 def test_a_header_that_lacks_a_sample(write):
     body = COUNTS.to_csv(header=False)
     sheet = pd.DataFrame({"sample": list("abc")})
-    for heading, samples in (("Geneid", None), ("miRNA", None), ("thing", sheet)):
+    for heading, samples in (("Geneid", None), ("Gene", None), ("miRNA", None), ("thing", sheet)):
         with pytest.raises(ValueError, match=f"one name fewer.*'{heading}'"):
             read_matrix(write(f"{heading},a,b\n{body}"), samples=samples)
     from_r = COUNTS.assign(GeneID=ENTREZ)[["GeneID", *"abc"]].to_csv()[1:]

@@ -72,6 +72,21 @@ def test_sample_as_a_value(write, header):
     assert list(read_matrix(matrix("a", "b", "c"), samples=sheet).obs["kind"]) == ["Sample", "Blank", "Sample"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "group,id\nSample,a\nBlank,b\n",
+        "Project,Liver\nsample,group\na,Sample\nb,Blank\n",
+        "Date,2024-05-01\nsample,kind\na,Sample\nb,Blank\n",
+    ],
+)
+def test_the_header_of_two_columns(write, text):
+    assert list(read_matrix(matrix("a", "b"), samples=write(text)).obs.filter(["group", "kind"]).iloc[:, 0]) == [
+        "Sample",
+        "Blank",
+    ]
+
+
 def test_samples_that_are_named_like_annotations(write):
     frame = matrix("Length", "Start", "Mid", "Total")
     adata = read_matrix(frame, samples=write("sample,group\nStart,a\nMid,a\nTotal,b\n"))

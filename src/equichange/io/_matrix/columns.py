@@ -119,8 +119,6 @@ def sample_columns(
     }
     described.update(*(copies_of(table, i) for i in described))
     named, n_listed = _listed_columns(table, numeric, listed)
-    if table.lacks_first_name:
-        _refuse_short_header(table, numeric, is_unlisted=1 not in named and 0 < len(named) < n_listed)
     # The sheet may call a sample Start. A column of it that matches annotations alone is about something else.
     if named - described or len(described) == len(numeric):
         described -= named
@@ -138,7 +136,7 @@ def sample_columns(
 
 def _holds_ids(name: str) -> bool:
     """Whether numbers under this heading are IDs. Those of Ensembl and symbols are text, and a path is a sample."""
-    return is_identifier(re.sub("ensembl|symbol", "", simplify(name))) and not re.search(r"[/\\].*\.\w+$", name)
+    return is_identifier(re.sub("ensembl|symbol", "", simplify(name))) and not re.search(r"[/\\].*[./\\]", name)
 
 
 def _is_numbering(table: RawTable, column: int) -> bool:
@@ -152,17 +150,19 @@ def _listed_columns(table: RawTable, numeric: list[int], listed: Sequence[Collec
     return max(found, key=lambda pair: len(pair[0]), default=(set(), 0))
 
 
-def _refuse_short_header(table: RawTable, numeric: list[int], *, is_unlisted: bool) -> None:
+def refuse_short_header(table: RawTable, numeric: list[int], listed: Sequence[Collection[str]]) -> None:
     """R's header has no name for the genes. If it starts with one all the same, a sample's name is missing."""
-    if not {1, 2} <= set(numeric):
+    if not table.lacks_first_name or not {1, 2} <= set(numeric):
         return
     if is_identifier(table.keys[1]) or _FEATURE.fullmatch(table.keys[1]):
         first, second = (pd.to_numeric(table.cells[i], errors="coerce").rank() for i in (1, 2))
         # IDs are distinct, and say nothing about the values beside them.
-        is_unlisted = first.nunique() < 0.8 * first.count() or np.nanmean(np.abs(first - second)) < len(first) / 5
-    elif re.sub(r"\d", "", table.keys[1]) in {re.sub(r"\d", "", key) for key in table.keys[2:]}:
-        return
-    if is_unlisted:
+        is_shifted = first.nunique() < 0.8 * first.count() or np.nanmean(np.abs(first - second)) < len(first) / 5
+    else:
+        named, n_listed = _listed_columns(table, numeric, listed)
+        stem, *others = (re.sub(r"\d", "", key) for key in table.keys[1:])
+        is_shifted = 1 not in named and 0 < len(named) < n_listed and stem not in others
+    if is_shifted:
         raise ValueError(
             f"The header has one name fewer than the rows have fields, and {table.names[1]!r} would stand over a "
             "sample's values. Add the name that is missing, so that the genes and each sample have one."

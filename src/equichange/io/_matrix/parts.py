@@ -17,7 +17,7 @@ from .._table.gene_names import mangled_names
 from .._table.headings import is_identifier, is_row_names, simplify
 from .._table.raw import RawTable
 from .._table.values import column_name, matrix_decimal_mark, to_annotation, to_genes, to_matrix
-from .columns import COUNTS, STRANDS, copies_of, gene_column, numeric_columns, sample_columns
+from .columns import COUNTS, STRANDS, copies_of, gene_column, numeric_columns, refuse_short_header, sample_columns
 from .rows import gene_rows
 
 
@@ -110,6 +110,7 @@ def matrix_from_pieces(pieces: Iterator[RawTable], wanted: Wanted) -> Matrix:
 def _columns(table: RawTable, wanted: Wanted) -> tuple[int, list[int], dict[int, str]]:
     """Return the column of the genes, those that repeat its heading, and those of the samples with their names."""
     numeric = numeric_columns(table)
+    refuse_short_header(table, numeric, wanted.listed)
     if wanted.gene is not None:
         genes = locate(table, wanted.gene)
     else:

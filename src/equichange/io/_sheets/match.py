@@ -20,7 +20,8 @@ Words: TypeAlias = tuple[str, ...]
 _NAMES_SAMPLES = re.compile(r"index|id|name|label|file(name)?|run|sample(id|name)?")
 # Headings that describe one run of a sample, in the sheets of nf-core, the SRA and ArrayExpress.
 _OF_A_RUN = re.compile(
-    "lane|run|unit|tech|fastq|file|read|flowcell|barcode|index|librar|instrument|spot|date|comment|protocol|assay|scan"
+    "lane|run|unit|tech|batch|pool|fastq|file|read|flowcell|barcode|index|librar|instrument|spot|date"
+    "|comment|protocol|assay|scan"
 )
 _NEGATIONS = ("non", "no", "not", "un", "anti")
 _MAX_WORDS = 40

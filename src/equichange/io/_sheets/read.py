@@ -114,4 +114,8 @@ def _is_sums(filled: list[str]) -> bool:
 
 
 def _n_known(row: Sequence[Any]) -> int:
-    return starts_series(row) or int(len(row) > 1 and any(_HEADER.fullmatch(simplify(cell)) for cell in row))
+    keys = [key for cell in row if (key := simplify(cell))]
+    if len(row) < 2 or not any(map(_HEADER.fullmatch, keys)):
+        return starts_series(row)
+    # `sample,group` is a header even below `Project,Liver`.
+    return 1 + (len(keys) == 2 and keys[1] in _DESIGN)

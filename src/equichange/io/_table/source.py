@@ -157,16 +157,16 @@ def _find_header(rows: Grid, recognise: Recogniser) -> tuple[int, int]:
     scores = [(recognise(row), len(row) > 1) for row in rows]
     if scores and (n_names := max(scores)[0]):
         best = scores.index(max(scores))
-        is_value = n_names == 1 and start < best and _may_head(rows[start], rows[best], recognise)
+        is_value = n_names == 1 and start < best and _may_head(rows[start], rows[best])
         return n_names, start if is_value else best
     while start and width == 2 and is_gene_without_count(rows[start - 1], rows[start]):
         start -= 1
     return 0, start
 
 
-def _may_head(above: Sequence[Any], row: Sequence[Any], recognise: Recogniser) -> bool:
+def _may_head(above: Sequence[Any], row: Sequence[Any]) -> bool:
     """Whether a row is full enough to be the header of one in which a value, such as "Sample", looks like a name."""
-    if _n_filled(row) <= 2 and recognise([row[0], ""]):  # above, a pair such as "Date" and a date
+    if _n_filled(above) <= 2 and any(re.search(r"^\d|:", str(cell)) for cell in above):  # such as "Date" and a date
         return False
     lacks_first_name = len(above) == len(row) - 1 > 2 or not str(above[0]).strip()
     return len(above) <= len(row) and _n_filled(above) + lacks_first_name >= _n_filled(row) and row[0] != ""
