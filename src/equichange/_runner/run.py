@@ -49,11 +49,13 @@ def run_comparison(
     key_added: str,
     copy: bool,
     n_jobs: int | None = 1,
+    decide: Callable[[Sequence[Comparison]], Mapping[str, Any]] = lambda compared: {},
 ) -> AnnData | None:
     """Select studies that have what the method needs, `compare` them in each group, and store the tables.
 
     `params` are the other arguments, with `alpha` and `independent`. A single table is stored as `table`.
     `n_jobs` threads take a group each, which suits only a quick method, as Ctrl-C waits for them.
+    `decide` first sees all groups, and returns the `params` that it has chosen from them.
     """
     check_between("alpha", params["alpha"], 0, 1)
     check_choice("independent", params["independent"], (None, True, False))
@@ -67,6 +69,7 @@ def run_comparison(
     def compute() -> tuple[Tables, list[Study]]:
         compared = comparisons(adata, method, studies, params)
         check_evidence(compared)
+        params.update(decide(compared))
         if n_jobs == 1 or len(compared) == 1:
             outcomes = list(map(tables_of, compared))
         else:

@@ -1,8 +1,19 @@
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special
-from support import FIXTURES, by_gene, fit, fitted_studies, in_gene_order, make_study, make_table, refused
+from support import (
+    FIXTURES,
+    by_gene,
+    external_study,
+    fit,
+    fitted_studies,
+    in_gene_order,
+    make_study,
+    make_table,
+    refused,
+)
 
 import equichange as ec
 from equichange._methods.meta.stats import interval_pvalue, pool
@@ -109,14 +120,43 @@ def test_genes_of_one_study_and_bad_arguments():
         ec.tl.meta(adata, effect="cohen")
 
 
-@pytest.mark.parametrize(
-    ("scale", "effect", "is_told"), [(0.2, "log_fc", True), (0.2, "hedges", False), (1, "log_fc", False)]
-)
-def test_an_empty_list_points_to_hedges_only_if_scales_differ(scale, effect, is_told, caplog):
-    studies = {"a": make_study(3, 3, seed=0), "b": make_study(40, 40, seed=1)}
-    studies["b"].X = 8 + scale * (studies["b"].X - 8)
-    ec.tl.meta(fit(ec.pp.combine(studies)), effect=effect, alpha=0.001)
-    assert caplog.text.count('effect="hedges"') == is_told
+def on_platforms(scale, noise=1):
+    """Five studies of 600 genes, of which 100 change. The last has its values or its noise multiplied."""
+    rng, effect = np.random.default_rng(0), np.repeat([1.5, -1.5, 0], [50, 50, 500])
+    obs = pd.DataFrame({"group": np.repeat(["case", "control"], 10)}).rename(index=str)
+    signal = np.outer(obs["group"] == "case", effect)
+    factors = [(1, 1)] * 4 + [(scale, noise)]
+    values = [8 + a * (signal + b * rng.normal(0, 0.5, signal.shape)) for a, b in factors]
+    return fit(ec.pp.combine({name: ad.AnnData(X, obs.copy()) for name, X in zip("abcde", values, strict=True)}))
+
+
+@pytest.mark.parametrize(("scale", "noise", "chosen"), [(0.2, 1, "hedges"), (1, 0.2, "log_fc"), (0.6, 1, "log_fc")])
+def test_the_default_effect_is_hedges_g_only_if_changes_differ_in_scale(scale, noise, chosen, caplog):
+    adata = on_platforms(scale, noise)
+    ec.tl.meta(adata)
+    table, signature = ec.get.meta(adata), ec.get.signature(adata, key="meta")
+    assert table.attrs["effect"] == signature.attrs["effect"] == chosen
+    assert caplog.text.count("pools Hedges' g") == (chosen == "hedges")
+    assert ("Hedges" in ec.pl.forest(adata, show=False).get_xlabel()) == (chosen == "hedges")
+    pd.testing.assert_frame_equal(table, ec.get.meta(ec.tl.meta(adata, effect=chosen, copy=True)))
+    changes = signature["target"].astype(int) < 100
+    assert changes.sum() > 90
+    assert changes.mean() > 0.9
+
+
+def test_a_named_effect_and_tables_keep_fold_changes():
+    adata = on_platforms(0.2)
+    assert ec.get.meta(ec.tl.meta(adata, effect="log_fc", copy=True)).attrs["effect"] == "log_fc"
+    tables = ec.pp.combine({name: part[["gene", "log_fc", "se"]] for name, part in ec.get.de(adata).groupby("study")})
+    assert ec.get.meta(ec.tl.meta(tables, copy=True)).attrs["effect"] == "log_fc"
+
+
+def test_six_prostate_cohorts_have_genes_by_default():
+    names = ["Welsh", "Yu", "Varambally", "Tomlins", "Lapointe", "Study7"]
+    adata = fit(ec.pp.combine({name: external_study(f"data/prostate/{name}") for name in names}))
+    table = ec.get.meta(ec.tl.meta(adata, copy=True))
+    assert table.attrs["effect"] == "hedges"
+    assert (table["padj"] < 0.05).sum() >= 10
 
 
 def test_the_pvalue_of_an_interval_is_that_of_the_gene_alone():

@@ -4,7 +4,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._docs import documented
-from ..._runner.getters import gene_result
+from ..._runner.getters import gene_result, result_params
 
 
 @documented
@@ -26,7 +26,8 @@ def meta(adata: AnnData, *, key: str = "meta") -> pd.DataFrame:
     `n_studies`, `n_up`, `n_down`
         The studies that tested it, and those whose estimate is above and below 0.
     `effect`, `se`
-        The mean log2 fold change or Hedges' g, and its standard error if `tau2` were known.
+        The mean log2 fold change or Hedges' g, and its standard error if `tau2` were known. The table's
+        `attrs["effect"]` says which: `"log_fc"` or `"hedges"`.
     `ci_low`, `ci_high`, `pval`, `padj`
         The interval and the test against 0. They allow for the uncertainty of `tau2`. How far below 0.05 a
         p-value lies also depends on how much the other genes vary between studies.
@@ -43,4 +44,6 @@ def meta(adata: AnnData, *, key: str = "meta") -> pd.DataFrame:
     >>> int(ec.get.meta(adata).set_index("gene").loc["IFI44L", "n_up"])
     2
     """
-    return gene_result(adata, key, "meta", "effect")
+    table = gene_result(adata, key, "meta", "effect")
+    table.attrs["effect"] = result_params(adata, key, "meta")["effect"]
+    return table

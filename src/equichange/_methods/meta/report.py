@@ -12,6 +12,8 @@ from . import get
 def _meta(stored: Stored, rows: pd.DataFrame) -> Finding:
     called = rows[rows["padj"] < stored.params["alpha"]]
     tested = up_and_down(rows["pval"].count(), (called["effect"] > 0).sum(), (called["effect"] < 0).sum())
+    if stored.params["effect"] == "hedges":
+        tested = sentences(tested, "Effects are Hedges' g, in standard deviations, not fold changes.")
     if called.empty:
         return Finding("No gene is shown to change on average.", tested)
     return Finding(genes_that(len(called), "change", "on average"), sentences(tested, stored.top(called)), len(called))
@@ -25,8 +27,8 @@ META = Chapter(
     cautions=opposing_cautions,
     caveat="""
         The false discovery rate is {{ alpha | percent }}. The test is about the average of {{ across }} like these, so
-        few {{ across }} give few calls, and a gene need not change in each.{% if effect == "hedges" %} Effects are in
-        standard deviations.{% endif %}""",
+        few {{ across }} give few calls, and a gene need not change in each. Effects are
+        {{ "in standard deviations" if effect == "hedges" else "log2 fold changes" }}.""",
     plots=[Plot(forest, "The genes that rank first: each estimate with its interval, and the pooled one below.")],
     method="""
         {{ "Hedges' g was" if effect == "hedges" else "Log2 fold changes were" }} pooled over {{ studies | length }}

@@ -154,6 +154,13 @@ def reml(effects: np.ndarray, variance: np.ndarray) -> np.ndarray:
     return np.where(_deviance(effects, variance) < _deviance(effects, variance + tau2[:, None]), 0, tau2)
 
 
+def disagreement(effects: np.ndarray, se: np.ndarray) -> float:
+    """Add up Cochran's Q over the genes."""
+    known = ~np.isnan(effects + se)
+    genes = known.any(axis=1)
+    return _weighted_fit(np.where(known, effects, 0)[genes], np.where(known, se**-2, 0)[genes])[2].sum()
+
+
 def _weighted_fit(effects: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the total weight, the mean, and the sum of squares around it."""
     total = weights.sum(axis=1)

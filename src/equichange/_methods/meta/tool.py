@@ -9,22 +9,18 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_choice
-from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
 from ..._docs import documented
-from ..._fit.stored import load_model, study_design, tested_genes
 from ..._numerics.fdr import benjamini_hochberg
-from ..._numerics.model.linear import Basis
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_study_table, gene_table
 from . import META
-from .stats import hedges_g, pool
+from .effects import standardised_effects, suitable_effect
+from .stats import pool
 
 # That of a shared control, for tables with too few quiet genes to tell.
 _ASSUMED_CORRELATION = 0.5
-# Studies whose typical standard deviations differ by this factor are on different scales.
-_OTHER_SCALE = 3
 
 
 @documented
@@ -32,7 +28,7 @@ def meta(
     adata: AnnData,
     studies: Sequence[str] | None = None,
     *,
-    effect: Literal["log_fc", "hedges"] = "log_fc",
+    effect: Literal["auto", "log_fc", "hedges"] = "auto",
     alpha: float = 0.05,
     independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
@@ -52,8 +48,9 @@ def meta(
     studies
         The names of two or more studies. Default: all. A gene is pooled over those that tested it.
     effect
-        `"hedges"` pools Hedges' g, the change in standard deviations, which suits platforms whose fold changes differ
-        in scale. It needs samples.
+        `"log_fc"` pools log2 fold changes. `"hedges"` pools Hedges' g, the change in standard deviations, and needs
+        samples. Default: fold changes, unless one study's samples spread over three times as much as another's and
+        their changes differ in scale too, as between array platforms.
     alpha
         The intervals cover 1 − `alpha`, and it is the false discovery rate of :func:`equichange.get.signature`.
     independent
@@ -68,7 +65,7 @@ def meta(
 
     `.uns[key_added]`
         `table`, with the columns of `get.meta`; `checks`, which marks opposing studies; `effects`, each study's g,
-        for `"hedges"`; `sources`; and `params`.
+        for `"hedges"`; `sources`; and `params`, whose `effect` is the one that was pooled.
 
     Examples
     --------
@@ -80,11 +77,16 @@ def meta(
     >>> bool(ec.get.meta(adata).set_index("gene").loc["IFI44L", "i2"] > 90)
     True
     """
-    check_choice("effect", effect, ("log_fc", "hedges"))
+    check_choice("effect", effect, ("auto", "log_fc", "hedges"))
+    params: dict[str, object] = {"effect": effect, "alpha": alpha, "independent": independent}
+
+    def decide(compared: Sequence[Comparison]) -> dict[str, str]:
+        params["effect"] = chosen = suitable_effect(compared) if effect == "auto" else effect
+        return {"effect": chosen}
 
     def compare(comparison: Comparison) -> dict[str, pd.DataFrame]:
-        if effect == "hedges":
-            effects, se = _standardised_effects(comparison)
+        if params["effect"] == "hedges":
+            effects, se = standardised_effects(comparison)
         else:
             effects, se = comparison.column("log_fc"), comparison.column("se")
         tested = ~np.isnan(effects + se)
@@ -101,57 +103,21 @@ def meta(
         table.insert(2, "n_up", np.sum(effects > 0, axis=1))
         table.insert(3, "n_down", np.sum(effects < 0, axis=1))
         tables = {"table": table, "checks": HoldOut(comparison).name_opposing()}
-        if effect == "hedges":
+        if params["effect"] == "hedges":
             tables["effects"] = gene_study_table(
                 comparison.genes, list(comparison.names), {"effect": effects, "se": se}
             )
-        elif not (table["padj"] < alpha).any():
-            _warn_of_scales(comparison, se)
         return tables
 
     return run_comparison(
         adata,
         META,
         compare,
-        {"effect": effect, "alpha": alpha, "independent": independent},
+        params,
         studies=studies,
         across=across,
         de_key=de_key,
         key_added=key_added,
         copy=copy,
+        decide=decide,
     )
-
-
-def _warn_of_scales(comparison: Comparison, se: np.ndarray) -> None:
-    """Point to Hedges' g if it can be had, and the samples of one study spread far more than those of another."""
-    if any(study.fit is None for study in comparison.studies) or np.isnan(se).all(axis=0).any():
-        return
-    unscaled_se = [Basis(study_design(study).design.regression).unscaled_se.item() for study in comparison.studies]
-    spread = np.nanmedian(se, axis=0) / unscaled_se
-    if spread.max() > _OTHER_SCALE * spread.min():
-        logger.warning(
-            "`tl.meta` found no gene, and the studies differ in scale, which counts as heterogeneity: values spread "
-            '%.1f times as much in %s as in %s. Pass `effect="hedges"` to pool changes in standard deviations.',
-            spread.max() / spread.min(),
-            comparison.studies[spread.argmax()].label,
-            comparison.studies[spread.argmin()].label,
-        )
-
-
-def _standardised_effects(comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
-    if tables := [study.name for study in comparison.studies if study.fit is None]:
-        raise ValueError(
-            f"Hedges' g needs the samples' standard deviation, but {listing(tables)} came as a table. "
-            'Pass `effect="log_fc"`, or leave it out with `studies=`.'
-        )
-    g, se = np.full((2, len(comparison.genes), len(comparison.studies)), np.nan)
-    for number, study in enumerate(comparison.studies):
-        model, genes = load_model(study), tested_genes(study)
-        weights = np.broadcast_to(study_design(study).units["weight"].to_numpy(), model.values.shape)
-        g[genes, number], se[genes, number] = hedges_g(model.values, model.design, weights)
-        if np.isnan(g[:, number]).all():
-            raise ValueError(
-                f"Hedges' g needs a standard deviation, but {study.label} has too few replicates for one. "
-                'Pass `effect="log_fc"`, or leave it out with `studies=`.'
-            )
-    return g, se

@@ -37,7 +37,8 @@ def signature(
     `source`
         With `groupby`, it starts with the group: `"B cell: equivalent"`.
     `target`, `weight`
-        The gene, and its log2 fold change: the posterior or pooled one, or the mean of two.
+        The gene, and its log2 fold change: the posterior or pooled one, or the mean of two. From `tl.meta` it can be
+        Hedges' g instead, and the table's `attrs["effect"]` says which.
 
     Examples
     --------
