@@ -111,6 +111,48 @@ def test_missing_genes_are_no_veto_and_a_weak_study_is_no_evidence():
     assert (ec.get.sharing_patterns(weak)["pattern"] == "specific").sum() < 60
 
 
+@pytest.mark.parametrize("design", ["independent", "shared control"])
+def test_patterns_that_no_gene_has_stay_empty(design):
+    n_listed = 0
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        adata = ec.tl.sharing(samples(planted(rng)[:, [0] * 5], design, rng), copy=True)
+        n_listed += ec.get.sharing_patterns(adata)["pattern"].isin(["subset", "specific", "opposite"]).any()
+    assert n_listed <= 2
+
+
+def test_no_estimate_moves_further_than_three_of_its_errors():
+    rng = np.random.default_rng(0)
+    inputs = tables(planted(rng), rng)
+    inputs["inert"].loc[1400, "log_fc"] = 4 * 0.25
+    adata = ec.tl.sharing(ec.pp.combine(inputs), copy=True)
+    pull = np.abs(wide(adata, "log_fc") - np.column_stack([table["log_fc"] for table in inputs.values()])) / 0.25
+    assert pull.max() == pytest.approx(3)
+
+
+def test_a_gene_that_stays_off_is_evidence_only_with_depth():
+    rng = np.random.default_rng(0)
+    obs = pd.DataFrame({"study": np.repeat(list("abc"), 8), "group": np.tile(np.repeat(["case", "control"], 4), 3)})
+    means = np.tile(rng.uniform(2000, 4000, 300), (24, 1))
+    means[obs["group"] == "case", :60] *= 8
+    # Genes 0 and 1 are silent in c, and 1 in b too. In c, gene 2 is as rare as in the others.
+    means[:, :3] /= 20
+    means[16:, :2] = means[8:, 1] = 0
+
+    def patterns(depth_of_c, studies):
+        counts = rng.poisson(means * np.repeat([1, 1, depth_of_c], 8)[:, None] * rng.gamma(50, 0.02, means.shape))
+        adata = fit(ad.AnnData(counts, obs.rename(index=str)), study="study")
+        ec.tl.sharing(adata, list(studies))
+        return ec.get.sharing_patterns(adata).set_index("gene").loc[["0", "1", "2"]]
+
+    assert patterns(1, "abc")["pattern"].tolist() == ["subset", "specific", "shared"]
+    means[:, :3] /= 8
+    shallow = patterns(0.01, "abc")
+    assert shallow["n_tested"].tolist() == [2, 1, 2]
+    assert shallow.loc[["0", "2"], "pattern"].tolist() == ["shared", "shared"]
+    assert patterns(0.01, "ac").loc["1", "pattern"] == "unclear"
+
+
 def test_too_few_genes_and_too_many_studies_are_refused():
     rng = np.random.default_rng(0)
     few = ec.pp.combine({name: make_table(np.zeros(20), rng=rng) for name in "ab"})
@@ -130,7 +172,7 @@ def test_interferon_genes_of_the_kang_data():
     patterns = ec.get.sharing_patterns(adata).set_index("gene")
     assert patterns.loc["ISG15", "pattern"] == "shared"
     assert patterns.loc["ISG15", "n_up"] >= 7
-    assert patterns.loc["CCL8", "studies"] == "CD14 Mono, CD16 Mono"
+    assert patterns.loc["CCL8", ["pattern", "studies"]].tolist() == ["subset", "CD14 Mono, CD16 Mono"]
 
 
 def test_anthracyclines_go_together():

@@ -1,52 +1,115 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from equichange._methods.sharing.stats import variances
-from equichange._methods.sharing.stats.analysis import share
-from equichange._methods.sharing.stats.mixture import Mixture, NormalEstimates, fit_mixture, posterior
+from equichange._methods.sharing.stats.analysis import share, shows_effects_alone
+from equichange._methods.sharing.stats.mixture import Mixture, NormalEstimates, fit_mixture, posterior_root
 from equichange._methods.sharing.stats.noise import plausible_excess, quiet_covariance
+from equichange._methods.sharing.stats.posterior import posterior
 
 
 def equicorrelated(n_studies, rho):
     return rho + (1 - rho) * np.eye(n_studies)
 
 
-def share_tables(log_fc, se):
+def share_tables(log_fc, se, df=np.inf):
     n_studies = se.shape[1]
-    return share(log_fc, se, se * np.inf, np.eye(n_studies), np.full(n_studies, np.nan), np.full(n_studies, np.inf))
+    return share(
+        log_fc, se, np.full(se.shape, df), np.eye(n_studies), np.full(n_studies, np.nan), np.full(n_studies, df)
+    )
 
 
-def textbook_posterior(effect, se, noise, mixture):
-    """One gene's means, standard deviations and false sign rates, from full covariance matrices."""
-    known = ~np.isnan(effect)
-    effect, errors = effect[known], (noise * np.outer(se, se))[np.ix_(known, known)]
-    weights, moments = [(1 - mixture.weights.sum()) * stats.multivariate_normal.pdf(effect, cov=errors)], [0]
+def textbook_posterior(effect, se, mixture, df):
+    """One gene's means, standard deviations and false sign rates, from full matrices and one study at a time."""
+    weights = [(1 - mixture.weights.sum()) * stats.multivariate_t.pdf(effect, shape=np.diag(se**2), df=df)]
+    moments = [np.zeros((4, len(se)))]
     for (number, level), weight in np.ndenumerate(mixture.weights):
-        factor = mixture.scales[level] * mixture.patterns[number][known]
-        prior = factor @ factor.T
-        gain = prior @ np.linalg.inv(prior + errors)
-        mean, variance = gain @ effect, np.diag(prior - gain @ prior)
-        up = stats.norm.cdf(mean / np.sqrt(variance + 1e-300))
-        weights.append(weight * stats.multivariate_normal.pdf(effect, cov=prior + errors))
-        moments.append(np.array([mean, mean**2 + variance, up, 1 - up]) * (variance > 0))
-    mean, square, up, down = sum(weight * own for weight, own in zip(weights, moments, strict=True)) / sum(weights)
+        prior = mixture.scales[level] ** 2 * mixture.patterns[number] @ mixture.patterns[number].T
+        total = prior + np.diag(se**2)
+        weights.append(weight * stats.multivariate_t.pdf(effect, shape=total, df=df))
+        solved = np.linalg.solve(total, effect)
+        width, sizes = (df + effect @ solved) / (df + len(se)), np.abs(prior @ solved)
+        moments.append(np.zeros((4, len(se))))
+        for study in np.flatnonzero(np.diag(prior)):
+            others, estimate, noise = np.arange(len(se)) != study, effect[study], width * se[study] ** 2
+            gain = np.linalg.solve(total[np.ix_(others, others)], prior[others, study])
+            predicted = gain @ effect[others]
+            # What the others leave uncertain, without and with a departure.
+            open_ = width * (prior[study, study] - gain @ prior[others, study]) + np.array([0, sizes.max() ** 2])
+            within, departing = stats.norm.pdf(estimate, predicted, np.sqrt(open_ + noise))
+            shares = np.array([min(within / departing, 1), max(1 - within / departing, 0)])
+            means = (predicted * noise + estimate * open_) / (open_ + noise)
+            mean, square = shares @ means, shares @ (means**2 + open_ * noise / (open_ + noise))
+            up = stats.norm.cdf(mean / np.sqrt(square - mean**2))
+            gap = mixture.gap_odds * stats.norm.pdf(estimate, 0, np.sqrt(noise)) / within * (study != sizes.argmax())
+            moments[-1][:, study] = np.array([mean, square, up, 1 - up]) / (1 + gap)
+    mean, square, up, down = np.average(moments, axis=0, weights=weights)
     return mean, np.sqrt(square - mean**2), 1 - np.maximum(up, down)
 
 
-def test_posterior_equals_the_textbook_formulas():
+@pytest.mark.parametrize(("df", "gap_odds"), [(1e6, 0), (8, 0.3)])
+def test_posterior_equals_the_textbook_formulas(df, gap_odds):
     rng = np.random.default_rng(0)
-    se = rng.uniform(0.3, 1.5, (30, 2))
+    se = rng.uniform(0.3, 1.5, (30, 3))
     effect = rng.normal(0, 2, se.shape)
-    effect[:5, 0] = np.nan
-    patterns = [np.ones((2, 1)), np.array([[1.0], [0]]), rng.normal(size=(2, 2))]
-    mixture = Mixture(patterns, np.array([1.0, 3.0]), np.full((3, 2), 0.1))
-    found = posterior(NormalEstimates(effect, se, equicorrelated(2, 0.4)), mixture)
+    effect[:5, 0] = se[:5, 0] = np.nan
+    patterns = [np.array([[1], [0.9], [0.8]]), np.array([[0], [1.0], [0]]), rng.normal(size=(3, 3))]
+    mixture = Mixture(patterns, np.array([1.0, 3.0]), np.full((3, 2), 0.1), gap_odds)
+    found = posterior(NormalEstimates(effect, se, np.eye(3), df), mixture)
     for gene, known in enumerate(~np.isnan(effect)):
-        expected = textbook_posterior(effect[gene], se[gene], equicorrelated(2, 0.4), mixture)
-        np.testing.assert_allclose(
-            [own[gene, known] for own in (found.mean, found.sd, found.lfsr)], expected, atol=5e-3
-        )
+        of_known = replace(mixture, patterns=[pattern[known] for pattern in patterns])
+        expected = textbook_posterior(effect[gene, known], se[gene, known], of_known, df)
+        moments = [values[gene, known] for values in (found.mean, found.sd, found.lfsr)]
+        np.testing.assert_allclose(moments, expected, atol=0.01)
+
+
+def test_likelihood_and_means_with_correlated_noise_equal_those_of_full_matrices():
+    rng, noise = np.random.default_rng(0), equicorrelated(3, 0.4)
+    effect, se, pattern = rng.normal(0, 2, (10, 3)), rng.uniform(0.3, 1.5, (10, 3)), rng.normal(size=(3, 2))
+    evidence = NormalEstimates(effect, se, noise, 8).evidence()
+    (logs,), _ = evidence.log_ratios(*evidence.along(pattern), np.ones(1))
+    root, whitened, _ = posterior_root(pattern, 1.0, *evidence.along(pattern))
+    for gene, estimates in enumerate(effect):
+        prior, errors = pattern @ pattern.T, noise * np.outer(se[gene], se[gene])
+        changed, unchanged = (stats.multivariate_t.logpdf(estimates, shape=errors + u, df=8) for u in (prior, 0))
+        assert logs[gene] == pytest.approx(changed - unchanged)
+        mean = prior @ np.linalg.solve(prior + errors, estimates)
+        np.testing.assert_allclose(whitened[:, gene] @ root[:, :, gene], mean)
+
+
+@pytest.mark.parametrize("df", [10, np.inf])
+def test_a_few_genes_that_are_twice_as_strong_in_one_study_stay_so(df):
+    rng = np.random.default_rng(0)
+    truth = np.repeat(rng.choice([-1, 1], (3000, 1)) * rng.uniform(0.8, 2, (3000, 1)), 6, axis=1)
+    truth[1000:] = 0
+    odd = np.outer(np.arange(3000) < 30, np.arange(6) == 0)
+    truth[odd] *= 2
+    log_fc = truth + rng.normal(0, 0.1, truth.shape)
+    se = 0.1 * np.sqrt(rng.chisquare(min(df, 1e9), truth.shape) / min(df, 1e9))
+    mean = share_tables(log_fc, se, df).posterior.mean
+    for genes, limit in ((odd, 1.3), (~odd, 0.6)):
+        assert np.linalg.norm((mean - truth)[genes]) < limit * np.linalg.norm((log_fc - truth)[genes])
+
+
+def test_variances_that_err_together_make_no_calls():
+    rng, n_with_calls = np.random.default_rng(0), 0
+    for _ in range(6):
+        noise = rng.multivariate_normal([0] * 6, equicorrelated(6, 0.5), 3000)
+        # Half of each variance comes from the control.
+        fit = share_tables(noise, np.sqrt((rng.chisquare(4, (3000, 1)) + rng.chisquare(4, noise.shape)) / 8), 8)
+        n_with_calls += np.any((fit.posterior.lfsr < 0.05) & shows_effects_alone(fit))
+    assert n_with_calls <= 1
+
+
+def test_change_in_all_studies_is_not_taken_for_noise_that_they_cannot_share():
+    rng = np.random.default_rng(0)
+    log_fc, se = rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 6)), np.ones((2000, 6))
+    fit = share(log_fc, se, se * np.inf, np.eye(6), np.full(6, 0.1), np.full(6, 8), known=True)
+    assert fit.estimates.noise.sum() < 1.5 * 6
+    assert (fit.posterior.lfsr < 0.05).mean() > 0.15
 
 
 def test_mixture_weights_are_recovered_with_missing_estimates():

@@ -26,7 +26,8 @@ def sharing(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     `group`, `gene`, `study`
         `group` is there with `groupby`.
     `log_fc`, `se`
-        The posterior mean and standard deviation of the log2 fold change.
+        The posterior mean and standard deviation of the log2 fold change. It is never more than three of the study's
+        standard errors from the study's estimate.
     `lfsr`
         The local false sign rate: the probability that the effect is zero or goes the other way. It is 1 throughout
         a study that shows no effect at all.
@@ -49,7 +50,7 @@ def sharing(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
 
 @documented
 def sharing_patterns(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
-    """Say for each gene where it changes. Only the studies that tested it count.
+    """Say for each gene where it changes.
 
     Parameters
     ----------
@@ -66,10 +67,13 @@ def sharing_patterns(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     `n_tested`, `n_up`, `n_down`
         The studies that tested it, and those that call it.
     `pattern`
-        `shared`: called the same way in all of them, at least two. `subset`: in several, while in another its effect
-        is shown to be under half of its largest. `specific`: in one, while in all others it is shown to be that small.
-        `opposite`: up in one and down in another. `unclear`: none of these, as for a gene without calls, or
-        one that a single study tested.
+        `shared`: called the same way in all that tested it, at least two, and off in none. `subset`: in several, while
+        in another it is off, or its effect is shown to be under half of its largest. `specific`: in one, while in all
+        others it is off or that small. `opposite`: up in one and down in another. `unclear`: none of these, as for a
+        gene without calls. Each of the first four is a list that holds the false discovery rate by itself.
+
+        A gene is *off* in a study of counts that did not test it, if that is deep enough to show it under a fifth of
+        its level in each study that calls it. Otherwise a study that did not test a gene does not count.
     `studies`
         Those that call it, joined by commas.
 

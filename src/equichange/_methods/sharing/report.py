@@ -15,7 +15,7 @@ def _sharing(stored: Stored, rows: pd.DataFrame) -> Finding:
         return Finding(f"No gene is shown to change in any of the {across}.")
     meanings = {
         "shared": "Shared by all that tested them",
-        "subset": "In several, and clearly less in another",
+        "subset": "In several, and off or clearly less in another",
         "specific": "Specific to one",
         "opposite": "Up in one and down in another",
     }
@@ -41,9 +41,9 @@ SHARING = Chapter(
     find=_sharing,
     cautions=opposing_cautions,
     caveat="""
-        A gene counts as changed in one of the {{ across }} if,
-        by the model, the chance that it is unchanged there or goes the
-        other way is below {{ alpha | percent }}. Only the {{ across }} that tested a gene count.""",
+        A gene counts as changed in one of the {{ across }} if, by the model, the chance that it is unchanged there or
+        goes the other way is below {{ alpha | percent }}. Those that did not test a gene count only if they
+        show it to be off.""",
     plots=[
         Plot(
             plot.sharing, "The commonest sets of {{ across }} in which genes are called.", options={"kind": "patterns"}

@@ -16,8 +16,10 @@ from ..._numerics.fdr import benjamini_hochberg
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import first_calls, gene_study_table
 from . import SHARING
+from .expression import off_and_on
 from .stats import variances
-from .stats.analysis import PATTERNS, SharingFit, classify, pair_summaries, share, shows_effects_alone
+from .stats.analysis import SharingFit, pair_summaries, share, shows_effects_alone, within_reach
+from .stats.claims import PATTERNS, classify
 
 MIN_GENES = 50
 # The level at which the others' signature vouches for a study that shows no effect by itself.
@@ -39,8 +41,8 @@ def sharing(
     """Learn how effects are shared among studies or cell types, and estimate each gene's effect in each of them.
 
     Every estimate borrows from the studies that behave alike, so weak studies gain the most. The noise is learnt too,
-    with what shared controls and donors add to it. A study that did not test a gene says nothing about it, and one that
-    shows no effect at all gets no calls. A study that opposes the rest is named.
+    with what shared controls and donors add to it. An estimate that differs clearly from the others keeps its
+    difference. A study that shows no effect at all gets no calls, and one that opposes the rest is named.
 
     Parameters
     ----------
@@ -50,7 +52,7 @@ def sharing(
     studies
         The names of 2 to 100 studies. Default: all.
     alpha
-        The local false sign rate below which a gene is called in a study.
+        The local false sign rate below which a gene is called in a study, and the false discovery rate of each pattern.
     independent
     across
     de_key
@@ -85,7 +87,8 @@ def sharing(
         checks["has_effects"] = has_effects = _have_effects(fit, held_out, ~checks["opposes"].to_numpy())
         if not has_effects.all():
             logger.info("No gene is called in %s, where nothing shows any effect.", listing(names[~has_effects]))
-        mean, sd, lfsr = np.where(tested, [fit.posterior.mean, fit.posterior.sd, fit.posterior.lfsr], np.nan)
+        moments = within_reach(fit, comparison.column("log_fc"), comparison.column("se"))
+        mean, sd, lfsr = np.where(tested, [*moments, fit.posterior.lfsr], np.nan)
         lfsr = np.where(has_effects | ~tested, lfsr, 1)
         if comparison.dependence.is_unbounded:
             # What a study borrows may be its own noise, so it must show each change by itself too.
@@ -95,13 +98,14 @@ def sharing(
 
         effects = gene_study_table(comparison.genes, list(names), {"log_fc": mean, "se": sd, "lfsr": lfsr})
         effects["direction"] = first_calls({"up": up.T.ravel(), "down": down.T.ravel()})
+        off, on = off_and_on(comparison.studies, tested, called)
         sets, set_of_gene = np.unique(called, axis=0, return_inverse=True)
         patterns = {
             "gene": comparison.genes,
             "n_tested": tested.sum(axis=1),
             "n_up": up.sum(axis=1),
             "n_down": down.sum(axis=1),
-            "pattern": pd.Categorical.from_codes(classify(fit, called), PATTERNS),
+            "pattern": pd.Categorical.from_codes(classify(fit, called, alpha, off, on), PATTERNS),
             "studies": np.array([", ".join(names[members]) for members in sets], object)[set_of_gene.ravel()],
             "size": np.sum(np.abs(mean), axis=1, where=called),
         }
@@ -158,7 +162,10 @@ def _fit(comparison: Comparison, tested: np.ndarray) -> SharingFit:
         new_se[:, number] *= factor
     study_df = np.nanmedian(np.where(tested, df, np.nan), axis=0)
     uncorrelated = comparison.dependence.is_ruled_out
-    return share(log_fc, new_se, new_df, links.correlation, coexpressed, study_df, uncorrelated=uncorrelated)
+    known = comparison.independent is None and not links.unknown.any()
+    return share(
+        log_fc, new_se, new_df, links.correlation, coexpressed, study_df, uncorrelated=uncorrelated, known=known
+    )
 
 
 def _have_effects(fit: SharingFit, held_out: HoldOut, trusted: np.ndarray) -> np.ndarray:

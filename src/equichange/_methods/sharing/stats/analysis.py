@@ -7,17 +7,20 @@ from scipy import special
 
 from ...._numerics.fdr import benjamini_hochberg
 from ...._numerics.tails import normal_se
-from .mixture import NormalEstimates, Posterior, fit_mixture, posterior
-from .noise import plausible, plausible_excess, positive_definite, quiet_covariance, weighted_covariance
+from .mixture import MANY_DF, NormalEstimates, fit_mixture
+from .noise import common_df, plausible, plausible_excess, positive_definite, quiet_covariance, weighted_covariance
 from .patterns import fixed_patterns, learn_patterns
+from .posterior import Posterior, posterior, with_gaps
 
-PATTERNS = ["shared", "subset", "specific", "opposite", "unclear"]
 # The mixture is learnt from the genes that stand out most, and from an even sample of the others.
 _TOP_GENES, _OTHER_GENES = 1000, 3000
 _STRONG_FDR, _MAX_STRONG = 0.1, 600
 _MAX_SCALES = 10
-# How sure it must be that the other studies' effects are small.
-_SURE = 0.9
+# So many genes that the mixture is learnt from give one to learn its gaps from.
+_GAP_STEP = 3
+MAX_PULL = 3
+# The false discovery rate of the genes that change beyond doubt, and the t statistic of an ordinary error.
+_BEYOND_DOUBT, _ORDINARY_T = 0.01, 2
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,14 @@ class SharingFit:
 
     posterior: Posterior
     estimates: NormalEstimates
-    """With the learnt noise, and standard errors that make the t statistics normal."""
+    """As the mixture saw them."""
+    normal: NormalEstimates
+    """With the learnt noise, and standard errors that make each t statistic normal."""
+
+    @property
+    def z(self) -> np.ndarray:
+        """What each study says by itself, allowing for its excess variance."""
+        return self.normal.effect / self.normal.se / np.sqrt(np.maximum(np.diag(self.normal.noise), 1))
 
 
 def share(
@@ -38,37 +48,67 @@ def share(
     study_df: np.ndarray,
     *,
     uncorrelated: bool = False,
+    known: bool = False,
 ) -> SharingFit:
     """Learn the noise and the mixture, and apply them.
 
     `correlation` is that of the noise, as the designs give it, and the next two are as for `plausible_excess`. Of noise
-    that is `uncorrelated`, only the size is learnt.
+    that is `uncorrelated`, only the size is learnt. `known` says that `correlation` has all that the studies share.
     """
-    se = normal_se(log_fc, se, df)
-    excess = plausible_excess(log_fc / se, coexpressed, study_df)
-    nominal, learnt = positive_definite(correlation), np.eye(len(correlation)) if uncorrelated else 1
-    estimates = NormalEstimates(log_fc, se, nominal)
-    genes, counts = _training_genes(_pvalues(estimates))
-    training = estimates.of(genes)
-    training = replace(training, noise=plausible(learnt * quiet_covariance(training, counts), nominal, excess))
+    normal = NormalEstimates(log_fc, normal_se(log_fc, se, df), positive_definite(correlation))
+    z = log_fc / normal.se
+    excess = plausible_excess(z, coexpressed, study_df)
+    nominal, learnt = normal.noise, np.eye(len(correlation)) if uncorrelated else 1
 
-    unit = np.nanquantile(se, 0.25, axis=0)
-    reach = np.max(np.abs(log_fc) / unit, where=np.abs(log_fc) > 2.5 * se, initial=2)
+    def bounded(noise: np.ndarray) -> np.ndarray:
+        return plausible(learnt * noise, nominal, excess, known=known)
+
+    genes, counts = _training_genes(_pvalues(normal))
+    normal = replace(normal, noise=bounded(quiet_covariance(normal.of(genes), counts)))
+    estimates = _for_the_mixture(normal, se, df)
+    training = estimates.of(genes)
+
+    unit = np.nanquantile(normal.se, 0.25, axis=0)
+    reach = np.max(np.abs(log_fc) / unit, where=np.abs(z) > 2.5, initial=2)
     scales = np.geomspace(1, reach, min(round(np.log2(reach)) + 1, _MAX_SCALES))
     patterns = fixed_patterns(unit) + learn_patterns(training.of(_strong_genes(_pvalues(training), counts)), unit)
     mixture, unchanged = fit_mixture(training, counts, patterns, scales)
 
     # The mixture tells unchanged genes from slightly changed ones better than their distance does.
-    noise = plausible(learnt * weighted_covariance(training, counts * unchanged), nominal, excess)
+    estimates = replace(estimates, noise=bounded(weighted_covariance(normal.of(genes), counts * unchanged)))
     in_use = [pattern for pattern, weights in zip(patterns, mixture.weights, strict=True) if weights.any()]
-    mixture, _ = fit_mixture(replace(training, noise=noise), counts, in_use or patterns[-1:], scales)
-    estimates = replace(estimates, noise=noise)
-    return SharingFit(posterior(estimates, mixture), estimates)
+    mixture, _ = fit_mixture(estimates.of(genes), counts, in_use or patterns[-1:], scales)
+    if log_fc.shape[1] > 2:  # The patterns hold every set of two studies.
+        mixture = with_gaps(mixture, estimates.of(genes[::_GAP_STEP]), counts[::_GAP_STEP])
+    return SharingFit(posterior(estimates, mixture), estimates, replace(normal, noise=estimates.noise))
+
+
+def _for_the_mixture(normal: NormalEstimates, se: np.ndarray, df: np.ndarray) -> NormalEstimates:
+    """Split the uncertainty of the variances into a part that the studies have in common, and one for each.
+
+    To make a large t statistic normal, its standard error grows severalfold. That is right for asking whether it is
+    noise. But a gene that changes beyond doubt errs no more than others, and that error would let it be pulled far.
+    """
+    in_common = common_df(normal.noise, np.nanmedian(np.where(np.isnan(se), np.nan, df), axis=0))
+    normal, df = replace(normal, common_df=in_common), 1 / np.maximum(1 / df - 1 / in_common, 1 / MANY_DF)
+    sure = benjamini_hochberg(_pvalues(normal)) < _BEYOND_DOUBT
+    size = np.minimum(np.abs(normal.effect), np.where(sure, _ORDINARY_T, np.inf)[:, None] * se)
+    return replace(normal, se=normal_se(size, se, df))
+
+
+def within_reach(fit: SharingFit, log_fc: np.ndarray, se: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the posterior means, at most `MAX_PULL` standard errors from the estimates, and their errors.
+
+    This costs the many genes that suit the mixture next to nothing, and protects the others (Efron and Morris 1971).
+    """
+    mean = np.clip(fit.posterior.mean, log_fc - MAX_PULL * se, log_fc + MAX_PULL * se)
+    return mean, np.hypot(fit.posterior.sd, mean - fit.posterior.mean)
 
 
 def _pvalues(estimates: NormalEstimates) -> np.ndarray:
     n_tested = np.sum(~np.isnan(estimates.effect), axis=1)
-    return special.chdtrc(np.where(n_tested > 0, n_tested, np.nan), np.maximum(estimates.distance(), 0))
+    n_tested, df = np.where(n_tested > 0, n_tested, np.nan), estimates.common_df
+    return special.fdtrc(n_tested, df, np.maximum(estimates.distance(), 0) / n_tested)
 
 
 def _training_genes(pvalues: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -96,7 +136,7 @@ def shows_effects_alone(fit: SharingFit) -> np.ndarray:
     Either one of its genes stands out, by Simes' test with the study's excess variance. Or it has many confident signs,
     like the other studies, and its own estimates support most of them.
     """
-    z = fit.estimates.effect / fit.estimates.se / np.sqrt(np.maximum(np.diag(fit.estimates.noise), 1))
+    z = fit.z
     simes = np.array([np.nanmin(benjamini_hochberg(pvalues)) for pvalues in 2 * special.ndtr(-np.abs(z.T))])
     confident = (fit.posterior.lfsr < 0.05) & ~np.isnan(z)
     supported = confident & (np.sign(fit.posterior.mean) * z > 1.5)
@@ -104,27 +144,6 @@ def shows_effects_alone(fit: SharingFit) -> np.ndarray:
     usual = (supported.sum(axis=1) @ ~np.isnan(z) - supported.sum(axis=0)) / (z.shape[1] - 1)
     many = supported.sum(axis=0) >= np.maximum(np.maximum(usual / 3, confident.sum(axis=0) / 2), 10)
     return (simes < 0.01) | many
-
-
-def classify(fit: SharingFit, called: np.ndarray) -> np.ndarray:
-    """Return each gene's position in `PATTERNS`.
-
-    That a gene changes only in some studies is a claim about the others. The posterior must say that their effects are
-    small, and their own estimates must rule out one as large, which those of a weak study cannot.
-    """
-    mean, effect, se = fit.posterior.mean, fit.estimates.effect, fit.estimates.se
-    tested = ~np.isnan(effect)
-    n_tested, n_called, n_up = tested.sum(axis=1), called.sum(axis=1), np.sum(called & (mean > 0), axis=1)
-    largest = np.take_along_axis(mean, np.argmax(np.abs(mean) * called, axis=1)[:, None], axis=1)
-    below = ~called & (np.abs(largest) - np.sign(largest) * effect > special.ndtri(_SURE) * se)
-    alone = (fit.posterior.alone > _SURE) & (below.sum(axis=1) == n_tested - 1)
-    found = {
-        "opposite": (n_up > 0) & (n_up < n_called),
-        "shared": (n_called > 1) & (n_called == n_tested),
-        "subset": (n_called > 1) & np.any(below & (fit.posterior.small > _SURE), axis=1),
-        "specific": (n_called == 1) & (n_tested > 1) & alone,
-    }
-    return np.select(list(found.values()), [PATTERNS.index(name) for name in found], PATTERNS.index("unclear"))
 
 
 def pair_summaries(mean: np.ndarray, called: np.ndarray, tested: np.ndarray) -> np.ndarray:

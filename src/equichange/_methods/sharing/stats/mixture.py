@@ -6,17 +6,14 @@ keeps every system as small as the pattern's rank. Genes are the last axis of al
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from ...._numerics.parallel import kernel, tiles
 
-# An effect is small below this share of the gene's largest.
-SMALL = 0.5
-# A component that a gene belongs to with less than this probability is left out of its posterior.
-_NEGLIGIBLE = 2e-4
+# As good as infinitely many.
+MANY_DF = 1e9
 # Doubt goes to "no effect", which counts as if it had been seen in so many more genes.
 _NULL_GENES = 10
 _MAX_ROUNDS, _TOLERANCE = 100, 0.02
@@ -30,12 +27,27 @@ class Evidence:
     """Studies × studies × genes: the inverse of the noise's covariance."""
     score: np.ndarray
     """Studies × genes: the precision times the estimates."""
+    distance: np.ndarray
+    """Each gene's χ² statistic against no effect in any study."""
+    n_tested: np.ndarray
+    common_df: float
 
     def along(self, pattern: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the precision and the score of a pattern's latent variables."""
         n_studies, rank = pattern.shape
         half = (pattern.T @ self.precision.reshape(n_studies, -1)).reshape(rank, n_studies, -1)
         return pattern.T @ half, pattern.T @ self.score
+
+    def log_ratios(self, precision: np.ndarray, score: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return scales × genes: the log likelihood of one pattern, less that of no effect, from `along`.
+
+        Also return by what factor the gene's variances then seem larger than its standard errors say.
+        """
+        whitened, log_determinant = whiten(precision, scales, score[:, None])
+        explained, df = np.einsum("srmg,srmg->sg", whitened, whitened), self.common_df
+        left = df + np.maximum(self.distance - explained, 0)
+        logs = (df + self.n_tested) / 2 * np.log1p(explained / left) - log_determinant
+        return logs, left / (df + self.n_tested)
 
 
 @dataclass(frozen=True)
@@ -45,10 +57,12 @@ class NormalEstimates:
     effect: np.ndarray
     se: np.ndarray
     noise: np.ndarray
+    common_df: float = MANY_DF
+    """Of a factor by which all variances of a gene may be off together, which makes its estimates a multivariate t."""
 
     def of(self, genes: slice | np.ndarray) -> "NormalEstimates":
         """Keep some of the genes."""
-        return NormalEstimates(self.effect[genes], self.se[genes], self.noise)
+        return replace(self, effect=self.effect[genes], se=self.se[genes])
 
     def evidence(self) -> Evidence:
         """Invert the noise's covariance, once for each set of studies that tested a gene."""
@@ -61,7 +75,9 @@ class NormalEstimates:
         precision = inverses.transpose(1, 2, 0).take(which, axis=2)
         precision *= inverse_se
         precision *= inverse_se[:, None]
-        return Evidence(precision, np.einsum("jkg,kg->jg", precision, np.where(known, self.effect, 0).T))
+        effect = np.where(known, self.effect, 0)
+        score = np.einsum("jkg,gk->jg", precision, effect)
+        return Evidence(precision, score, np.vecdot(score.T, effect), known.sum(axis=1), self.common_df)
 
     def in_tiles(self) -> Iterator[tuple[slice, Evidence]]:
         """Yield the evidence of a few genes at a time."""
@@ -70,8 +86,7 @@ class NormalEstimates:
 
     def distance(self) -> np.ndarray:
         """Return each gene's χ² statistic against no effect in any study."""
-        parts = [np.vecdot(part.score.T, np.nan_to_num(self.effect[genes])) for genes, part in self.in_tiles()]
-        return np.concatenate(parts)
+        return np.concatenate([evidence.distance for _, evidence in self.in_tiles()])
 
 
 @dataclass(frozen=True)
@@ -82,20 +97,8 @@ class Mixture:
     scales: np.ndarray
     weights: np.ndarray
     """Patterns × scales. What they leave to 1 is the share of genes without any effect."""
-
-
-@dataclass(frozen=True)
-class Posterior:
-    """Genes × studies, but for `alone`."""
-
-    mean: np.ndarray
-    sd: np.ndarray
-    lfsr: np.ndarray
-    """The probability that the effect is zero, or has the less likely sign."""
-    small: np.ndarray
-    """The probability that the effect is small beside the gene's largest."""
-    alone: np.ndarray
-    """The probability that all of a gene's effects but the largest are small."""
+    gap_odds: float = 0.0
+    """The odds that a study has no effect where the gene's pattern gives it one."""
 
 
 def fit_mixture(
@@ -107,17 +110,11 @@ def fit_mixture(
     """
     logs = np.zeros((1 + len(patterns) * len(scales), len(counts)))
     for genes, evidence in estimates.in_tiles():
-        logs[1:, genes] = np.vstack([log_ratios(*evidence.along(pattern), scales) for pattern in patterns])
+        logs[1:, genes] = np.vstack([evidence.log_ratios(*evidence.along(pattern), scales)[0] for pattern in patterns])
     likelihood = np.exp(np.maximum(logs - logs.max(axis=0), -40))
     weights = _best_weights(likelihood.astype(np.float32), counts)
     unchanged = weights[0] * likelihood[0] / (weights @ likelihood)
     return Mixture(patterns, scales, weights[1:].reshape(len(patterns), len(scales))), unchanged
-
-
-def log_ratios(precision: np.ndarray, score: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """Return scales × genes: the log likelihood of one pattern, less that of no effect."""
-    whitened, log_determinant = whiten(precision, scales, score[:, None])
-    return np.einsum("srmg,srmg->sg", whitened, whitened) / 2 - log_determinant
 
 
 def _best_weights(likelihood: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -150,101 +147,14 @@ def _best_weights(likelihood: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.bincount(alive, weights * (weights * total > 0.1), n_components)
 
 
-def posterior(estimates: NormalEstimates, mixture: Mixture) -> Posterior:
-    """Combine each gene's estimates with the mixture."""
-    n_genes, n_studies = estimates.effect.shape
-    sums, alone = np.zeros((n_genes, n_studies, 5)), np.zeros(n_genes)
-    used = [
-        (f, mixture.scales[w > 0], w[w > 0]) for f, w in zip(mixture.patterns, mixture.weights, strict=True) if w.any()
-    ]
-    log_null = np.log(1 - mixture.weights.sum())
-    for genes, evidence in estimates.in_tiles():
-        effect, se = estimates.effect[genes], estimates.se[genes] * np.sqrt(np.diag(estimates.noise))
-        latent = [evidence.along(pattern) for pattern, _, _ in used]
-        logs = [
-            log_ratios(*along, scales) + np.log(w)[:, None] for along, (_, scales, w) in zip(latent, used, strict=True)
-        ]
-        shares = special.softmax(np.vstack([np.full(len(se), log_null), *logs]), axis=0)
-        shares[1:] *= shares[1:] > _NEGLIGIBLE
-        components = iter(shares[1:] / shares.sum(axis=0))
-        for (pattern, scales, _), (precision, score) in zip(used, latent, strict=True):
-            for scale, share in zip(scales, components, strict=False):
-                members = np.flatnonzero(share)
-                mean, sd = _moments(pattern, scale, precision.take(members, axis=2), score[:, members])
-                _add_component(mean, sd, effect, se, share, members, sums[genes], alone[genes])
-    mean, square, up, down, small = sums.transpose(2, 0, 1)
-    # No mixture is sure enough to make an effect exactly zero: what it leaves out goes to the gene's own estimate.
-    unshrunk_moments = np.nan_to_num([estimates.effect, estimates.effect**2 + estimates.se**2])
-    mean, square = (1 - _NEGLIGIBLE) * np.array([mean, square]) + _NEGLIGIBLE * unshrunk_moments
-    return Posterior(
-        mean, np.sqrt(np.maximum(square - mean**2, 0)), np.clip(1 - np.maximum(up, down), 0, 1), small, alone
-    )
-
-
-def _moments(pattern: np.ndarray, scale: float, precision: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the effects' posterior means and standard deviations within one component, studies × genes."""
-    root, whitened, _ = posterior_root(pattern, scale, precision, score)
-    return np.einsum("rkg,rg->kg", root, whitened), np.sqrt(np.einsum("rkg,rkg->kg", root, root))
-
-
 def posterior_root(
     pattern: np.ndarray, scale: float, precision: np.ndarray, score: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return R and w, so that a gene's effects have the mean R'w and the covariance R'R; and its `log_ratios`."""
+    """Return R and w, so that a gene's effects have the mean R'w and the covariance R'R; and a normal log ratio."""
     right = np.empty((len(score), len(pattern) + 1, score.shape[1]))
     right[:, 0], right[:, 1:] = score, pattern.T[:, :, None]
     (solved,), (log_determinant,) = whiten(precision, np.array([scale]), right)
     return solved[:, 1:], solved[:, 0], np.sum(solved[:, 0] ** 2, axis=0) / 2 - log_determinant
-
-
-@kernel
-def _add_component(
-    mean: np.ndarray,
-    sd: np.ndarray,
-    effect: np.ndarray,
-    se: np.ndarray,
-    share: np.ndarray,
-    genes: np.ndarray,
-    sums: np.ndarray,
-    alone: np.ndarray,
-) -> None:
-    """Add one component's moments and probabilities to those of its genes.
-
-    The more studies there are, the less a few patterns can list all the sets of studies in which genes change. So an
-    effect about which the other studies say little may also be zero, whatever the pattern.
-    """
-    gap_odds = min(0.02 * max(len(mean) - 4, 0), 0.3)
-    for member, gene in enumerate(genes):
-        top, largest = -1, 0.0
-        for study in range(len(mean)):
-            if se[gene, study] > 0 and abs(mean[study, member]) > largest:
-                top, largest = study, abs(mean[study, member])
-        all_small = 1.0 if top >= 0 else 0.0
-        for study in range(len(mean)):
-            centre, spread, small = mean[study, member], sd[study, member], 1.0
-            if not se[gene, study] > 0:
-                continue
-            if spread > 0:
-                weight = share[gene]
-                if study != top:
-                    # The study's own share of the posterior, and the Bayes factor for zero (Savage-Dickey).
-                    data_share = min((spread / se[gene, study]) ** 2, 1 - 1e-4)
-                    borrowed = (centre - data_share * effect[gene, study]) / spread
-                    log_factor = (
-                        borrowed**2 / (1 - data_share) - (centre / spread) ** 2 - math.log(1 - data_share)
-                    ) / 2
-                    weight /= 1 + gap_odds * data_share**2 * math.exp(min(log_factor, 50.0))
-                unit = 1 / (spread * math.sqrt(2))
-                up = math.erfc(-centre * unit) / 2
-                sums[gene, study, 0] += weight * centre
-                sums[gene, study, 1] += weight * (centre**2 + spread**2)
-                sums[gene, study, 2] += weight * up
-                sums[gene, study, 3] += weight * (1 - up)
-                small = (math.erf((SMALL * largest - centre) * unit) + math.erf((SMALL * largest + centre) * unit)) / 2
-            if study != top:
-                sums[gene, study, 4] += share[gene] * small
-                all_small *= small
-        alone[gene] += share[gene] * all_small
 
 
 def whiten(precision: np.ndarray, scales: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from ...._numerics.model.linear import divide_or_zero
-from .mixture import NormalEstimates
+from .mixture import MANY_DF, NormalEstimates
 
 # How rare a width of the z scores may be and still be put down to chance: if they are flat-topped, and if peaked.
 _SHAPES, _RARITIES = (0.96, 1.03), (0.001, 0.15)
@@ -52,19 +52,42 @@ def plausible_excess(z: np.ndarray, coexpressed: np.ndarray, df: np.ndarray) -> 
     return special.chdtri(n_independent, rarity) / n_independent - 1
 
 
-def plausible(noise: np.ndarray, nominal: np.ndarray, excess: np.ndarray) -> np.ndarray:
-    """Bound a learnt covariance.
+def plausible(noise: np.ndarray, nominal: np.ndarray, excess: np.ndarray, *, known: bool) -> np.ndarray:
+    """Bound a learnt covariance. `known` says that the `nominal` one holds all that the studies share.
 
     Where most genes change, the quiet ones change too. The further a study's variance lies beyond what noise can do,
     the less it says about the noise, and the closer the study stays to the nominal covariance.
     """
-    trust = (excess / np.maximum(np.diag(noise) - 1, excess)) ** 2
+    trust = _trust(np.diag(noise) - 1, excess)
     noise = nominal + np.outer(trust, trust) * (noise - nominal)
+    noise = _plausible_together(noise, nominal, excess) if known else noise
     lift = np.sqrt(np.maximum(_MIN_VARIANCE / np.diag(noise), 1))
     return positive_definite(np.outer(lift, lift) * noise)
+
+
+def _trust(surplus: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    return (excess / np.maximum(surplus, excess)) ** 2
+
+
+def _plausible_together(noise: np.ndarray, nominal: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """Bound the variance of the studies' sum in the same way. Effects that all share show most there."""
+    surplus = noise.sum() / nominal.sum() - 1
+    kept = surplus * _trust(surplus, excess.mean()) ** 2
+    along = noise.sum(axis=0)
+    return noise - np.outer(along, along) / noise.sum() * (1 - (1 + kept) / (1 + surplus))
 
 
 def positive_definite(covariance: np.ndarray) -> np.ndarray:
     """Leave some noise in every direction, also where one study is a combination of others."""
     values, vectors = np.linalg.eigh(covariance)
     return vectors * np.maximum(values, _MIN_EIGENVALUE) @ vectors.T
+
+
+def common_df(noise: np.ndarray, df: np.ndarray) -> float:
+    """Return the degrees of freedom of the error that a gene's variances have in common, from those of the studies.
+
+    A control that happens to be quiet makes every standard error too small at once.
+    """
+    scale = np.diag(noise) * np.sqrt(np.minimum(df, MANY_DF))
+    shared = np.mean(noise**2 / np.outer(scale, scale), where=~np.eye(len(noise), dtype=bool))
+    return 1 / max(shared, 1 / MANY_DF)

@@ -12,7 +12,7 @@ _CORRELATIONS = (1, 0.9, 0.5, 0)
 _ROUNDS = 8
 # Shares of a learnt pattern's largest variance: below the first a study is left out of it, and every other study gets
 # the second on its own. Without them, a chance loading would make a study's sign as certain as that of the others.
-_ABSENT, _UNSHARED = 0.06, 0.06
+_ABSENT, _UNSHARED = 0.06, 0.03
 # Chance loadings do not grow with the effects, so neither do those shares beyond this variance, in units.
 _LARGE = 40
 # Genes whose directions have at least this squared cosine start in the same pattern.
