@@ -299,14 +299,15 @@ def test_the_limits_of_sets_cover_and_widen_with_co_expression():
     assert widths[1] > 1.25 * widths[0]
 
 
-def test_imprecise_genes_raise_only_the_upper_limit_of_a_set():
+def test_imprecise_genes_widen_the_limits_of_a_set_and_leave_its_median():
     adata = simulate("linear", 200, sizes=(1.5, 8))
     table = fit(adata).sort_values("bmd")
     precise, imprecise = (table.index[table["status"] == status] for status in ("fitted", "imprecise"))
     assert np.isinf(table["bmdu"][imprecise[-6:]]).all()
     ec.tl.point_of_departure(adata, {"precise": precise[:5], "with others": [*precise[:5], *imprecise[-6:]]})
     found = ec.get.point_of_departure(adata).set_index("set")
-    np.testing.assert_allclose(*found[["n_genes", "bmd", "bmdl"]].to_numpy())
+    np.testing.assert_allclose(*found[["n_genes", "bmd"]].to_numpy())
+    assert found["bmdl"]["with others"] <= found["bmdl"]["precise"]
     assert 2 * found["bmdu"]["precise"] < found["bmdu"]["with others"] < np.inf
 
 

@@ -44,8 +44,8 @@ def point_of_departure(
     The default rules are those of the National Toxicology Program (2018). A gene counts if it has a BMD and is not
     `imprecise`. Beyond those rules, no set is active in a study without a gene at an FDR of 0.01.
 
-    The limits have the level of the genes' limits, and the upper one allows for the `imprecise` genes too. They allow
-    for co-expression, so the samples must be as `tl.benchmark_dose` saw them.
+    The limits have the level of the genes' limits, and hold with the `imprecise` genes too. They allow for
+    co-expression, so the samples must be as `tl.benchmark_dose` saw them.
 
     Parameters
     ----------

@@ -11,7 +11,7 @@ from .series import Series
 
 # Genes with similar curves are misjudged alike by the families, however many there are. So this share of each
 # gene's squared error is taken to be common to all.
-_COMMON_SHARE = 0.4
+_COMMON_SHARE = 0.5
 
 
 def error_directions(series: Series, rises: np.ndarray) -> np.ndarray:
@@ -35,8 +35,8 @@ def set_benchmarks(
     """Return sets × (BMD, BMDL, BMDU) from the same for genes, whose limits must be finite.
 
     Each resample moves every gene's BMD within its own limits, all by the same random weights on the samples.
-    The median is that of the `precise` genes. Noise that raises a BMD tends to make it imprecise, so the upper limit
-    holds for the median of all genes too.
+    The median is that of the `precise` genes. They are no fair sample, as a BMD near either end of the doses tends to
+    be imprecise. So the limits hold for the median of all genes too.
     """
     estimate, low, high = np.log(doses.T)[:, :, None]
     weights = np.random.default_rng(seed).standard_normal((directions.shape[1] + 1, n_resamples))
@@ -46,10 +46,9 @@ def set_benchmarks(
         z = np.sqrt(_COMMON_SHARE) * weights[0] + np.sqrt(1 - _COMMON_SHARE) * directions[genes] @ weights[1:]
         moved = estimate[genes] + z / critical * np.where(z < 0, (estimate - low)[genes], (high - estimate)[genes])
         counted = precise[genes]
-        least, most = np.exp(np.quantile(np.median(moved[counted], axis=0), [alpha, 1 - alpha]))
-        if not counted.all():
-            most = max(most, np.exp(np.quantile(np.median(moved, axis=0), 1 - alpha)))
+        medians = [np.median(moved[counted], axis=0), *([] if counted.all() else [np.median(moved, axis=0)])]
+        limits = np.exp(np.quantile(medians, [alpha, 1 - alpha], axis=1))
         median = np.median(doses[genes[counted], 0])
-        return [median, min(least, median), max(most, median)]
+        return [median, min(*limits[0], median), max(*limits[1], median)]
 
     return np.array(list(map_tiles(work, sets, n_jobs=n_jobs, label="Gene sets"))).reshape(-1, 3)
