@@ -176,34 +176,6 @@ def paper(errors, covered, priors):
     print(f"The true log EC50s have mean {TRUTH.mean():.3f} and median {np.median(TRUTH):.3f}.\n")
 
 
-def sensitive_genes():
-    rng, rows = np.random.default_rng(3), []
-    half_logs, decades = [0, 0.1, 0.3, 1, 3, 10, 30, 100], [0, 0.01, 0.1, 1, 10, 100]
-    for levels, sd, slope in (
-        (half_logs, 0.15, 1.5),
-        (half_logs, 0.3, 1.5),
-        (half_logs, 0.3, 1),
-        (decades, 0.15, 1.5),
-        (decades, 0.3, 1.5),
-        (decades, 0.3, 1),
-    ):
-        dose, ratios = np.repeat(levels, 3), {"default": [], "no prior": [], "the paper's posterior": []}
-        for _ in range(10):
-            truth = np.r_[rng.normal(np.log(20), 0.3, 500), rng.normal(np.log(0.5), 0.2, 30)]
-            shapes = special.expit(slope * (np.log(dose + 1e-300)[:, None] - truth))
-            values = 8 + rng.choice([-1, 1], 530) * rng.uniform(1, 2, 530) * shapes + rng.normal(0, sd, shapes.shape)
-            adata = ad.AnnData(values, obs=pd.DataFrame({"dose": dose}).rename(index=str))
-            for own, options in zip(ratios.values(), ({}, {"prior": None}, {"posterior": "normal"}), strict=True):
-                own.extend(np.exp(fit(adata, select=True, **options)["log_ec50"] - truth)[500:])
-        design = {
-            "doses": "half-log steps" if levels is half_logs else "tenfold steps",
-            "sd": str(sd),
-            "slope": str(slope),
-        }
-        rows.append(design | {name: f"{np.nanmedian(own):.2f}" for name, own in ratios.items()})
-    publish("dose_response", "dose-sensitive", rows)
-
-
 def other_data():
     rng, rows = np.random.default_rng(2), []
     for name, design in {
@@ -301,7 +273,6 @@ def main():
     overall(runs)
     options()
     paper(errors, covered, priors)
-    sensitive_genes()
     other_data()
     potency()
     real_runs()
