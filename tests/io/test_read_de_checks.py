@@ -210,10 +210,10 @@ def test_tables_that_cannot_serve(saved, message):
 def test_a_low_cut_on_widely_spread_fold_changes_is_seen():
     saved = wald().assign(log2FoldChange=np.random.default_rng(0).laplace(0, 0.8, N), pvalue=0.9).drop(columns="stat")
     saved = saved.rename(columns={"log2FoldChange": "avg_log2FC"}).drop(columns=["lfcSE", "baseMean"])
-    ec.pp.combine({"a": saved})
-    ec.pp.combine({"a": saved.assign(avg_log2FC=saved["avg_log2FC"].mask(np.arange(N) < 50, 2e-16))})
+    ec.pp.combine({"a": saved}, allow_cells=True)
+    ec.pp.combine({"a": saved.assign(avg_log2FC=saved["avg_log2FC"].mask(np.arange(N) < 50, 2e-16))}, allow_cells=True)
     with pytest.raises(ValueError, match="looks filtered"):
-        ec.pp.combine({"a": saved[saved["avg_log2FC"].abs() > 0.1]})
+        ec.pp.combine({"a": saved[saved["avg_log2FC"].abs() > 0.1]}, allow_cells=True)
 
 
 @pytest.mark.parametrize("column", ["assay", "Label", "coef", "whatever"])

@@ -118,3 +118,16 @@ def test_a_table_keeps_its_pvalues_beside_a_resampled_study(tables):
 def test_the_same_table_twice_is_reported(tables, caplog):
     ec.tl.replicability(ec.pp.combine({"x": tables["a"], "y": tables["a"]}))
     assert "'x' and 'y' have identical results" in caplog.text
+
+
+def test_failed_fits_do_not_make_tables_alike(caplog):
+    rng, tables = np.random.default_rng(0), {}
+    for name in "ab":
+        log_fc = np.r_[rng.uniform(17, 30, 6) * [1, -1, 1, -1, 1, -1], rng.normal(0, 0.8, 300), 17 * (name == "a")]
+        table = make_table(log_fc, np.where(np.abs(log_fc) > 15, 3, 0.3), baseMean=[30] * 306 + [50_000])
+        tables[name] = table.rename(columns={"log_fc": "log2FoldChange", "se": "lfcSE"}).assign(stat=log_fc / table.se)
+    adata = ec.pp.combine(tables)
+    assert "6 genes of 'a' count as untested" in caplog.text
+    assert set(ec.get.de(adata).dropna(subset="pval")["gene"]) == {f"g{i}" for i in range(6, 307)}
+    assert abs(ec.get.similarity(adata)["correlation"].item()) < 0.2
+    assert abs(ec.get.similarity(adata, ["b"], query=tables["a"])["correlation"].item()) < 0.2

@@ -62,6 +62,7 @@ def _tables(arguments: Namespace) -> AnnData:
         {name: io.read_de(path, columns=columns, **options) for name, path in zip(names, paths, strict=True)},
         duplicates=arguments.duplicates,
         complete=arguments.complete,
+        allow_cells=arguments.allow_cells,
         species=dict(arguments.species) if arguments.species else None,
     )
 

@@ -71,6 +71,7 @@ def _add_compare(command: ArgumentParser) -> None:
     add("--species", type=_pair, nargs="+", metavar="NAME=SPECIES", help="the studies of mouse or rat among human ones")
     add("--duplicates", choices=["max_mean", "drop"], help="what to do with genes of the same name")
     add("--complete", action="store_true", help="take tables as whole that look filtered")
+    add("--allow-cells", action="store_true", help="take tables that tested cells as replicates, as Seurat's do")
     _add_comparison(command)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._checks.messages import listing, logger
 from .._fit.stored import load_model, study_design, tested_genes
-from .._numerics.holdout import agreement, concordance, sides, signatures, table_test
+from .._numerics.holdout import agreement, capped, concordance, sides, signatures, table_test
 from .._numerics.model.linear import Design
 from .._numerics.signature import signature_test
 from .comparison import Comparison
@@ -34,7 +34,7 @@ class HoldOut:
     """The studies of a comparison, each to be held out in turn."""
 
     def __init__(self, comparison: Comparison) -> None:
-        self._comparison, self.z = comparison, comparison.dependence.scores
+        self._comparison, self.z = comparison, capped(comparison.dependence.scores)
 
     def check(self, number: int, others: np.ndarray, correlation: np.ndarray | None = None) -> Check:
         """Test the signature of the `others`, a mask, in one study."""

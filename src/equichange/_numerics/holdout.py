@@ -17,6 +17,15 @@ _HALF_SIGNAL = 0.05
 _CLEAR_SIDE = 0.4
 # Tables cannot show how a signature's genes are co-expressed, so their noise is taken to correlate this much.
 _ASSUMED_CORRELATION = 0.05
+# A study's z scores are cut at that of its top 1% of genes, counted within these bounds, and never below this.
+_N_CAPPED, _LOWEST_CAP = (10, 100), 4.0
+
+
+def capped(z: np.ndarray) -> np.ndarray:
+    """Limit each study's strongest scores, so that a few genes with tiny errors cannot outvote all others."""
+    n_capped = min(np.clip(len(z) // 100, *_N_CAPPED), len(z))
+    caps = np.maximum(np.partition(np.nan_to_num(np.abs(z)), -n_capped, axis=0)[-n_capped], _LOWEST_CAP)
+    return np.clip(z, -caps, caps)
 
 
 def signatures(z: np.ndarray, correlation: np.ndarray, study: int, others: np.ndarray) -> np.ndarray:

@@ -40,6 +40,7 @@ def combine(
     gene_symbols: str | None = None,
     duplicates: Rule | Mapping[str, Rule] | None = None,
     complete: bool | None = None,
+    allow_cells: bool = False,
     species: Mapping[str, str] | None = None,
     gene_map: GeneMapping | Mapping[str, GeneMapping] | None = None,
 ) -> AnnData:
@@ -64,6 +65,9 @@ def combine(
         default, and corrected for their lengths.
     complete
         A table that looks filtered by p-value or fold change is refused. `True` declares all tables whole.
+    allow_cells
+        A table that tested cells as replicates, as Seurat and scanpy do, is refused: its p-values say nothing about
+        donors. `True` takes it. sceptre's tables are always taken, since a screen randomises its cells.
     species
         The inputs that are not human, such as `{"model": "mouse"}`. Genes of `"mouse"` and `"rat"` get the names of
         their one-to-one human orthologues, as symbols, Ensembl or Entrez IDs, whichever the human inputs use.
@@ -108,7 +112,7 @@ def combine(
         )
     samples = {name: data for name, data in inputs.items() if isinstance(data, AnnData)}
     tables = {
-        name: read_table(name, data, gene_symbols, complete=bool(complete))
+        name: read_table(name, data, gene_symbols, complete=bool(complete), allow_cells=allow_cells)
         for name, data in inputs.items()
         if name not in samples
     }

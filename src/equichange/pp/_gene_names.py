@@ -1,5 +1,6 @@
 """Match the gene names of several inputs."""
 
+import re
 from collections.abc import Collection, Mapping
 from itertools import combinations
 
@@ -9,19 +10,24 @@ from scipy.sparse.csgraph import connected_components
 
 from .._checks.errors import InputError, Message
 from .._checks.messages import listing, logger
-from .._checks.missing import missing_genes
 from ..io._table.gene_names import mangled_names
+from ..io._table.values import to_genes
 
-_ENSEMBL_VERSION = r"^(ENS[A-Z]*\d{6,})\.\d+(_PAR_Y)?$"
+# An ID of Ensembl or RefSeq. GENCODE's annotations for GRCh37 add a second number.
+VERSIONED_ID = r"^(ENS[A-Z]*\d{6,}|[NXYW][MRP]_\d{6,})\.\d+(?:_\d+)?(_PAR_Y)?$"
+_SEVERAL_GENES = re.compile(r"\s*(?:/{2,}|[;,|])\s*")
+# What R's `make.names` and Seurat put into a name, or replace in it.
+_PUNCTUATION, _PREFIX = re.compile(r"[\W_]"), re.compile(r"^X(?=\d)")
 # Below this share of the smaller input, the genes in common are accidents of spelling.
 _TINY_OVERLAP = 0.05
 
 
 def matchable_names(names: Mapping[str, pd.Series], *, merge_par_y: Collection[str]) -> dict[str, pd.Series]:
-    """Clean each input's names. Empty ones become NaN, and Ensembl versions go if they keep genes apart."""
+    """Give a gene one name in all inputs. A feature that names no gene, or several, gets NaN."""
     cleaned = {}
     for study, given in names.items():
-        cleaned[study] = genes = given.astype(str).str.strip().mask(missing_genes(given)).astype(object)
+        genes = pd.Series(to_genes(given), given.index, object)
+        cleaned[study] = genes = genes.mask(genes == "")
         if genes.isna().all():
             raise InputError("{study!r} has no gene names. Check {@gene_symbols}.", study=study)
         if genes.isna().any():
@@ -33,16 +39,69 @@ def matchable_names(names: Mapping[str, pd.Series], *, merge_par_y: Collection[s
                 study,
                 listing(dates, 5),
             )
+    single = {study: _of_single_genes(study, cleaned) for study in cleaned}
+    return _spelt_alike(_without_versions(single, merge_par_y))
 
-    if not any(genes.str.startswith("ENS", na=False).any() for genes in cleaned.values()):
+
+def _of_single_genes(study: str, names: Mapping[str, pd.Series]) -> pd.Series:
+    """Leave out the features of several genes, since they measure none of them alone."""
+    genes = names[study]
+    lists = {
+        name: set(_SEVERAL_GENES.split(name)) - {"", "---"} for name in genes.dropna() if _SEVERAL_GENES.search(name)
+    }
+    if not lists:
+        return genes
+    # Only /// always lists genes. A protein group that another input has too is a feature of its own, and where most
+    # names have parts, those are fields such as `TP53|7157`.
+    elsewhere = {name for other in names if other != study for name in names[other].to_numpy()}
+    are_fields = len(lists) > genes.nunique() / 2
+    renamed = {
+        name: parts.pop() if len(parts) == 1 else np.nan
+        for name, parts in lists.items()
+        if "///" in name or not (are_fields or name in elsewhere or elsewhere.isdisjoint(parts))
+    }
+    if several := [name for name, gene in renamed.items() if pd.isna(gene)]:
+        logger.warning(
+            "Leaving out %d features of %r that name several genes: %s.",
+            genes.isin(several).sum(),
+            study,
+            listing(several, 3),
+        )
+    return _renamed(genes, renamed)
+
+
+def _spelt_alike(names: dict[str, pd.Series]) -> dict[str, pd.Series]:
+    """Match `HLA.DRA` with `HLA-DRA`, and `X7SK` with `7SK`, unless one input has both."""
+    distinct = [set(genes.dropna().to_numpy()) for genes in names.values()]
+    spellings: dict[str, list[str]] = {}
+    for name in set.union(*distinct) - set.intersection(*distinct):
+        spellings.setdefault(_PUNCTUATION.sub(".", _PREFIX.sub("", name)), []).append(name)
+    renamed = {}
+    for alike in spellings.values():
+        if len(alike) > 1 and all(len(genes.intersection(alike)) < 2 for genes in distinct):
+            original = min(alike, key=lambda name: (len(name), name.count("."), name.count("-"), name))
+            renamed |= {name: original for name in alike if name != original}
+    if not renamed:
+        return names
+    logger.info("Matching %d names that differ in punctuation, such as %s.", len(renamed), listing(sorted(renamed), 3))
+    return {study: _renamed(genes, renamed) for study, genes in names.items()}
+
+
+def _renamed(genes: pd.Series, new_names: Mapping[str, object]) -> pd.Series:
+    return pd.Series([new_names.get(name, name) for name in genes.to_numpy()], genes.index, object)
+
+
+def _without_versions(cleaned: dict[str, pd.Series], merge_par_y: Collection[str]) -> dict[str, pd.Series]:
+    """Drop the versions of IDs if they keep genes apart."""
+    if not any(genes.str.match(VERSIONED_ID, na=False).any() for genes in cleaned.values()):
         return cleaned
     stripped = {
-        study: genes.str.replace(_ENSEMBL_VERSION, r"\1" if study in merge_par_y else r"\1\2", regex=True)
+        study: genes.str.replace(VERSIONED_ID, r"\1" if study in merge_par_y else r"\1\2", regex=True)
         for study, genes in cleaned.items()
     }
     if _n_matches(stripped) <= _n_matches(cleaned):
         return cleaned
-    logger.info("Matching Ensembl IDs without their versions.")
+    logger.info("Matching IDs without their versions.")
     for study, genes in stripped.items():
         if len(copies := genes[genes.str.endswith("_PAR_Y", na=False)]):
             logger.warning(

@@ -11,6 +11,7 @@ from .._checks.errors import InputError, Message
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
 from .._checks.missing import missing_genes
+from ._gene_names import VERSIONED_ID
 
 GeneMapping: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame
 
@@ -137,9 +138,10 @@ def _to_human(study: str, names: pd.Series, species: str, kind: str, target: str
 
 
 def _text(names: pd.Series) -> pd.Series:
-    """Write names as the maps have them: as text, and Ensembl IDs without versions or the fields that GENCODE adds."""
+    """Write names as the maps have them: as text, 7157.0 as 7157, and IDs without versions or GENCODE's fields."""
     text = pd.Series([as_label(name).strip() for name in names], names.index, dtype=object)
-    return text.str.replace(r"^(ENS[A-Z]*\d{6,})(\.\d+)?(\|ENS.*)?$", r"\1", regex=True)
+    text = text.str.replace(r"^(ENS[^|]+)\|ENS.*$", r"\1", regex=True).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    return text.str.replace(VERSIONED_ID, r"\1\2", regex=True)
 
 
 def _kind(names: pd.Series, species: str) -> str:

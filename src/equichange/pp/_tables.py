@@ -8,6 +8,8 @@ from .._checks.messages import logger
 from .._numerics.fdr import benjamini_hochberg
 from .._store.records import DE_COLUMNS, Study
 from ..io import read_de
+from ..io._results.failed_fits import without_failed_fits
+from ..io._results.tools import SCREEN_TOOLS
 from ._duplicates import GeneMap, map_genes
 
 # A whole table may look filtered by chance, but no more often than this.
@@ -17,8 +19,10 @@ _ENOUGH_FOLD_CHANGES = 50
 _NEARLY_ZERO = 0.005
 
 
-def read_table(name: str, frame: pd.DataFrame, gene_symbols: str | None, *, complete: bool) -> pd.DataFrame:
-    """Bring a table to the columns of `io.read_de`, and refuse one that was filtered."""
+def read_table(
+    name: str, frame: pd.DataFrame, gene_symbols: str | None, *, complete: bool, allow_cells: bool
+) -> pd.DataFrame:
+    """Bring a table to the columns of `io.read_de`, and refuse one that was filtered or that tested cells."""
     # `get.de` writes its groups as `io.read_de` does.
     has_groups = {"group", *DE_COLUMNS} <= set(frame.columns)
     groupby = "group" if has_groups and ("se_derived" in frame or frame["group"].nunique() > 1) else None
@@ -40,9 +44,17 @@ def read_table(name: str, frame: pd.DataFrame, gene_symbols: str | None, *, comp
                 where=where,
                 sign=sign,
             )
-    if table.attrs["cells_as_replicates"]:
+    if table.attrs["cells_as_replicates"] and table.attrs["tool"] not in SCREEN_TOOLS:
+        if not allow_cells:
+            raise InputError(
+                "The table of {name!r} comes from {tool}, which tests cells as replicates, so its p-values say "
+                "nothing about donors. Sum each donor's cells with {@pp.pseudobulk}, and fit those. If it was made "
+                "from such sums, or if you want calls that hold for these cells only, pass {@allow_cells:True}.",
+                name=name,
+                tool=table.attrs["tool"],
+            )
         logger.warning("The p-values of %r treat cells as replicates, so its calls hold for these cells only.", name)
-    return table
+    return without_failed_fits(name, table)
 
 
 def by_gene(name: str, table: pd.DataFrame, names: pd.Series, rule: str | None) -> dict[str | None, pd.DataFrame]:

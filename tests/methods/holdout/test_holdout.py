@@ -112,3 +112,16 @@ def test_five_prostate_cohorts_agree():
     adata.obs["group"] = np.where((adata.obs["group"] == "case") ^ swapped, "case", "control")
     verdicts = ec.get.holdout(ec.tl.holdout(fit(adata), names[:5], copy=True))["verdict"]
     assert verdicts.tolist() == ["opposes", "agrees", "agrees", "agrees", "opposes"]
+
+
+@pytest.mark.parametrize("n_tiny", [1, 4])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_tiny_errors_do_not_decide_who_opposes(n_tiny, sign):
+    rng = np.random.default_rng(0)
+    truth = np.r_[np.tile([1.2, -1.2], 20), np.zeros(260)]
+    tables = {name: make_table(truth * (sign if name == "b" else 1), rng=rng) for name in "abc"}
+    for name, table in tables.items():
+        table.loc[300 - n_tiny :, ["log_fc", "se"]] = -sign if name == "b" else 1, 0.001
+    adata = ec.pp.combine(tables)
+    ec.tl.replicability(adata)
+    assert ec.get.replicability(adata).attrs["opposing"] == ([] if sign == 1 else ["b"])

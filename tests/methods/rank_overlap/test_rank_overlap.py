@@ -89,3 +89,15 @@ def test_too_few_replicates_and_too_fine_a_map(caplog):
     adata = fitted_studies(n_genes=1200)
     with refused(adata, "`step` must be at least 2"):
         ec.tl.rank_overlap(adata, step=1)
+
+
+@pytest.mark.parametrize(
+    ("n_up", "n_down", "sign", "found"),
+    [(600, 0, 1, {"up"}), (1000, 0, -1, {"up_down"}), (600, 100, 1, {"up", "down"})],
+)
+def test_overlap_on_one_side_makes_none_on_the_other(n_up, n_down, sign, found):
+    rng = np.random.default_rng(0)
+    truth = np.repeat([1.5, -1.5, 0], [n_up, n_down, 2000 - n_up - n_down])
+    adata = ec.pp.combine({"a": make_table(truth, rng=rng), "b": make_table(sign * truth, rng=rng)})
+    ec.tl.rank_overlap(adata, n_resamples=200)
+    assert set(ec.get.rank_overlap(adata).query("pval < 0.05")["quadrant"]) == found

@@ -203,16 +203,17 @@ def _bins_to_rings(rows: np.ndarray, step: int) -> None:
 def _peaks(
     a: np.ndarray, b: np.ndarray, n_rings: int, zones: np.ndarray, signs: np.ndarray, entropy: np.ndarray
 ) -> np.ndarray:
-    n_genes, width = a.shape[1], 2 * n_rings + 1
+    width = 2 * n_rings + 1
     peaks = np.zeros((max(len(a), len(b)), len(signs), zones.max() + 1))
     for r in range(len(peaks)):
         rings_a, rings_b = a[min(r, len(a) - 1)], b[min(r, len(b) - 1)]
         tally, new = np.zeros((width, width), np.int32), np.zeros((2, width), np.int32)
-        for gene in range(n_genes):
+        for gene in range(a.shape[1]):
             tally[n_rings + rings_a[gene], n_rings + rings_b[gene]] += 1
             new[0, n_rings + rings_a[gene]] += 1
             new[1, n_rings + rings_b[gene]] += 1
         for quadrant in range(len(signs)):
+            n_genes = _universe(tally[:: signs[quadrant, 0], :: signs[quadrant, 1]])
             above, size_a = np.zeros(n_rings + 1, np.int32), 0
             for i in range(1, n_rings + 1):
                 row = n_rings + signs[quadrant, 0] * i
@@ -232,6 +233,20 @@ def _peaks(
                         zone = zones[min(max(i, j), len(zones) - 1)]
                         peaks[r, quadrant, zone] = max(peaks[r, quadrant, zone], height)
     return peaks
+
+
+@kernel
+def _universe(tally: np.ndarray) -> int:
+    """Count the genes among which the lists of the last quadrant of a tally could meet by chance.
+
+    Genes that go up in both studies are in neither list of those that go down, which crowds these lists together.
+    Noise fills opposite quadrants alike, so the opposite one's surplus is left out, as far as the lists are crowded.
+    """
+    middle, n_genes = len(tally) // 2, tally.sum()
+    common = tally[middle + 1 :, middle + 1 :].sum()
+    surplus = max(tally[:middle, :middle].sum() - common, 0)
+    uncrowded = tally[middle + 1 :].sum() * tally[:, middle + 1 :].sum() // max(common, 1)
+    return min(max(n_genes - surplus, uncrowded), n_genes)
 
 
 @kernel

@@ -21,6 +21,7 @@ from ..._store.records import DE_COLUMNS, Study
 from ..._store.results import stack_groups
 from ..._store.selection import select_studies
 from ...io import read_de
+from ...io._results.failed_fits import without_failed_fits
 from . import SIMILARITY
 from .stats import similarity as compare_effects
 
@@ -182,7 +183,7 @@ def _table_as_study(adata: AnnData, query: pd.DataFrame | pd.Series) -> Study:
         table = query.astype(float).rename(index=as_label).to_frame("log_fc").reindex(columns=DE_COLUMNS)
     else:
         try:
-            table = read_de(query).set_index("gene")
+            table = without_failed_fits(QUERY, read_de(query)).set_index("gene")
         except ValueError as error:
             raise ValueError(
                 f"The query cannot be read as one study's result table. Pass what `io.read_de` returns, or a Series "

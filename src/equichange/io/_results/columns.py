@@ -25,10 +25,15 @@ from .._table.values import to_genes, to_numbers
 
 MEANINGS = ("gene", "group", *NUMBERS)
 _ATLAS_PVALUE = re.compile(r"g\d+g\d+pvalue")
+_ADJUSTED = re.compile(
+    r"(?<!un)(?<!non)(?<!not)(adj(?!acent)|corrected)|fdr|fwer|qval|bonferroni|benjamini|hochberg|lfsr"
+)
+# These count only as words of their own.
+_ADJUSTED_WORDS = {"q", "bh", "holm", "bonf", "sidak", "svalue"}
 # Names of one contrast's columns among those of others.
 _AFFIXED = {
     "log_fc": re.compile(r"log2?(fc|foldchange)|^coef."),
-    "pval": re.compile(r"^(?!.*(adj|fdr)).*pval"),
+    "pval": re.compile(rf"^(?!.*({_ADJUSTED.pattern})).*pval"),
 }
 
 
@@ -36,8 +41,12 @@ def choose_columns(table: RawTable, columns: Mapping[str, str | None], tool: str
     """Map each meaning to a position. The user's choices come first, and None switches a column off."""
     asked = _oriented(table, columns)
     chosen = {meaning: locate(table, name) for meaning, name in asked.items() if name is not None}
-    if "pval" in chosen and table.keys[chosen["pval"]] in NUMBERS["padj"]:
-        raise ValueError(f"{asked['pval']!r} holds adjusted p-values, and the tests need raw ones. Export those.")
+    for name in (table.names[chosen[meaning]] for meaning in PVALUES if meaning in chosen):
+        if _names_adjusted(name):
+            raise ValueError(
+                f"{name!r} holds adjusted p-values, and the tests need raw ones. Export those, or rename the column if "
+                "it is not adjusted for multiple testing."
+            )
     if atlas := [name for name, key in zip(table.names, table.keys, strict=True) if _ATLAS_PVALUE.fullmatch(key)]:
         raise InputError(
             "It is a table of Expression Atlas, whose {atlas} holds adjusted p-values, one column per contrast, and "
@@ -72,6 +81,11 @@ def choose_columns(table: RawTable, columns: Mapping[str, str | None], tool: str
             )
         chosen[meaning] = found[0]
     return chosen
+
+
+def _names_adjusted(name: str) -> bool:
+    words = re.split(r"[\W_]+", name.casefold())
+    return bool(_ADJUSTED.search(simplify(name))) or not _ADJUSTED_WORDS.isdisjoint(words)
 
 
 def why_no_pvalues(table: RawTable, chosen: Mapping[str, int]) -> InputError:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..._checks.errors import InputError
 from ..._checks.messages import logger
-from .._table.headings import NUMBERS
+from .._table.headings import NUMBERS, PVALUES
 from .._table.raw import RawTable
 from .._table.values import decimal_mark, to_labels, to_numbers
 
@@ -26,6 +26,9 @@ def read_numbers(table: RawTable, chosen: Mapping[str, int], tool: str) -> pd.Da
     _check_ranges(values, table, chosen)
     if "pval" not in chosen:
         values["pval"] = 10 ** -np.abs(values["log10_pval"])
+    if not chosen.keys().isdisjoint(PVALUES):
+        # MSstats writes 0 there for a protein that it could not test.
+        values["padj"][np.isnan(values["pval"])] = np.nan
     _to_log2(values, table, chosen)
 
     # Cuffdiff writes the largest float for infinity.

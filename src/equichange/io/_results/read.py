@@ -31,7 +31,7 @@ from .statistics import (
     retest,
     se_from_interval,
 )
-from .tools import recognise_tool, tests_cells
+from .tools import SCREEN_TOOLS, recognise_tool, tests_cells
 
 _NUMERIC = [field.name for field in fields(Statistics)]
 _COLUMNS = ["gene", *_NUMERIC, "se_derived"]
@@ -58,8 +58,8 @@ def read_de(
     """Read a table of differential expression that another tool wrote.
 
     Tables of DESeq2, PyDESeq2, edgeR, limma, GEO2R, sleuth, Cuffdiff, MSstats, muscat, dreamlet, Seurat, scanpy,
-    pertpy and `get.de` are recognised by their columns. Each p-value is checked to test its fold change against
-    zero. Pass the result to `pp.combine`.
+    pertpy, presto, Libra, sceptre and `get.de` are recognised by their columns. Each p-value is checked to test its
+    fold change against zero. Pass the result to `pp.combine`.
 
     Parameters
     ----------
@@ -183,9 +183,10 @@ def _interpret(
     rows[-1] &= (genes[-1] or str(table.cells.iloc[-1, 0])).lower() != "total"
 
     stat_name = table.keys[chosen["stat"]] if "stat" in chosen else ""
-    marks = {"tool": tool, "cells_as_replicates": tests_cells(tool, table.keys), **attrs}
+    selected = table.subset(rows)
+    marks = {"tool": tool, "cells_as_replicates": tests_cells(tool, selected), **attrs}
     origin = Origin(tool, table.keys, stat_name, marks["cells_as_replicates"])
-    numbers = read_numbers(table.subset(rows), chosen, tool).assign(gene=genes[rows])
+    numbers = read_numbers(selected, chosen, tool).assign(gene=genes[rows])
     pvalues = next((table.names[chosen[meaning]] for meaning in PVALUES if meaning in chosen), None)
     if pvalues is not None and numbers["pval"].isna().all():
         raise ValueError(f"Column {pvalues!r} has no p-values. Export it again.")
@@ -235,7 +236,7 @@ def _report(result: pd.DataFrame, table: RawTable, chosen: Mapping[str, int]) ->
     logger.info("Read %d rows; the tool is %s.", len(result), tool)
     if result["se_derived"].any():
         logger.info("Standard errors are derived from the statistic, the p-value or the interval.")
-    if result.attrs["cells_as_replicates"]:
+    if result.attrs["cells_as_replicates"] and tool not in SCREEN_TOOLS:
         logger.warning(
             Message(
                 "{tool}'s p-values treat cells as replicates, unless it was run on pseudobulk samples. They are then "

@@ -22,6 +22,8 @@ NUMBERS = {
 # Names that mean something else, or nothing certain, in other tools' tables.
 TOOL_NAMES = {
     "pertpy": {"se": "sd"},
+    "Libra": {"log_fc": "avglogfc"},
+    "scran": {"log_fc": "summarylogfc"},
     "sleuth": {"ln_fc": "b", "se": "seb"},
     "Perseus": {"log_fc": "difference", "log10_pval": "logpvalue"},
 }
@@ -29,7 +31,17 @@ GALAXY_DESEQ2 = ["gene", "baseMean", "log2FoldChange", "lfcSE", "stat", "pvalue"
 EFFECTS = ("log_fc", "ln_fc", "fold_change")
 PVALUES = ("pval", "log10_pval")
 SQUARED_STATISTICS = ("lr", "f", "fstatistic")
-COMPARISONS = ("study", "contrast", "comparison", "group", "cluster", "clusterid", "celltype")
+COMPARISONS = (
+    "study",
+    "contrast",
+    "comparison",
+    "group",
+    "cluster",
+    "clusterid",
+    "celltype",
+    "grnatarget",
+    "grnagroup",
+)
 # Where a tool itself writes the gene. Seurat's row names, for one, carry suffixes that its `gene` lacks.
 GENES = ("gene", "names", "variable")
 
@@ -40,6 +52,7 @@ _OTHER_NAMES = frozenset(
         *GENES,
         *(name for aliases in TOOL_NAMES.values() for name in aliases.values()),
         "sederived",
+        "defamily",
         "status",
     }
 )
