@@ -5,11 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import stats
 from support import FIXTURES, by_gene, external, external_study, fit, in_gene_order, make_study, refused, shared_control
 
 import equichange as ec
-from equichange._numerics.fdr import conditional_candidates, quiet_correlation
+from equichange._numerics.fdr import quiet_correlation
 from equichange._numerics.model.linear import Levels, Regression, regress
 
 N_GENES = 4000
@@ -216,16 +215,6 @@ def test_a_study_does_not_replicate_itself():
         ec.tl.eci(adata, ["x", "mirror"])
     ec.tl.de(adata, "site", case="x", control="y", name="crossed")
     ec.tl.eci(adata, ["mirror", "crossed"], n_resamples=0)
-
-
-@pytest.mark.parametrize("correlation", [0.1, 0.5, 0.9])
-def test_the_conditional_filter_equals_simulation(correlation):
-    z, thresholds = stats.norm.isf(np.linspace(0, 1, 200_002)[1:-1]), np.array([1.0, 2.0, 2.5])
-    for rest in (0.0, 0.9, 2.2, 4.0):
-        for two_sided, size in ((True, np.abs), (False, np.asarray)):
-            expected = [np.mean(size(rest + correlation * z[size(z) > c]) > c) for c in thresholds]
-            found = conditional_candidates(np.array([rest - 1e-9]), thresholds, correlation, two_sided=two_sided)
-            np.testing.assert_allclose(found, expected, atol=0.003)
 
 
 @pytest.mark.parametrize("correlation", [-0.5, 0, 0.5, 0.9])

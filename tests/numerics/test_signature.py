@@ -44,3 +44,14 @@ def test_it_is_never_bolder_than_the_t_test_of_its_scores():
     plain = stats.ttest_ind(result.scores[1:, :4], result.scores[1:, 4:], axis=1).pvalue
     assert (result.pval[1:] >= plain - 1e-12).all()
     assert np.corrcoef(result.pval[1:], plain)[0, 1] > 0.9
+
+
+def test_at_two_replicates_other_sets_do_not_vouch_for_the_coexpressed_ones():
+    """A fifth of the sets are co-expressed, which two residuals cannot show."""
+    rng, sets, has_call = np.random.default_rng(0), sparse.csr_array(sparse.kron(sparse.eye(30), [[1] * 20])), []
+    for _ in range(200):
+        values = rng.normal(size=(600, 4))
+        values[:120] += np.repeat(rng.normal(size=(6, 4)), 20, axis=0)
+        result = signature_test(values, two_groups(2, 2), sets, borrow=True)
+        has_call.append(stats.false_discovery_control(result.pval).min() < 0.05)
+    assert np.mean(has_call) < 0.07

@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._fit.stored import load_model, study_effects, tested_genes
 from .._numerics.effects import Correlations
-from .._numerics.fdr import adjust_conjunction
+from .._numerics.fdr import adjust_pair
 from .._numerics.resample.engine import Model
 from .._store.gene_tables import gene_table, with_both_studies
 from .comparison import Comparison
@@ -51,9 +51,10 @@ class Pair:
         allowed = self.dependence.for_fdr
         return None if allowed is None else float(allowed[0, 1])
 
-    def adjust(self, pvalues: np.ndarray, filtering: np.ndarray) -> np.ndarray:
-        """Adjust the p-values of a claim that needs a change in both studies."""
-        return adjust_conjunction(pvalues, filtering, self.dependence.scores[self.genes].T, self.allowed_correlation)
+    def adjust(self, pvalues: tuple[np.ndarray, np.ndarray], stricter: np.ndarray | None = None) -> np.ndarray:
+        """Adjust, within each direction, a claim that needs the `pvalues` of both `a` and `b`, or a `stricter` one."""
+        effects = np.column_stack([self.a.log_fc, self.b.log_fc])
+        return adjust_pair(effects, np.column_stack(pvalues), self.allowed_correlation, stricter=stricter)
 
     def table(self, columns: dict[str, np.ndarray], calls: dict[str, np.ndarray]) -> pd.DataFrame:
         """Make a table with a row for every gene from columns that cover the tested ones."""

@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._dependence.policy import Dependence
-from .._numerics.fdr import adjust_conjunction, benjamini_hochberg
+from .._numerics.fdr import FOR_SETS, adjust_pair, adjust_signed
 from .._numerics.tails import two_sided
-
-# AdaFilter's guard against a lone false call. That for genes would never let one or two sets be called.
-EXTRA_FALSE_SETS = 0.01
 
 
 @dataclass(frozen=True)
@@ -35,15 +32,12 @@ def normal_pvalues(scores: np.ndarray) -> np.ndarray:
 def in_one_study(scores: np.ndarray) -> SetClaim:
     """Test that a set changes, from one score per set."""
     pval = normal_pvalues(scores)
-    return SetClaim(scores, pval, benjamini_hochberg(pval), np.sign(scores)[:, None], 1)
+    return SetClaim(scores, pval, adjust_signed(scores, pval), np.sign(scores)[:, None], 1)
 
 
 def in_both_studies(scores: np.ndarray, dependence: Dependence, params: Mapping[str, Any]) -> SetClaim:
     """Test that a set changes in each of two studies."""
     pvalues, allowed = normal_pvalues(scores), dependence.for_fdr_of_sets
     pval, correlation = pvalues.max(axis=1), None if allowed is None else allowed[0, 1]
-    both, padj = ~np.isnan(pval), np.full(len(pval), np.nan)
-    if both.any():
-        smaller = pvalues[both].min(axis=1)
-        padj[both] = adjust_conjunction(pval[both], smaller, scores[both].T, correlation, EXTRA_FALSE_SETS)
+    padj = adjust_pair(scores, pvalues, correlation, caution=FOR_SETS)
     return SetClaim(np.sign(scores.prod(axis=1)) * np.abs(scores).min(axis=1), pval, padj, np.sign(scores), 2)

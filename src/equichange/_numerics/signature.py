@@ -123,7 +123,8 @@ def _moderated(variance: np.ndarray, df: np.ndarray, residuals: np.ndarray) -> t
     redundancy = np.clip((squared_cosine * residual_df - 1) / (residual_df - 1), 0, 1)
     n_independent = n_scores / (1 + (n_scores - 1) * redundancy)
     prior = fit_prior(np.where(usable, variance, 0), df)
-    borrowed = min(prior.df, _MOST_BORROWED, residual_df * (n_independent - 1) / 2)
+    # Two replicates cannot show which sets are co-expressed, so the others never outweigh a set's samples.
+    borrowed = min(prior.df, _MOST_BORROWED, residual_df * min((n_independent - 1) / 2, 1))
     borrowed = usable * borrowed * prior.variance / np.fmax(variance, prior.variance)
     return (df * variance + borrowed * prior.variance) / (df + borrowed), df + borrowed
 

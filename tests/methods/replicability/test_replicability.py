@@ -2,11 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import FIXTURES, by_gene, external, fit, fitted_studies, in_gene_order, make_study, make_table, refused
+from support import FIXTURES, by_gene, fit, fitted_studies, in_gene_order, make_study, make_table, refused
 
 import equichange as ec
-from equichange._methods.replicability.stats import partial_conjunction
-from equichange._numerics.fdr import adafilter
 
 
 def run(adata, *args, **options):
@@ -18,15 +16,6 @@ def from_tables(effects, se=0.3, rng=None):
     return ec.pp.combine(
         {f"s{k}": make_table(row, se, rng=rng).dropna() for k, row in enumerate(effects)}, complete=True
     )
-
-
-@pytest.mark.parametrize(
-    ("column", "n", "r"), [("padj_2_of_first_2", 2, 2), ("padj_2_of_4", 4, 2), ("padj_3_of_4", 4, 3)]
-)
-def test_adafilter_equals_the_r_package(column, n, r):
-    expected = pd.read_csv(external("reference/adafilter/expected.csv.gz"))
-    adjusted = adafilter(*partial_conjunction(expected.iloc[:, :n].to_numpy(), r))
-    np.testing.assert_allclose(adjusted, expected[column], rtol=0, atol=1e-10)
 
 
 def test_random_effects_equal_metafor():

@@ -48,6 +48,6 @@ ECI = Chapter(
         {% if method == "bca" %}Genes were called by the published BCa bootstrap test with {{ n_resamples }} resamples,
         at a nominal false discovery rate of {{ alpha | percent }} {{ cite("bh") }}.{% else %}A call needed evidence of
         a change in each study{% if min_ratio %}, and that the smaller change exceeds {{ min_ratio | percent }} of the
-        larger{% endif %}, at a false discovery rate of {{ alpha | percent }} {{ cite("bh", "adafilter") }}.
-        {% endif %}""",
+        larger{% endif %}, at a false discovery rate of {{ alpha | percent }} in each direction
+        {{ cite("bh", "adafilter") }}.{% endif %}""",
 )

@@ -58,7 +58,7 @@ def eci(
         Call a gene only if the smaller change is shown to exceed this share of the larger one. At 0, the changes
         need only share a direction.
     alpha
-        The false discovery rate of the calls. The intervals have level 1 − `alpha`.
+        The false discovery rate of each kind of call. The intervals have level 1 − `alpha`.
     independent
     n_resamples
         The number of bootstrap resamples. The calibrated p-values do not depend on it, and 0 leaves out the
@@ -110,8 +110,7 @@ def eci(
                     pair.effects, sides, alpha=alpha, n_resamples=n_resamples, rng=generator, n_jobs=n_jobs
                 )
             components = stats.component_pvalues(a, b, pair.correlation_range, min_ratio)
-            pval, smaller = np.maximum(*components), np.minimum(*components)
-            padj = pair.adjust(pval, smaller)
+            pval, padj = np.maximum(*components), pair.adjust(components)
             eligible = np.ones(len(pval), bool)
         ratio = stats.ratio(a, b)
         ratio_low, ratio_high = stats.ratio_interval(a, b, pair.correlation_range, alpha)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._numerics.effects import Effects
-from ..._numerics.fdr import adjust_conjunction, signed_scores
+from ..._numerics.fdr import adjust_pair
 from ..._numerics.parallel import map_tiles
 from ..._numerics.tails import two_sided
 
@@ -147,9 +147,7 @@ def _new_studies(
         new_df = np.maximum(df + added, least)
         t = (truth / np.sqrt(variance * ratio) + noise) / np.sqrt(rng.chisquare(new_df) / new_df)
         pvalues = two_sided(t, new_df)
-        called = (
-            adjust_conjunction(pvalues.max(axis=0), pvalues.min(axis=0), signed_scores(t, pvalues), allowed_for) < alpha
-        )
+        called = adjust_pair(t.T, pvalues.T, allowed_for, up_to=alpha) < alpha
         right = called & (np.sign(t).prod(axis=0) * true_sign > 0)
         outcomes.append([called.sum(), right.sum(), np.count_nonzero(true_sign)])
     return np.array(outcomes)

@@ -8,13 +8,13 @@ import pandas as pd
 from anndata import AnnData
 from scipy import special
 
-from ..._comparison.set_claims import EXTRA_FALSE_SETS, SetClaim, normal_pvalues
+from ..._comparison.set_claims import SetClaim, normal_pvalues
 from ..._dependence.policy import Dependence
+from ..._numerics.fdr import FOR_SETS, replicate
 from ..._runner.calls import with_calls
 from ..._runner.declaration import CommandUse, Method, Needs, Situation
 from ..._runner.view import Diamond, View
 from . import get
-from .stats import replicate
 
 
 def _calls(adata: AnnData, key: str) -> pd.DataFrame:
@@ -26,7 +26,7 @@ def _calls(adata: AnnData, key: str) -> pd.DataFrame:
 
 def _set_claim(scores: np.ndarray, dependence: Dependence, params: Mapping[str, Any]) -> SetClaim:
     n_studies, allowed = int(params["min_studies"]), dependence.for_fdr_of_sets
-    test = replicate(scores, normal_pvalues(scores), n_studies, correlations=allowed, extra=EXTRA_FALSE_SETS)
+    test = replicate(scores, normal_pvalues(scores), n_studies, allowed, caution=FOR_SETS)
     # A set that replicates both ways goes neither, as such a gene is not called.
     both = test.both_ways(params["alpha"])
     signs = (np.where(test.up, 1, -1) * ~both)[:, None]

@@ -32,6 +32,6 @@ REPLICABILITY = Chapter(
     plots=[Plot(heatmap, "The fold changes of the genes that rank first, whether or not they are called.")],
     method="""
         Genes were tested for a change in the same direction in at least {{ min_studies }} of {{ studies | length }}
-        {{ across }}, at a false discovery rate of {{ alpha | percent }} {{ cite("bh", "adafilter") }}. Fold changes
-        were pooled by random effects {{ cite("dersimonian") }}.""",
+        {{ across }}, at a false discovery rate of {{ alpha | percent }} in each direction
+        {{ cite("bh", "adafilter") }}. Fold changes were pooled by random effects {{ cite("dersimonian") }}.""",
 )

@@ -14,10 +14,11 @@ from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
 from ..._docs import documented
+from ..._numerics.fdr import replicate
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_status, gene_table
 from . import REPLICABILITY
-from .stats import random_effects, replicate
+from .stats import random_effects
 
 
 @documented
@@ -48,7 +49,7 @@ def replicability(
         In how many studies the change must be shown. If that is at most half of them, a gene can replicate
         both ways; `both_directions` marks it.
     alpha
-        The false discovery rate at which a gene counts as replicated.
+        The false discovery rate of the genes that replicate up, and of those that replicate down.
     independent
     across
     de_key
@@ -80,7 +81,7 @@ def replicability(
         has_test = tested.sum(axis=1) >= min_studies
         genes = np.flatnonzero(has_test)
         log_fc, se, pvalues = (np.where(tested, comparison.column(name), np.nan) for name in ("log_fc", "se", "pval"))
-        test = replicate(log_fc[genes], pvalues[genes], min_studies, correlations=comparison.dependence.for_fdr)
+        test = replicate(log_fc[genes], pvalues[genes], min_studies, comparison.dependence.for_fdr)
         pooled = random_effects(log_fc, se, comparison.dependence.for_pooling)
         if lacking := [study.name for study in comparison.studies if study.table["se"].isna().all()]:
             logger.warning("The random-effects estimate leaves out %s, whose table has no `se`.", listing(lacking))

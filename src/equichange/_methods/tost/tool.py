@@ -52,7 +52,7 @@ def tost(
         `"calibrated"` holds its error rate. `"published"` follows the formulas of Neums et al. (2022) to the
         letter, which understates the standard errors.
     alpha
-        The false discovery rate of the calls.
+        The false discovery rate of each kind of call.
     independent
     across
     de_key
@@ -95,7 +95,7 @@ def tost(
         else:
             # Two unchanged genes are equal too, so the claim includes a change in each study.
             pval = np.maximum(pval, np.maximum(a.pval, b.pval))
-            padj = pval if margin is None else pair.adjust(pval, np.minimum(a.pval, b.pval))
+            padj = pval if margin is None else pair.adjust((a.pval, b.pval), stricter=pval)
             called = padj < alpha
         padj_diff = benjamini_hochberg(tests.pval_diff)
         columns = asdict(tests) | {"padj_diff": padj_diff, "pval": pval, "padj": padj}
