@@ -31,15 +31,16 @@ show, and for tables what their quiet genes show.""",
     "key": "Where the result is stored.",
     "key_added": "Where to store the result.",
     "layer": "The layer to use instead of `X`.",
+    "log_base": "The base of log values. Default: what the values show, else what `sc.pp.log1p` recorded, else 2.",
     "mask_obs": "The samples to use, as a boolean array or the name of a boolean column of `obs`.",
     "n_jobs": "The number of threads. Default: all usable cores. It does not change the result.",
     "normalize": """\
-`"tmm"` is edgeR's TMM for counts. `"auto"` also removes a clear shift of all fold changes: from counts, and unless a
-`method` is named from logs. `"none"` takes logs as they are, and counts per million.""",
+`"tmm"` is edgeR's TMM for counts, and `"total"` takes their library sizes from `obs`. `"auto"` is TMM, and also removes
+a clear shift of all fold changes. `"none"` takes the values as they are, and counts per million.""",
     "rng": "A seed or a Generator.",
-    "scale, log_base": """\
-`"counts"` are filtered, normalised with TMM, logged and given precision weights. `"auto"` tells counts from log values,
-per study, and refuses what is neither; a named scale is trusted. The base of log values is found as in `tl.de`.""",
+    "scale": """\
+What the values are: `"counts"`, whole or estimated; `"linear"`, such as TPM, FPKM, normalised counts and intensities;
+or `"log"`. `"auto"` tells them apart per fit, and refuses single cells and scaled genes. A named scale is trusted.""",
 }
 # A line with a name alone, and no deeper line below it.
 _BARE_NAME = re.compile(rf"^( *)({'|'.join(_DESCRIPTIONS)})\n(?!\1 )", re.MULTILINE)

@@ -120,14 +120,6 @@ def test_real_cells_are_refused_and_their_sums_pass():
     assert ec.get.de(sums).set_index("gene").loc["ISG15", "padj"] < 0.01
 
 
-def test_large_fractional_values_get_both_fixes():
-    adata = make_study(counts=True)
-    adata.X = adata.X * 1.01
-    with refused(adata, 'take logs.*salmon or RSEM.*method="voom"'):
-        fit(adata)
-    assert ec.get.de(fit(adata, method="voom"))["padj"].min() < 0.01
-
-
 LOGS = make_study().X
 
 

@@ -155,3 +155,18 @@ def test_real_cells():
     panel.obs_names = [f"c{i}" for i in range(panel.n_obs)]
     with refused(panel, "single cells"):
         fit(panel)
+
+
+@pytest.mark.parametrize("column", ["n_cells", "psbulk_cells"])
+def test_cells_that_carry_their_donors_number_of_cells_are_cells(column):
+    cells = B_CELLS.copy()
+    cells.obs[column] = cells.obs.groupby(["donor", "group"], observed=True)["donor"].transform("size")
+    with refused(cells, "single cells"):
+        fit(cells)
+
+
+def test_the_sums_of_scanpy_combine_with_ours():
+    ours = ec.pp.pseudobulk(B_CELLS, BY)
+    adata = fit(ec.pp.combine({"ours": ours, "theirs": sc.get.aggregate(B_CELLS, BY, "sum")}))
+    changes = ec.get.de(adata).pivot_table(index="gene", columns="study", values="log_fc")
+    np.testing.assert_allclose(changes["ours"], changes["theirs"], atol=1e-9)

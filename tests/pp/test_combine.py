@@ -26,7 +26,9 @@ def test_each_study_is_fitted_as_it_would_be_alone(kinds, counts):
     assert adata.varm["measured"].sum(axis=0).tolist() == [150, 150]
     table = by_gene(ec.get.de(fit(adata)))
     for name, alone in (("a", first), ("b", second)):
-        pd.testing.assert_frame_equal(table.loc[name].dropna(how="all"), by_gene(ec.get.de(fit(alone))).loc["case"])
+        pd.testing.assert_frame_equal(
+            table.loc[name].dropna(subset="mean_expr"), by_gene(ec.get.de(fit(alone))).loc["case"]
+        )
 
 
 def test_inner_join_layers_and_inputs_untouched(caplog):

@@ -11,7 +11,8 @@ from support import external, external_study, fit, make_study, refused, saved_an
 import equichange as ec
 from equichange._fit.stored import load_model
 from equichange._numerics.model.fit import fit_limma
-from equichange._scale.values import ScaleRequest, read_measured
+from equichange._scale.values import read_measured
+from equichange._scale.verdict import ScaleRequest
 from equichange._store.dataset import Dataset, Samples
 from equichange._store.studies import read_studies
 
@@ -150,23 +151,6 @@ def test_a_stored_fit_is_read_on_its_own_scale(values, tmp_path):
     model = load_model(study)
     again = fit_limma(model.values, model.design, weights=model.weights)
     np.testing.assert_allclose(again.log_fc, study.table["log_fc"].dropna(), atol=1e-3)
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        pytest.param(np.minimum(2 ** (LOGS / 2 - 1), 63), id="small intensities"),
-        pytest.param(FPKM[:, FPKM.max(axis=0) < 60], id="low FPKM"),
-        pytest.param(60 * special.expit(LOGS - 7), id="percentages below 64"),
-        pytest.param((100 * special.expit(LOGS - 7)).round(), id="whole percentages"),
-        pytest.param(CPM / 1e4, id="percent of the library"),
-        pytest.param(CPM / 1e6, id="shares of the library"),
-    ],
-)
-def test_unlogged_values_are_refused(values):
-    adata = study_of(values)
-    with refused(adata, "neither counts nor logs.*take logs.*percentages"):
-        fit(adata)
 
 
 @pytest.mark.parametrize(
@@ -323,10 +307,7 @@ def test_a_few_strong_genes_tell_their_base():
     np.testing.assert_allclose(log_fc(study_of(logs)), log_fc(study_of(logs), log_base=np.e))
 
 
-def test_unlogged_genes_of_one_level_are_told_from_logs_with_huge_changes():
-    adata = study_of(np.minimum(8 * 2**NOISE, 63))
-    with refused(adata, "neither counts nor logs"):
-        fit(adata)
+def test_logs_with_huge_changes_are_logs():
     assert decided(fit(study_of(LOGS + 8 * IS_CASE * np.abs(EFFECT)), normalize="none"))["scale"] == "log"
 
 

@@ -118,7 +118,7 @@ def _fitted_samples(arguments: Namespace) -> AnnData:
         adata = _without_duplicates(adata, arguments.duplicates)
     # Also "age,sex", as other commands take a list.
     covariates = [part for text in arguments.covariates for part in ([text] if text in adata.obs else text.split(","))]
-    model = {name: getattr(arguments, name) for name in ("method", "normalize", "min_count", "log_base")}
+    model = {name: getattr(arguments, name) for name in ("scale", "method", "normalize", "min_count", "log_base")}
     case, control = (
         labels[0] if labels and len(labels) == 1 else labels for labels in (arguments.case, arguments.control)
     )

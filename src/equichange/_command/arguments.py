@@ -99,9 +99,20 @@ def _add_run(command: ArgumentParser) -> None:
     add("--values", metavar="NAME", help="the quantity to read where a sample has several, such as STAR's reverse")
     add("--sheet", help="the sheet to read, if the matrix is a workbook")
     add("--layer", help="the layer of an h5ad file to use instead of X")
+    add(
+        "--scale",
+        default="auto",
+        choices=["auto", "counts", "linear", "log"],
+        help="what the values are (default: auto)",
+    )
     add("--log-base", type=_base, metavar="BASE", help="the base of log values, such as 2, 10 or e")
     add("--method", default="auto", choices=["auto", "limma", "limma-trend", "voom"], help="the model (default: auto)")
-    add("--normalize", default="auto", choices=["auto", "tmm", "none"], help="the normalisation (default: auto)")
+    add(
+        "--normalize",
+        default="auto",
+        choices=["auto", "tmm", "total", "none"],
+        help="the normalisation (default: auto)",
+    )
     add("--min-count", type=float, default=10, metavar="N", help="the expression filter's threshold (default: 10)")
     _add_comparison(command)
 

@@ -1,7 +1,7 @@
 """The one path from values to a fit: settle the scale, normalise, weigh the samples, fit, and remove shifts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,19 +9,23 @@ import pandas as pd
 
 from .._checks.errors import InputError, Message, UnfitStudyError
 from .._checks.messages import listing, logger
-from .._numerics.model.counts import log_cpm, voom_trend, voom_weights
+from .._numerics.model.counts import shallow_bias
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.fit import ModeratedFit, fit_experiment, weigh_samples
 from .._numerics.parallel import map_tiles
-from .._scale.signs import are_shares
-from .._scale.values import Measured, read_measured
+from .._scale.values import read_measured
+from .._store.inputs import STUDY_COLUMN
 from .._store.records import Fit, Study
 from .design import FitDesign
 from .individuals import describe_samples, with_alike_blocks, with_donors
-from .libraries import are_picked_genes, normalise_counts
+from .normalising import normalise
 from .notes import report_notes
 from .plans import FitPlan
-from .shifts import remove_shifts, unshifted_sizes
+from .shifts import level_of, remove_shifts
+
+_CONTENTS = {"counts": "counts", "linear": "linear values", "intensities": "intensities", "log": "log values"}
+# In standard errors.
+_LARGEST_BIAS = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,23 +45,10 @@ class Fitted:
     estimates: ModeratedFit
     shifts: np.ndarray
     """What was removed from each contrast."""
+    too_shallow: np.ndarray
+    """Genes × contrasts: where unequal depths alone would look like a change, so that there is no estimate."""
     record: Fit
     notes: list[str]
-
-
-@dataclass(frozen=True)
-class _Normalised:
-    """The tested genes as log2 values."""
-
-    genes: np.ndarray
-    values: np.ndarray
-    columns: dict[str, np.ndarray]
-    """For the fit's samples."""
-    may_shift: bool
-    """Whether a shift of all genes can be taken for an error of normalisation."""
-    notes: Sequence[str] = ()
-    weights: np.ndarray | None = None
-    voom_trend: list[list[float]] | None = None
 
 
 def fit_each(plans: Sequence[FitPlan], fit: Callable[[FitPlan], list[Study]], n_jobs: int | None = None) -> list[Study]:
@@ -91,16 +82,16 @@ def fit_each(plans: Sequence[FitPlan], fit: Callable[[FitPlan], list[Study]], n_
 def fit_values(design: FitDesign) -> Fitted:
     """Read the values of a design's samples, and fit them."""
     model, options, label = design.model, design.options, design.plan.label
-    measured = read_measured(design.samples, options.request)
+    measured = read_measured(design.samples, options.request, _batches(design) if options.adapts else ())
     samples = describe_samples(design.samples, measured.stored, options.donor or options.block)
     experiment = model.experiment(design.nuisance)
     if options.donor is not None:
         experiment = with_donors(experiment, samples["individual"], options.donor, label)
     method = options.method
     if options.adapts:
-        method, content = ("voom", "counts") if measured.scale == "counts" else ("limma", "log values")
-        logger.info("Using %s for %s, which holds %s.", method, label, content)
-    normalised = _of_counts(measured, design, experiment) if method == "voom" else _of_logs(measured, design)
+        method = {"counts": "voom", "linear": "limma-trend"}.get(measured.scale, "limma")
+        logger.info("Using %s for %s, which holds %s.", method, label, _CONTENTS[measured.scale])
+    normalised = normalise(measured, design, experiment, method)
     values, weights = normalised.values, normalised.weights
     samples, notes = samples.assign(**normalised.columns), [*design.notes, *measured.notes, *normalised.notes]
 
@@ -118,8 +109,14 @@ def fit_values(design: FitDesign) -> Fitted:
     fit = partial(fit_experiment, experiment=experiment, weights=weights, trend=method == "limma-trend", uneven=uneven)
 
     estimates, shifts = fit(values), np.zeros(len(experiment.sides))
+    too_shallow = np.zeros(estimates.se.shape, bool)
+    if options.adapts and measured.scale == "counts":
+        bias = shallow_bias(measured.values[normalised.genes], normalised.columns["library_size"], experiment, weights)
+        too_shallow = np.abs(bias) > _LARGEST_BIAS * estimates.se
+        estimates = _without(estimates, too_shallow)
     if options.normalize == "auto" and normalised.may_shift:
-        estimates, samples, shifts = remove_shifts(estimates, values, samples, model, experiment, fit)
+        shifted = remove_shifts(estimates, values, samples, level_of(measured), model, experiment, fit)
+        estimates, samples, shifts = shifted.estimates, shifted.samples, shifted.shifts
     samples = pd.concat([samples, model.sample_columns(experiment, design.nuisance)], axis=1)
     record = Fit(
         samples.assign(weight=sample_weights),
@@ -131,25 +128,31 @@ def fit_values(design: FitDesign) -> Fitted:
         normalised.voom_trend,
     )
     return Fitted(
-        design, experiment, measured.stored, normalised.genes, values, weights, estimates, shifts, record, notes
+        design,
+        experiment,
+        measured.stored,
+        normalised.genes,
+        values,
+        weights,
+        estimates,
+        shifts,
+        too_shallow,
+        record,
+        notes,
     )
 
 
-def _of_logs(measured: Measured, design: FitDesign) -> _Normalised:
-    may_shift = design.options.adapts and design.model.has_baseline
-    may_shift = may_shift and not are_shares(measured.stored) and not are_picked_genes(measured)
-    return _Normalised(np.arange(len(measured.values)), measured.values, measured.columns, may_shift)
+def _batches(design: FitDesign) -> list[np.ndarray]:
+    """Return the codes of each label that the model allows for without testing it."""
+    obs, cells = design.samples.obs, design.model.cells
+    columns = [column for column in (*design.options.columns, STUDY_COLUMN) if column in obs]
+    codings = [pd.factorize(obs[column], use_na_sentinel=False)[0] for column in columns]
+    # A gene that one condition lacks is a finding, so a batch must hold several.
+    return [codes for codes in codings if codes.any() and (pd.Series(cells).groupby(codes).nunique() > 1).all()]
 
 
-def _of_counts(measured: Measured, design: FitDesign, experiment: Experiment) -> _Normalised:
-    groups = experiment.cells if design.plan.kind == "groups" else None
-    libraries = normalise_counts(measured, design.options, design.model.smallest_group(experiment), groups)
-    genes, library_sizes = libraries.genes, libraries.sizes
-    if libraries.whole is not None:
-        library_sizes = unshifted_sizes(libraries.whole, library_sizes, design.model, experiment)
-    counts = measured.values if len(genes) == len(measured.values) else measured.values[genes]
-    values = log_cpm(counts, library_sizes)
-    trend = voom_trend(values, library_sizes, experiment)
-    weights = voom_weights(values, library_sizes, experiment, trend)
-    columns = measured.columns | {"library_size": library_sizes}
-    return _Normalised(genes, values, columns, libraries.are_from_these_genes, libraries.notes, weights, trend.tolist())
+def _without(estimates: ModeratedFit, untested: np.ndarray) -> ModeratedFit:
+    if not untested.any():
+        return estimates
+    log_fc, se, df = (np.where(untested, np.nan, part) for part in (estimates.log_fc, estimates.se, estimates.df))
+    return replace(estimates, log_fc=log_fc, se=se, df=df)

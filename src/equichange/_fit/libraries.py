@@ -8,9 +8,9 @@ from .._checks.errors import InputError, UnfitStudyError
 from .._checks.messages import listing
 from .._numerics.model.counts import expressed_genes, tmm_library_sizes
 from .._scale.signs import are_counts
-from .._scale.values import Measured, ScaleRequest
+from .._scale.values import Measured
 from .._store.dataset import Samples
-from .._store.inputs import recorded_totals
+from .._store.inputs import TOTALS, recorded_totals
 from .options import FitOptions
 
 # Fewer genes define neither a normalisation nor a mean-variance trend.
@@ -20,6 +20,8 @@ _FEW_CELLS, _TINY, _TINY_PSEUDOBULK = (10, 5), (10,), (3, 6, 10)
 # Up to so many genes may have been picked for their changes, if they hold less than this share of the reads.
 _LARGEST_PANEL, _SHARE_OF_PANEL = 5_000, 0.5
 _LEAST_REST = 0.2
+# In log2, between the tested conditions.
+_LARGEST_DISAGREEMENT = 0.3
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,13 @@ class Libraries:
 
 
 def normalise_counts(
-    measured: Measured, options: FitOptions, smallest_group: float, groups: np.ndarray | None
+    measured: Measured, options: FitOptions, smallest_group: float, cells: np.ndarray, *, are_groups: bool
 ) -> Libraries:
-    """Filter and normalise. `groups` are the samples' codes, if the fit compares groups."""
-    counts, samples, request, min_count = measured.values, measured.samples, options.request, options.min_count
-    label, adapt = samples.label, request.scale == "auto"
+    """Filter and normalise. `cells` are the codes of the samples' tested conditions."""
+    counts, samples, min_count, label = measured.values, measured.samples, options.min_count, measured.samples.label
     if np.nanmin(counts) < 0:
-        raise ValueError(
-            f"There are negative values in {label}, so they are not counts. For logs, pass `{request.as_logs}`."
+        raise InputError(
+            'There are negative values in {label}, so they are not counts. For logs, pass {@scale:"log"}.', label=label
         )
 
     def totals_of(chosen: np.ndarray) -> np.ndarray:
@@ -60,31 +61,35 @@ def normalise_counts(
     expressed = expressed_genes(counts, smallest_group, min_count)
     n_by_all = expressed.sum()
     # Tiny samples lower the median depth and enlarge the groups, and both make the filter stricter.
-    for deep in _without_tiny(samples, totals) if adapt else ():
-        size = smallest_group * deep.mean() if groups is None else np.bincount(groups, deep).min()
-        if size >= min(2, smallest_group / 2 if groups is None else smallest_group):
+    for deep in _without_tiny(samples, totals) if options.adapts else ():
+        size = np.bincount(cells, deep).min() if are_groups else smallest_group * deep.mean()
+        if size >= min(2, smallest_group if are_groups else smallest_group / 2):
             expressed |= expressed_genes(counts[:, deep], size, min_count)
     if expressed.sum() > n_by_all:
         notes.append("kept the genes that are expressed in the deep samples, though others are tiny")
     if expressed.sum() < _MIN_EXPRESSED:
         raise UnfitStudyError(
-            "In {label}, only {value} genes have enough counts, and normalising needs {limit}. Give it all the genes, "
-            "or pass `{as_logs}` if these are log values.",
+            "In {label}, only {n_genes} genes have enough counts, and normalising needs {limit}. Give it all the "
+            'genes, or pass {@scale:"log"} if these are log values.',
             label=label,
-            value=expressed.sum(),
+            n_genes=expressed.sum(),
             limit=_MIN_EXPRESSED,
-            as_logs=request.as_logs,
         )
     counts = counts if expressed.all() else counts[expressed]
     sizes = totals_of(counts)
-    picked = adapt and options.normalize == "auto" and are_picked_genes(measured)
-    whole = _whole_counts(samples, smallest_group, min_count) if picked else None
-    if picked:
-        sizes = _recorded_sizes(samples, totals, request) if whole is None else tmm_library_sizes(whole)
+    genes, is_open = np.flatnonzero(expressed), options.adapts and options.normalize == "auto"
+    if options.normalize == "total":
+        return Libraries(genes, _stated_sizes(samples), notes, are_from_these_genes=False)
+    if is_open and are_picked_genes(measured):
+        whole = _whole_counts(samples, smallest_group, min_count)
+        sizes = _recorded_sizes(samples, totals) if whole is None else tmm_library_sizes(whole)
         notes.append("normalised by the whole transcriptome, of which these genes are a part")
-    elif options.normalize != "none":
+        return Libraries(genes, sizes, notes, are_from_these_genes=False, whole=whole)
+    if options.normalize != "none":
         sizes = tmm_library_sizes(counts)
-    return Libraries(np.flatnonzero(expressed), sizes, notes, not picked, whole)
+    if is_open and _are_small_part(measured):
+        _refuse_other_totals(samples, sizes, cells)
+    return Libraries(genes, sizes, notes, are_from_these_genes=True)
 
 
 def _without_tiny(samples: Samples, totals: np.ndarray) -> list[np.ndarray]:
@@ -105,14 +110,44 @@ def are_picked_genes(measured: Measured) -> bool:
     samples, dataset = measured.samples, measured.samples.dataset
     if samples.marks("variable_genes").any():
         return True
-    if np.count_nonzero(~np.isnan(measured.values[:, 0])) > _LARGEST_PANEL:
-        return False
-    if len(dataset.genes) < _SHARE_OF_PANEL * dataset.n_raw_genes:
+    if len(dataset.genes) < _SHARE_OF_PANEL * dataset.n_raw_genes and _are_few(measured):
         return measured.scale != "counts" or are_counts(dataset.raw_values(samples.rows[:1]))
-    if measured.scale != "counts" or np.isnan(recorded := recorded_totals(samples.obs)).any():
+    # The totals of cells are those of the same counts. A sample sheet may give those of other reads too.
+    return measured.scale == "counts" and samples.are_pseudobulks and _are_small_part(measured)
+
+
+def _are_few(measured: Measured) -> bool:
+    return bool(np.count_nonzero(~np.isnan(measured.values[:, 0])) <= _LARGEST_PANEL)
+
+
+def _are_small_part(measured: Measured) -> bool:
+    """Whether `obs` has totals of which these few genes hold the lesser part."""
+    if np.isnan(recorded := recorded_totals(measured.samples.obs)).any() or not _are_few(measured):
         return False
     totals = np.nansum(measured.values, axis=0)
     return bool((totals <= recorded).all() and totals.sum() < _SHARE_OF_PANEL * recorded.sum())
+
+
+def _refuse_other_totals(samples: Samples, sizes: np.ndarray, cells: np.ndarray) -> None:
+    gaps = np.bincount(cells, np.log2(recorded_totals(samples.obs) / sizes)) / np.bincount(cells)
+    if np.ptp(gaps) > _LARGEST_DISAGREEMENT:
+        raise InputError(
+            "In {label}, the genes make up {factor:.2g} times as much of {@obs:{column!r}} in one condition as in "
+            'another. If that column counts other reads too, pass {@normalize:"tmm"}. If these genes were picked from '
+            'those reads for their changes, pass {@normalize:"total"}.',
+            label=samples.label,
+            factor=2 ** np.ptp(gaps),
+            column=next(column for column in TOTALS if column in samples.obs),
+        )
+
+
+def _stated_sizes(samples: Samples) -> np.ndarray:
+    if not ((sizes := recorded_totals(samples.obs)) > 0).all():
+        raise InputError(
+            '{@normalize:"total"} needs a positive library size for each sample of {label}, in {@obs:"total_counts"}.',
+            label=samples.label,
+        )
+    return sizes
 
 
 def _whole_counts(samples: Samples, smallest_group: float, min_count: float) -> np.ndarray | None:
@@ -123,7 +158,7 @@ def _whole_counts(samples: Samples, smallest_group: float, min_count: float) -> 
     return whole[expressed] if expressed.sum() >= _MIN_EXPRESSED else whole[whole.any(axis=1)]
 
 
-def _recorded_sizes(samples: Samples, totals: np.ndarray, request: ScaleRequest) -> np.ndarray:
+def _recorded_sizes(samples: Samples, totals: np.ndarray) -> np.ndarray:
     recorded = recorded_totals(samples.obs)
     if (recorded >= 0.999 * totals).all() and recorded.sum() > 1.001 * totals.sum():
         # The genes that were not picked are the steady ones, so their counts tell the depth best.
@@ -132,7 +167,6 @@ def _recorded_sizes(samples: Samples, totals: np.ndarray, request: ScaleRequest)
     raise InputError(
         "The counts of {label} are cut to highly variable genes, which cannot normalise themselves: too many of them "
         'change. Use all genes, or put the totals from before the cut into {@obs:"total_counts"}. If most of these '
-        "genes do not change, pass `{as_counts}`.",
+        'genes do not change, pass {@normalize:"tmm"}.',
         label=samples.label,
-        as_counts=request.as_counts,
     )

@@ -1,76 +1,104 @@
 """Remove a shift of all genes, which a flawed normalisation leaves in every fold change."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from .._numerics.model.counts import clear_shift, log_cpm, voom_trend, voom_weights
+from .._numerics.model.counts import clear_shift
 from .._numerics.model.experiment import Experiment
-from .._numerics.model.fit import ModeratedFit, fit_experiment
-from .._scale.base_signs import rescale_log1p
+from .._numerics.model.fit import ModeratedFit
+from .._numerics.model.linear import regress
+from .._scale.signs import common_total, probe
+from .._scale.values import Measured, rescale_log1p
 from .model import FitModel
 
-# Logs have been normalised before, so their shift must be larger than that of counts, in median standard errors.
-_SHIFT_OF_COUNTS, _SHIFT_OF_LOGS = 0.1, 0.25
+# How a sample's level was set: by us from its counts, by scaling it to a total, or in a way that is not known.
+Level = Literal["counts", "total", "linear", "log"]
+# The share of the small changes that a shift must explain. For logs it is less if the great majority sit at it.
+_MUST_EXPLAIN, _IF_GREAT_MAJORITY = {"log": 0.5, "linear": 0.75}, 0.3
+_GREAT_MAJORITY, _FEW_GENES = 0.7, 0.02
+# In median standard errors.
+_LEAST_SHIFT = 0.1
+
+
+@dataclass(frozen=True)
+class Shifted:
+    """A fit without its shifts."""
+
+    estimates: ModeratedFit
+    samples: pd.DataFrame
+    """With the columns of the new scale."""
+    shifts: np.ndarray
+    """What was removed from each contrast."""
+
+
+def level_of(measured: Measured) -> Level:
+    """Say how the levels of some samples came about."""
+    if measured.scale == "counts":
+        return "counts"
+    logs = probe(measured.values, len(measured.values))
+    # Arrays have equal totals too, after quantile normalisation, but those are no million and do not reach 0.
+    total = common_total(np.exp2(np.minimum(logs, 100)) - (np.nanmin(logs) == 0), 0.03)
+    if total is not None and (np.nanmin(logs) == 0 or 0.85e6 < total < 1.15e6):
+        return "total"
+    return "linear" if measured.scale == "linear" else "log"
 
 
 def remove_shifts(
     fit: ModeratedFit,
     values: np.ndarray,
     samples: pd.DataFrame,
+    level: Level,
     model: FitModel,
     experiment: Experiment,
     fit_again: Callable[[np.ndarray], ModeratedFit],
-) -> tuple[ModeratedFit, pd.DataFrame, np.ndarray]:
-    """Return the fit of the log2 `values` without their clear shifts, the samples with that scale, and the shifts."""
-    are_counts = "library_size" in samples
-    if not are_counts and (np.nanmin(values, axis=0) == 0).all():
-        # These are log(1 + x). A factor on x moves them less and less towards 0,
-        # so a constant would push the weak genes off it.
+) -> Shifted:
+    """Take the clear shifts out of a fit of log2 `values`."""
+    log_fc, se = fit.log_fc, fit.se
+    # A factor on x moves log(1 + x) less and less towards 0, so a constant would push the weak genes off it.
+    is_log1p = level != "counts" and bool((np.nanmin(values, axis=0) == 0).all())
+    if is_log1p:
         detected = (values > 0).all(axis=1)
         response = 1 - np.exp2(-values[detected]).mean(axis=1, keepdims=True)
-        shifts = _clear_shifts(
-            model, fit.log_fc[detected] / response, fit.se[detected] / response, _SHIFT_OF_COUNTS, True
-        )
-        if not shifts.any():
-            return fit, samples, shifts
-        factors = np.exp2(model.offsets(experiment, shifts))
-        return fit_again(rescale_log1p(values, factors)), samples.assign(size_factor=factors), shifts
-
-    shifts = _clear_shifts(
-        model, fit.log_fc, fit.se, _SHIFT_OF_COUNTS if are_counts else _SHIFT_OF_LOGS, not are_counts
-    )
-    if not shifts.any() or not (are_counts or model.is_drift(experiment, fit.log_fc, fit.se, shifts)):
-        return fit, samples, 0 * shifts
+        log_fc, se = log_fc[detected] / response, se[detected] / response
+    # The contrasts of a formula are compared with each other, and may be sums of each other.
+    are_linked = experiment.contrasts is not None and not model.fits_curves
+    shifts = _clear_shifts(log_fc, se, level, all_or_none=are_linked)
+    if not shifts.any() or not (level == "counts" or model.is_drift(experiment, log_fc, se, shifts)):
+        return Shifted(fit, samples, np.zeros(len(shifts)))
+    offsets = model.offsets(experiment, shifts)
+    if are_linked and len(shifts) > 1:
+        shifts = regress(offsets[None], experiment.regression).effect[0].round(12)
+    if is_log1p:
+        factors = np.exp2(offsets)
+        return Shifted(fit_again(rescale_log1p(values, factors)), samples.assign(size_factor=factors), shifts)
     # Offsets change neither residuals nor fitted counts, so nothing is fitted again.
-    offsets, fit = model.offsets(experiment, shifts), replace(fit, log_fc=fit.log_fc - shifts)
-    if are_counts:
-        return fit, samples.assign(library_size=(samples["library_size"] + 1) * np.exp2(offsets) - 1), shifts
-    return fit, samples.assign(offset=offsets), shifts
+    fit = replace(fit, log_fc=fit.log_fc - shifts)
+    if level == "counts":
+        return Shifted(fit, samples.assign(library_size=(samples["library_size"] + 1) * np.exp2(offsets) - 1), shifts)
+    return Shifted(fit, samples.assign(offset=offsets), shifts)
 
 
-def unshifted_sizes(
-    counts: np.ndarray, library_sizes: np.ndarray, model: FitModel, experiment: Experiment
-) -> np.ndarray:
-    """Return the library sizes that a fit of these counts ends with."""
-    values = log_cpm(counts, library_sizes)
-    weights = voom_weights(values, library_sizes, experiment, voom_trend(values, library_sizes, experiment))
-    fit_values = partial(fit_experiment, experiment=experiment, weights=weights)
-    samples = pd.DataFrame({"library_size": library_sizes})
-    return remove_shifts(fit_values(values), values, samples, model, experiment, fit_values)[1][
-        "library_size"
-    ].to_numpy()
-
-
-def _clear_shifts(model: FitModel, log_fc: np.ndarray, se: np.ndarray, least: float, were_logs: bool) -> np.ndarray:
+def _clear_shifts(log_fc: np.ndarray, se: np.ndarray, level: Level, *, all_or_none: bool) -> np.ndarray:
+    """Return the mode of each contrast where most genes sit at it, if any contrast shows that the levels are off."""
     contrasts = zip(log_fc.T, se.T, strict=True)
-    shifts = np.array([clear_shift(*contrast, least, were_normalised=were_logs) for contrast in contrasts])
-    if not model.fits_curves:
-        return shifts
-    # At a high dose most genes may respond, and the mode is then theirs.
-    at_mode, at_zero = (np.sum(np.abs(log_fc - centre) < 2 * se, axis=0) for centre in (shifts, 0))
-    are_most = at_mode > np.sum(se > 0, axis=0) / 2
-    return shifts * are_most * (not were_logs or (are_most & (at_mode > 1.5 * at_zero)).any())
+    modes = np.array([clear_shift(*pair, _LEAST_SHIFT, were_normalised=level != "counts") for pair in contrasts])
+    n_genes = np.sum(se > 0, axis=0)
+    from_mode, from_zero = np.abs(log_fc - modes) / se, np.abs(log_fc) / se
+    at_mode, at_zero = np.sum(from_mode < 2, axis=0), np.sum(from_zero < 2, axis=0)
+    # Where most genes change, the mode is theirs.
+    is_of_most = (at_mode > n_genes / 2) & (at_mode > at_zero - _FEW_GENES * n_genes)
+    if all_or_none and modes[~is_of_most].any():
+        return np.zeros(len(modes))
+    needed = np.zeros(len(modes)) if level == "counts" else _FEW_GENES * n_genes
+    if level in _MUST_EXPLAIN:
+        # Genes that are far from both change either way.
+        n_small_changes = np.sum((from_zero >= 2) & (np.minimum(from_mode, from_zero) < 4), axis=0)
+        are_nearly_all = (level == "log") & (at_mode > _GREAT_MAJORITY * n_genes)
+        share = np.where(are_nearly_all, _IF_GREAT_MAJORITY, _MUST_EXPLAIN[level])
+        needed = np.maximum(needed, share * n_small_changes + np.sqrt(n_small_changes))
+    is_clear = at_mode - at_zero > needed
+    return np.where(is_of_most & (is_of_most & is_clear).any(), modes, 0)

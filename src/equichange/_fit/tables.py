@@ -39,6 +39,11 @@ def contrast_studies(fitted: Fitted) -> list[Study]:
             notes.append(f"allowed for {uneven_cause}")
         if shift := float(fitted.shifts[number]):
             notes.append(shift_note(shift))
+        if n_shallow := fitted.too_shallow[:, number].sum():
+            notes.append(f"did not test {n_shallow:,} genes that are too weak for the shallow samples")
+        if (only_in := _only_in_one_group(fitted, number)) is not None:
+            table["only_in"] = only_in
+            notes += _on_off_notes(only_in, fitted.design.samples.dataset.genes)
         table["checksum"] = next(every_checksum)
         weights = None if experiment.contrasts is None else tuple(experiment.contrasts[number])
         contrast = replace(contrast, sides=tuple(experiment.sides[number]), weights=weights)
@@ -63,6 +68,27 @@ def _check_variances(fitted: Fitted) -> None:
             no_variance.sum(),
             listing(samples.dataset.genes[fitted.genes[no_variance]], 3),
         )
+
+
+def _only_in_one_group(fitted: Fitted, contrast: int) -> np.ndarray | None:
+    """Mark each gene with 1 if only the cases have values, and with −1 if only the controls do."""
+    sides, untested = fitted.experiment.sides[contrast], np.flatnonzero(np.isnan(fitted.estimates.se[:, contrast]))
+    if (sides < 0).any():
+        return None
+    cases, controls = (
+        np.isfinite(fitted.values[np.ix_(untested, fitted.experiment.cells == side)]).any(axis=1) for side in sides
+    )
+    only_in = np.full(len(fitted.stored), np.nan)
+    only_in[fitted.genes[untested]] = cases.astype(int) - controls
+    return only_in if (cases != controls).any() else None
+
+
+def _on_off_notes(only_in: np.ndarray, genes: pd.Index) -> list[str]:
+    return [
+        f"cannot test {len(names):,} genes that only the {side} have: {listing(names, 3)}"
+        for side, names in (("cases", genes[only_in == 1]), ("controls", genes[only_in == -1]))
+        if len(names)
+    ]
 
 
 def _de_table(fit: ModeratedFit, contrast: int, genes: np.ndarray, n_genes: int) -> dict[str, np.ndarray]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from .._checks.errors import InputError
 from .._store.dataset import Samples
-from .base_signs import undo_log
-from .signs import LARGEST_LOG, are_counts, are_rounded_logs, sampling_depths, zeros_stand_apart
+from .log_base import undo_log
+from .signs import LARGEST_LOG, are_counts, probe, scale_of, zeros_stand_apart
 
 _PROBE_SAMPLES, _PROBE_GENES = 100, 300
 # Few experiments have so many samples, and few have fewer cells.
@@ -15,7 +15,7 @@ _BARCODE = "[ACGT]{14}"
 _COLUMNS_OF_CELLS = ["n_genes_by_counts", "n_genes", "nFeature_RNA"]
 
 
-def refuse_cells(samples: Samples, argument: str) -> None:
+def refuse_cells(samples: Samples) -> None:
     """Refuse single cells. It reads only a few samples, so it is quick also for an atlas."""
     if samples.are_pseudobulks or (depths := _depths(samples)) is None:
         return
@@ -35,16 +35,15 @@ def refuse_cells(samples: Samples, argument: str) -> None:
         raise InputError(
             "The samples of {label} look like single cells: {zeros:.0%} of their values are 0, and their library size "
             "is about {depth:,.0f}. Cells of one donor are not replicates, so sum their counts per sample with "
-            "{@pp.pseudobulk}. If these are true samples, name the `{argument}`.",
+            "{@pp.pseudobulk}. If these are true samples, name their {@scale}.",
             label=samples.label,
             zeros=zeros,
             depth=depth,
-            argument=argument,
         )
 
 
 def _depths(samples: Samples) -> np.ndarray | None:
-    """Return the `sampling_depths` of some of the samples, if they can stem from shallow counts."""
+    """Return the `_sampling_depths` of some of the samples, if they can stem from shallow counts."""
     probed = samples[:: 1 + len(samples) // _PROBE_SAMPLES]
     glance = probed[:: 1 + len(probed) // 10].values(slice(None, None, 1 + len(samples.dataset.genes) // _PROBE_GENES))
     # Most bulk data is told at once.
@@ -60,9 +59,9 @@ def _depths(samples: Samples) -> np.ndarray | None:
         if is_cut_off or zeros_stand_apart(values):
             return None
         values = undo_log(values, np.e if np.isnan(base := probed.marks("log_base")[0]) else base)
-    elif np.nanmedian(values[:200]) > 20 or are_rounded_logs(values):
+    elif np.nanmedian(values[:200]) > 20 or (are_counts(values) and scale_of(values) == "log"):
         return None
-    return np.array(sampling_depths(values))
+    return np.array(_sampling_depths(values))
 
 
 def _are_sparse(zeros: float, depth: float) -> bool:
@@ -77,3 +76,15 @@ def _are_among_sums(others: Samples, depth: float) -> bool:
         return False
     zeros, deep, _ = np.median(depths[:, depths[1] >= np.quantile(depths[1], 0.8)], axis=1)
     return deep > 3 * depth and not _are_sparse(zeros, deep)
+
+
+def _sampling_depths(linear: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each sample's share of zeros, library size and median count, among the genes that any has.
+
+    The smallest positive value stands for one count, so the depth of normalised data is recovered too.
+    """
+    detected = linear[(linear > 0).any(axis=1)]
+    zeros = (detected == 0).sum(axis=0) / np.maximum((detected >= 0).sum(axis=0), 1)
+    one_count = 1 if are_counts(detected) else detected.min(axis=0, where=detected > 0, initial=np.inf)
+    counts = np.nan_to_num(detected) / one_count
+    return zeros, counts.sum(axis=0), np.median(probe(counts, 1000, counts.shape[1]), axis=0)

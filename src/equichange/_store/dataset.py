@@ -52,11 +52,6 @@ class Dataset:
         return kind_of(self._adata, "combine") == "combine"
 
     @cached_property
-    def is_aggregate(self) -> bool:
-        """Whether `sc.get.aggregate` made it, which leaves `X` empty."""
-        return "sum" in self._adata.layers and self._adata.X is None
-
-    @cached_property
     def inputs(self) -> pd.DataFrame:
         """A row per input of `pp.combine`, as `describe_input` gives it; or one for the whole."""
         whole = pd.DataFrame([inputs.describe_input("", self._adata)])
@@ -84,11 +79,22 @@ class Dataset:
         return inputs.first_number(self.obs, inputs.CELL_COUNTS)
 
     @cached_property
+    def has_cell_counts(self) -> bool:
+        """Whether `cell_counts` are those of sums. Cells that carry their donor's number repeat it with its labels."""
+        if not (counted := self.cell_counts > 1).any():
+            return False
+        labels = self.obs[counted].select_dtypes(exclude="number").astype(str)
+        labels = labels.loc[:, labels.nunique() < len(labels) / 2]
+        return labels.assign(n_cells=self.cell_counts[counted]).duplicated().mean() < 0.75
+
+    @cached_property
     def pseudobulk_columns(self) -> list[str]:
         """The columns that define a sample; none unless these are pseudobulks."""
         if kind_of(self._adata, "pseudobulk") == "pseudobulk":
             return [str(column) for column in self._adata.uns["pseudobulk"]["params"].get("by", ())]
-        is_foreign = self.is_aggregate or any(column in self.obs for column in inputs.FOREIGN_CELL_COUNTS)
+        is_foreign = inputs.is_aggregate(self._adata) or any(
+            column in self.obs for column in inputs.FOREIGN_CELL_COUNTS
+        )
         return inputs.defining_columns(self.obs) if is_foreign else []
 
     def matrix(self, layer: str | None) -> Any:
@@ -96,7 +102,7 @@ class Dataset:
         if layer is not None and layer not in self._adata.layers:
             raise ValueError(f"There is no layer {layer!r}. The layers are: {listing(filter(None, self.layers))}.")
         matrix = self._adata.X if layer is None else self._adata.layers[layer]
-        if matrix is None and self.is_aggregate:
+        if matrix is None and inputs.is_aggregate(self._adata):
             return self._adata.layers["sum"]
         if matrix is None:
             raise InputError("`adata.X` is empty. Name the layer that holds the data with {@layer=}.")
@@ -149,9 +155,7 @@ class Samples:
     @property
     def are_pseudobulks(self) -> bool:
         """Whether they are known to be sums of cells."""
-        if self.dataset.is_aggregate:
-            return True
-        return bool(not np.isnan(self.cell_counts).any() and (self.dataset.cell_counts > 1).any())
+        return bool((self.marks("summed") | (~np.isnan(self.cell_counts) & self.dataset.has_cell_counts)).all())
 
     @property
     def cohorts(self) -> np.ndarray:
@@ -163,7 +167,7 @@ class Samples:
         return pd.factorize(codes)[0]
 
     def marks(self, name: str) -> np.ndarray:
-        """Return for each sample what scanpy has recorded: `log_base` (or NaN), `scaled` or `variable_genes`."""
+        """Return for each sample what is recorded: `log_base` (or NaN), `scaled`, `variable_genes` or `summed`."""
         return self.dataset.inputs[name].to_numpy()[self.input_codes]
 
     def whole_inputs(self) -> "Samples":

@@ -22,20 +22,28 @@ FOREIGN_CELL_COUNTS = ["n_obs_aggregated", "psbulk_cells", "psbulk_n_cells"]
 CELL_COUNTS = ["n_cells", *FOREIGN_CELL_COUNTS]
 # A library's size, as scanpy, Seurat, decoupler and edgeR call it.
 TOTALS_COLUMN = "total_counts"
-_TOTALS = [TOTALS_COLUMN, "n_counts", "nCount_RNA", "psbulk_counts", "lib.size", "lib_size", "library_size"]
+TOTALS = [TOTALS_COLUMN, "n_counts", "nCount_RNA", "psbulk_counts", "lib.size", "lib_size", "library_size"]
+# In `obs`, each sample's sum, where its file said that the values are estimated counts.
+ESTIMATED_READS = "estimated_reads"
 _USUAL_VARIABILITY = {"dispersions_norm": 0, "variances_norm": 1}
 
 
 def describe_input(name: str, data: AnnData | None) -> dict[str, object]:
     """Say what scanpy has recorded about an input's scale and genes, which may be stale. A table has no `data`."""
     if data is None:
-        return {"name": name, "log_base": np.nan, "scaled": False, "variable_genes": False}
+        return {"name": name, "log_base": np.nan, "scaled": False, "variable_genes": False, "summed": False}
     return {
         "name": name,
         "log_base": float(data.uns["log1p"].get("base") or np.e) if "log1p" in data.uns else np.nan,
         "scaled": "mean" in data.var and "std" in data.var,
         "variable_genes": _is_cut_to_variable_genes(data),
+        "summed": is_aggregate(data) or kind_of(data, "pseudobulk") == "pseudobulk",
     }
+
+
+def is_aggregate(adata: AnnData) -> bool:
+    """Whether this is a result of `sc.get.aggregate`, which leaves `X` empty."""
+    return "sum" in adata.layers and adata.X is None
 
 
 def mark_combined(adata: AnnData, inputs: Sequence[Mapping[str, object]], measured: np.ndarray) -> None:
@@ -47,7 +55,7 @@ def mark_combined(adata: AnnData, inputs: Sequence[Mapping[str, object]], measur
 def carry_inputs(source: AnnData, target: AnnData) -> None:
     """Give an object with the same genes and unlogged values what `pp.combine` recorded in another."""
     if kind_of(source, "combine") == "combine":
-        inputs = _recorded_inputs(source).assign(log_base=np.nan, scaled=False)
+        inputs = _recorded_inputs(source).assign(log_base=np.nan, scaled=False, summed=True)
         mark_combined(target, inputs.to_dict("records"), np.asarray(source.varm[MEASURED]))
 
 
@@ -61,6 +69,7 @@ def combined_inputs(adata: AnnData, measured: np.ndarray, whole: pd.Series) -> p
     inputs = _recorded_inputs(adata).copy()
     if not np.isnan(whole["log_base"]):
         inputs["log_base"] = whole["log_base"]
+    inputs["summed"] = inputs.get("summed", whole["summed"])
     if not inputs["scaled"].any():
         inputs["scaled"] = whole["scaled"]
     if "variable_genes" not in inputs:
@@ -99,7 +108,7 @@ def defining_columns(obs: pd.DataFrame) -> list[str]:
 
 def recorded_totals(obs: pd.DataFrame) -> np.ndarray:
     """Return the library size that `obs` holds for each sample or cell, or NaN."""
-    return first_number(obs, _TOTALS)
+    return first_number(obs, TOTALS)
 
 
 def first_number(obs: pd.DataFrame, columns: list[str]) -> np.ndarray:

@@ -25,12 +25,13 @@ class Fit:
     Who it is: `sample`, `checksum`, and `individual` and `source` (empty if unknown). Its row of the design: `label`,
     a slope's `level`,
     the codes `cell`, `block` and `donor` (−1 if the model has none), `column_<i>` and `weight`. Its scale:
-    `library_size`, `size_factor` or `offset`; `log_base` if it was logged, with `pseudocount` if from counts; and
-    `missing_value`. A dose series has `dose`.
+    `library_size`, `size_factor` or `offset`; `log_base` if it was logged, with `pseudocount` if from counts;
+    `added` before the log of linear values; `missing_value`, and `filled` for batches that lack genes.
+    A dose series has `dose`.
     """
     method: str
     scale: str
-    """What the stored values are: `"counts"`, `"intensities"` or `"log"`."""
+    """What the stored values are: `"counts"`, `"linear"`, `"intensities"` or `"log"`."""
     condition: str = ""
     """The column of `obs` that was tested, if there is just one."""
     layer: str | None = None

@@ -8,7 +8,8 @@ from scipy.stats import truncnorm, ttest_ind
 from .._checks.arguments import check_anndata, check_count
 from .._checks.labels import as_label, obs_labels
 from .._checks.messages import listing
-from .._scale.values import ScaleRequest, read_measured
+from .._scale.values import read_measured
+from .._scale.verdict import ScaleRequest
 from .._store.dataset import Dataset, Samples
 
 _MEAN_SHAPE, _MEAN_SCALE = 8.24, 0.66

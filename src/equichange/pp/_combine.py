@@ -18,6 +18,7 @@ from .._store.inputs import (
     TRANSCRIPT_LAYERS,
     carry_colors,
     describe_input,
+    is_aggregate,
     label_colors,
     mark_combined,
     mark_pseudobulk,
@@ -203,7 +204,7 @@ def _stack(inputs: Mapping[str, AnnData], maps: Mapping[str, GeneMap], genes: pd
     kept = [layer for layer in every_layer if all(layer in layers for layers in matrices)]
     if not kept:
         raise ValueError("The inputs have neither `X` nor a layer in common. Put each one's data in `X`.")
-    if dropped := [layer or "X" for layer in every_layer if layer not in kept]:
+    if dropped := [layer or "X" for layer in every_layer if layer not in (*kept, "sum")]:
         logger.warning("Leaving out the layers %s, which some inputs lack.", listing(dropped))
     for name, layers in zip(inputs, matrices, strict=True):
         if maps[name].summed is not None:
@@ -244,8 +245,10 @@ def _length_scaled(name: str, data: AnnData, gene_map: GeneMap) -> tuple[AnnData
 
 
 def _matrices(data: AnnData) -> dict[str | None, Any]:
-    """Return the layers, with `X` under `None`."""
-    return {name: matrix for name, matrix in {None: data.X, **data.layers}.items() if matrix is not None}
+    """Return the layers, with `X`, or the sums of `sc.get.aggregate`, under `None`."""
+    layers = {name: matrix for name, matrix in data.layers.items() if name is not None}
+    main = layers["sum"] if is_aggregate(data) else data.X
+    return layers if main is None else {None: main, **layers}
 
 
 def _loaded(matrix: Any) -> Any:

@@ -141,12 +141,12 @@ def test_groupby_repeats_everything_and_skips_small_groups(caplog):
     assert "'rare', 'case' has only 1 sample" in caplog.text
     table = by_gene(ec.get.de(adata))
     assert set(table.index.get_level_values("group")) == {"T", "B"}
-    pd.testing.assert_frame_equal(table.loc["B", "case"], numbers(fit(types["B"])))
+    pd.testing.assert_frame_equal(table.loc["B", "case"][NUMBERS], numbers(fit(types["B"])))
 
 
 def test_columns_and_order():
     table = ec.get.de(fit(make_study()))
-    assert list(table) == ["study", "gene", *NUMBERS]
+    assert list(table) == ["study", "gene", *NUMBERS, "status"]
     assert table["pval"].is_monotonic_increasing
 
 

@@ -274,7 +274,6 @@ def test_bad_designs_and_values():
     for adata, message in (
         (simulate(doses=(1, 2, 3), n_replicates=1, n_controls=1), "Add replicates"),
         (simulate(3, doses=range(1, 1002), n_replicates=1), "limit is 1,000"),
-        (ad.AnnData(2 ** simulate().X, simulate().obs), "take logs first"),
     ):
         with refused(adata, message):
             ec.tl.dose_response(adata, "dose")

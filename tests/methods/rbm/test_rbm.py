@@ -191,7 +191,7 @@ def test_rounded_values_keep_their_ties():
     whole = np.random.default_rng(0).integers(0, 4, adata.shape)
     adata.X = 1000.7 + whole * 0.1
     sums = np.abs([2 * whole[list(cases)].sum(axis=0) - whole.sum(axis=0) for cases in combinations(range(8), 4)])
-    ours = result(fit(adata, method="limma"))["pval"]
+    ours = result(fit(adata, method="limma", scale="log"))["pval"]
     np.testing.assert_allclose(ours.dropna(), (sums >= sums[0]).mean(axis=0)[ours.notna()])
 
 
@@ -217,7 +217,7 @@ def test_groups_keep_the_fit_and_survive_saving(tmp_path):
     read = saved_and_read(adata, tmp_path)
     pd.testing.assert_frame_equal(by_gene(ec.get.de(adata)), before)
     ours = by_gene(ec.get.de(adata, key="rbm"))
-    assert list(ours) == [*before, "pval_fwer"]
+    assert set(ours) == {*before, "pval_fwer"}
     copied = ["log_fc", "se", "df", "mean_expr", "stat"]
     pd.testing.assert_frame_equal(ours[copied], before[copied])
     assert ours.xs("g3", level="gene")["pval"].isna().all()

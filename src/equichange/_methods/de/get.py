@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from ..._checks.labels import gene_positions
 from ..._fit.stored import read_log_values, study_design
+from ..._store.gene_tables import first_calls
 from ..._store.inputs import label_colors
 from ..._store.records import DE_COLUMNS
 from ..._store.results import stack_groups
@@ -28,8 +29,9 @@ def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     Returns
     -------
     A row per study and gene, most significant first within each study: `group` (with `groupby`), `study`, `gene`,
-    `log_fc` (log2, case minus control), `se`, `stat`, `df`, `pval`, `padj` and `mean_expr` (log2). A gene that a
-    study could not test has NaN. A result of :func:`equichange.tl.rbm` also has `pval_fwer`.
+    `log_fc` (log2, case minus control), `se`, `stat`, `df`, `pval`, `padj`, `mean_expr` (log2) and `status`.
+    A gene that is not `tested` has NaN. It is `only_case` or `only_control` if the other group has no value, and else
+    `low`: too weak, constant or not measured. A result of :func:`equichange.tl.rbm` also has `pval_fwer`.
 
     Examples
     --------
@@ -37,7 +39,7 @@ def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     >>> adata = ec.datasets.influenza()
     >>> ec.tl.de(adata, "hours", case=69, control=0, block="subject")
     >>> ec.get.de(adata).shape
-    (4147, 9)
+    (4147, 10)
     """
     stored = read_set(adata, key)
     catalogue, statistics = stored.catalogue, stored.statistics
@@ -51,7 +53,9 @@ def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     for name in (*DE_COLUMNS, "pval_fwer"):
         if name in statistics:
             table[name] = statistics[name][order, studies[:, None]].ravel()
-    return pd.DataFrame(table, copy=False)
+    only_in = statistics["only_in"][order, studies[:, None]].ravel() if "only_in" in statistics else 0
+    statuses = {"tested": ~np.isnan(table["pval"]), "only_case": only_in == 1, "only_control": only_in == -1}
+    return pd.DataFrame(table | {"status": first_calls(statuses, "low")}, copy=False)
 
 
 def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = None, key: str = "de") -> pd.DataFrame:

@@ -34,7 +34,7 @@ def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     `n_samples`, `n_genes`
         Its cases and controls, or all samples of a slope or contrast; 0 for a table. And the genes that it tested.
     `method`, `scale`
-        The model, or a table's tool; and what the values were: `counts`, `intensities`, `log` or `table`.
+        The model, or a table's tool; and what the values were: `counts`, `linear`, `intensities`, `log` or `table`.
     `shift`, `notes`
         The log2 fold change that was removed from all genes (for a dose series the largest of any dose), and what
         else was done without being asked for.

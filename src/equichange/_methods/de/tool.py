@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.arguments import check_n_jobs
+from ..._checks.arguments import check_choice, check_n_jobs
 from ..._docs import documented
 from ..._fit.contrasts import contrast_model
 from ..._fit.design import design_fit
 from ..._fit.fitting import fit_each, fit_values
 from ..._fit.formulas import Formula
-from ..._fit.options import FitOptions
+from ..._fit.options import SCALES, FitOptions
 from ..._fit.plans import Request, plan_fits
 from ..._fit.tables import contrast_studies
 from ..._runner.run import run
@@ -40,8 +40,9 @@ def de(
     block: str | None = None,
     donor: str | None = None,
     covariates: Sequence[str] | str = (),
+    scale: Literal["auto", "counts", "linear", "log"] = "auto",
     method: Literal["auto", "limma", "limma-trend", "voom"] = "auto",
-    normalize: Literal["auto", "tmm", "none"] = "auto",
+    normalize: Literal["auto", "tmm", "total", "none"] = "auto",
     min_count: float = 10,
     log_base: float | None = None,
     layer: str | None = None,
@@ -58,7 +59,7 @@ def de(
     Parameters
     ----------
     adata
-        Samples × genes, as counts, intensities or log values. NaN marks a missing value.
+        Samples × genes, as counts, TPM and its like, intensities or log values. NaN marks a missing value.
     condition
         The column of `obs` that holds the labels `case` and `control`. Without labels, a numeric column gives the
         slope per unit.
@@ -84,15 +85,15 @@ def de(
         The column of `obs` that names the individual. Its samples are modelled as correlated, and studies that share
         individuals as dependent. Default: `block`, whose repeats count as correlated only if they clearly are.
     covariates
+    scale
     method
-        `"auto"` takes voom for counts and limma for log values, per fit. It down-weights bad samples, allows for
-        groups of unequal variance, and refuses single cells, scaled genes and other unlogged values. A named method
-        is the textbook one, and is trusted.
+        The model. `"auto"` takes voom for counts, limma-trend for linear values and limma for the rest, per fit. It
+        down-weights bad samples and allows for groups of unequal variance. A named method is the textbook one. Without
+        `scale`, `"voom"` takes the values for counts, and the others for logs unless they are plainly unlogged.
     normalize
     min_count
         For counts: a gene needs about so many, at the median depth, in as many samples as the smallest group has.
     log_base
-        The base of log values. Default: what the values show, else what `sc.pp.log1p` recorded, else 2.
     layer
     mask_obs
     n_jobs
@@ -107,7 +108,8 @@ def de(
 
     `.varm[f"{key_added}_{statistic}"]`
         Genes × studies, for `log_fc` (log2, case minus control), `se`, `stat`, `df`, `pval`, `padj`, `mean_expr`,
-        `prior_variance`, `checksum` and, with unequal variances, `inflation`.
+        `prior_variance`, `checksum`, and where they apply `inflation` (unequal variances) and `only_in` (1 for a gene
+        that only the cases have, −1 for the controls).
     `.uns[key_added]`
         The catalogue `studies`, the `fits` with their `samples`, and `params`.
 
@@ -122,19 +124,20 @@ def de(
     >>> ec.get.studies(adata, key="course")["study"].tolist()[:2]
     ['asymptomatic: 69', 'asymptomatic: 93']
     """
+    check_choice("scale", scale, SCALES)
     check_n_jobs(n_jobs)
 
     def compute() -> list[Study]:
         dataset = Dataset(adata)
         parsed = None if formula is None else Formula(formula, dataset.obs)
-        options = FitOptions(method, "auto", normalize, log_base, layer, min_count, parsed, block, donor, covariates)
+        options = FitOptions(method, scale, normalize, log_base, layer, min_count, parsed, block, donor, covariates)
         plans = plan_fits(dataset, Request(condition, case, control, study, name, groupby, parsed, contrast), mask_obs)
         make_model = partial(contrast_model, formula=parsed)
         studies = fit_each(
             plans, lambda plan: contrast_studies(fit_values(design_fit(dataset, plan, options, make_model))), n_jobs
         )
+        options.refuse_unused_base(studies)
         arguments = vars(options) | {"formula": formula, "study": study, "groupby": groupby}
-        del arguments["scale"], arguments["scale_argument"]
         return [replace(fitted, extras={"arguments": arguments}) for fitted in studies]
 
     store = partial(add_studies, key=key_added, are_named=name is not None)

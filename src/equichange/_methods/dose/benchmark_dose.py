@@ -30,9 +30,9 @@ def benchmark_dose(
     groupby: str | None = None,
     fdr: float = 0.05,
     alpha: float = 0.05,
-    scale: Literal["auto", "counts", "log"] = "auto",
+    scale: Literal["auto", "counts", "linear", "log"] = "auto",
     log_base: float | None = None,
-    normalize: Literal["auto", "tmm", "none"] = "auto",
+    normalize: Literal["auto", "tmm", "total", "none"] = "auto",
     layer: str | None = None,
     mask_obs: np.ndarray | pd.Series | str | None = None,
     n_jobs: int | None = None,
@@ -48,7 +48,7 @@ def benchmark_dose(
     Parameters
     ----------
     adata
-        Samples × genes, as counts or log values. NaN marks a missing value. Each series needs samples at dose 0.
+        Samples × genes, as counts, linear or log values. NaN marks a missing value. Each series needs dose 0.
     dose, study, control
     bmr
         The benchmark response, in residual standard deviations; for counts, those at the control's level.
@@ -59,7 +59,8 @@ def benchmark_dose(
         The false discovery rate of the genes that count as responding.
     alpha
         Each limit has the one-sided level 1 − `alpha`, as is usual for benchmark doses.
-    scale, log_base
+    scale
+    log_base
     normalize
     layer
     mask_obs
@@ -104,7 +105,6 @@ def benchmark_dose(
         layer=layer,
         block=block,
         covariates=covariates,
-        scale_argument="scale",
     )
     return run_doses(
         adata, "benchmark_dose", fit, request, options, params, mask_obs=mask_obs, key_added=key_added, copy=copy

@@ -37,9 +37,9 @@ def dose_response(
     max_pval: float | None = None,
     min_fold_change: float = 1.5,
     alpha: float = 0.05,
-    scale: Literal["auto", "counts", "log"] = "auto",
+    scale: Literal["auto", "counts", "linear", "log"] = "auto",
     log_base: float | None = None,
-    normalize: Literal["auto", "tmm", "none"] = "auto",
+    normalize: Literal["auto", "tmm", "total", "none"] = "auto",
     layer: str | None = None,
     mask_obs: np.ndarray | pd.Series | str | None = None,
     n_jobs: int | None = None,
@@ -53,7 +53,7 @@ def dose_response(
     Parameters
     ----------
     adata
-        Samples × genes, as counts or log values. NaN marks a missing value.
+        Samples × genes, as counts, linear or log values. NaN marks a missing value.
     dose, study, control
     block
     covariates
@@ -77,7 +77,8 @@ def dose_response(
         The selection's threshold for the fold change, not logged.
     alpha
         The intervals have the level 1 − `alpha`.
-    scale, log_base
+    scale
+    log_base
     normalize
     layer
     mask_obs
@@ -138,7 +139,6 @@ def dose_response(
         layer=layer,
         block=block,
         covariates=covariates,
-        scale_argument="scale",
     )
     return run_doses(
         adata,

@@ -15,7 +15,7 @@ from ..._fit.design import design_fit
 from ..._fit.fitting import Fitted, fit_each, fit_values
 from ..._fit.individuals import with_alike_blocks
 from ..._fit.notes import shift_note
-from ..._fit.options import FitOptions
+from ..._fit.options import SCALES, FitOptions
 from ..._fit.plans import FitPlan
 from ..._fit.selection import study_column
 from ..._fit.stored import read_log_values
@@ -41,7 +41,7 @@ def _series_study(fitted: Fitted, fit_curves: FitCurves) -> Study:
     """Test a series' genes for a response, and fit their curves."""
     plan, block, notes = fitted.design.plan, fitted.design.options.block, list(fitted.notes)
     record = replace(fitted.record, method="log-logistic" if plan.kind == "dose_response" else "benchmark dose")
-    present = ~np.isnan(fitted.values).all(axis=1)
+    present = ~np.isnan(fitted.values).all(axis=1) & ~fitted.too_shallow.any(axis=1)
     genes, uneven = fitted.genes[present], record.samples["weight"].to_numpy()
     series = _series(to_log2(fitted.stored[genes], record.samples), record)
     if shift := float(max(fitted.shifts, key=abs)):
@@ -117,7 +117,7 @@ def run_doses(
     copy: bool,
 ) -> AnnData | None:
     """Fit each dose series, and store the studies in place of all earlier ones under the key."""
-    check_choice("scale", options.scale, ("auto", "counts", "log"))
+    check_choice("scale", options.scale, SCALES)
     dataset = Dataset(adata)
 
     def fit(plan: FitPlan) -> list[Study]:
@@ -128,7 +128,9 @@ def run_doses(
         settled = replace(request, study=study_column(dataset, request.study), control=control)
         with one_warning():
             # The threads go to the genes of a series.
-            return fit_each(plan_series(dataset, kind, settled, mask_obs), fit, n_jobs=1), settled
+            studies = fit_each(plan_series(dataset, kind, settled, mask_obs), fit, n_jobs=1)
+        options.refuse_unused_base(studies)
+        return studies, settled
 
     def store(target: AnnData, outcome: tuple[list[Study], DoseRequest]) -> None:
         studies, settled = outcome

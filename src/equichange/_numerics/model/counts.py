@@ -3,22 +3,44 @@
 import numpy as np
 
 from .experiment import Experiment
-from .linear import Design, Regression, divide_or_zero, model_tiles, regress, solve
+from .linear import Basis, Design, Levels, Regression, divide_or_zero, model_tiles, regress, solve
 from .lowess import lowess
 
 _TOTAL_PER_COUNT, _LARGE_GROUP, _LARGE_GROUP_SHARE = 1.5, 10, 0.7
 _RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
 _LESSER_PEAK = 0.15
+# Conditions are far apart in depth from this factor on.
+_FAR_APART, _CLEAR_COUNT, _MAX_POINTS = 5, 10, 30_000
 
 
 def expressed_genes(counts: np.ndarray, smallest_group: float, min_count: float = 10) -> np.ndarray:
     """Keep genes with a worthwhile count in about as many samples as the smaller group has (Chen et al. 2016)."""
     library_sizes = np.nansum(counts, axis=0)
-    needed = min(smallest_group, _LARGE_GROUP + (smallest_group - _LARGE_GROUP) * _LARGE_GROUP_SHARE)
     worthwhile = counts / library_sizes >= min_count / np.median(library_sizes)
-    return (worthwhile.sum(axis=1) >= needed - 1e-9) & (
+    return in_enough_samples(worthwhile, smallest_group) & (
         np.nansum(counts, axis=1) >= np.clip(_TOTAL_PER_COUNT * min_count, 1, 15)
     )
+
+
+def in_enough_samples(is_expressed: np.ndarray, smallest_group: float) -> np.ndarray:
+    """Mark the genes that the smallest group alone could express, or most of it if it is large."""
+    needed = min(smallest_group, _LARGE_GROUP + (smallest_group - _LARGE_GROUP) * _LARGE_GROUP_SHARE)
+    return is_expressed.sum(axis=1) >= needed - 1e-9
+
+
+def shallow_bias(
+    counts: np.ndarray, library_sizes: np.ndarray, experiment: Experiment, weights: np.ndarray | None
+) -> np.ndarray:
+    """Return genes × contrasts: the log2 fold change that unequal depths alone could give an unchanged gene.
+
+    Half a count is added before the log. Where few are expected, that makes a gene look higher than it is.
+    """
+    if not _are_far_apart(library_sizes, Levels(experiment.cells)):
+        return np.zeros((len(counts), len(experiment.sides)))
+    rates = np.nansum(counts, axis=1) / (~np.isnan(counts) @ library_sizes)
+    # A gene that a shallow sample clearly has is not near that floor.
+    expected = np.maximum(rates[:, None] * library_sizes, np.where(counts < _CLEAR_COUNT, 1e-9, counts))
+    return regress(np.log2(1 + 0.5 / expected), experiment.regression, weights).effect
 
 
 def tmm_library_sizes(counts: np.ndarray) -> np.ndarray:
@@ -45,6 +67,29 @@ def voom_trend(values: np.ndarray, library_sizes: np.ndarray, design: Design | E
     root_sd = regress(values, design.regression.contrasts(slice(0))).variance ** 0.25
     log_count = np.nanmean(values, axis=1) + _log_millions(library_sizes).mean()
     return lowess(log_count, root_sd)
+
+
+def voom_trend_by_cell(values: np.ndarray, library_sizes: np.ndarray, experiment: Experiment) -> np.ndarray:
+    """As `voom_trend`, but if the conditions are far apart in depth, with a point for each gene in each of them.
+
+    A gene's mean count would then describe none of its samples.
+    """
+    cells, model = Levels(experiment.cells), experiment.regression.contrasts(slice(0))
+    depths = cells.sums(_log_millions(library_sizes)) / cells.sizes
+    df = cells.sums(1 - Basis(model).leverage())[0]
+    if len(replicated := np.flatnonzero(df > 0.9)) < 2 or not _are_far_apart(library_sizes, cells, replicated):
+        return voom_trend(values, library_sizes, experiment)
+    values = values[:: 1 + len(values) * len(replicated) // _MAX_POINTS]
+    squares = regress(values, model, squares_by=cells).squares
+    assert squares is not None
+    log_counts, root_sd = (
+        (cells.sums(values) / cells.sizes + depths)[:, replicated],
+        (squares[:, replicated] / df[replicated]) ** 0.25,
+    )
+    trend = lowess(log_counts.ravel(), root_sd.ravel())
+    # Values that are all 0 agree, and are no more precise for it.
+    trend[:, 1] = np.maximum.accumulate(trend[::-1, 1])[::-1]
+    return trend
 
 
 def voom_weights(
@@ -97,6 +142,11 @@ def clear_shift(log_fc: np.ndarray, se: np.ndarray, least: float, *, were_normal
     curvature = np.sum(pull * (1 - z**2))
     significant = abs(mode) * curvature > 3 * np.sqrt(np.sum((pull * z * se) ** 2))
     return float(mode) if significant and abs(mode) > least * np.median(se) else 0.0
+
+
+def _are_far_apart(library_sizes: np.ndarray, cells: Levels, chosen: np.ndarray | slice = slice(None)) -> bool:
+    depths = (cells.sums(library_sizes) / cells.sizes)[chosen]
+    return bool(depths.max() > _FAR_APART * depths.min())
 
 
 def _log_millions(library_sizes: np.ndarray) -> np.ndarray:

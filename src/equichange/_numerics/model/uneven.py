@@ -14,6 +14,7 @@ _ENOUGH_GENES, _PROBE_GENES = 50, 3000
 # those with over seven times the typical variance lose weight. The fit hides part of that, so the search starts lower.
 _BAD_SAMPLE, _SUSPECT_SAMPLE = 7.0, 2.5
 _ITERATIONS = 12
+_PANEL, _ALIKE = 500, 0.5
 # Groups count as unequal if that raises the squared standard errors by this factor on average.
 _CLEAR_INFLATION = 1.05
 _CLEAR_Z = 3.0
@@ -45,7 +46,12 @@ def sample_weights(values: np.ndarray, experiment: Experiment, weights: np.ndarr
         assumed = updated
         if settled:
             break
-    return np.where(assumed > _BAD_SAMPLE, 1 / assumed, 1)
+    is_bad = assumed > _BAD_SAMPLE
+    if len(values) < _PANEL and is_bad.sum() > 1:
+        # One programme can dominate a panel of genes, so samples that stray alike are a subtype.
+        residuals = solve(values, experiment.regression.contrasts(slice(0)), 1 / assumed[None]).residuals[:, is_bad]
+        is_bad[is_bad] = np.sum(np.corrcoef(np.nan_to_num(residuals).T) > _ALIKE, axis=1) == 1
+    return np.where(is_bad, 1 / assumed, 1)
 
 
 def _sample_variances(
