@@ -1,3 +1,5 @@
+from argparse import Namespace
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ from support import fit, make_study, make_table
 import equichange as ec
 from equichange._checks.errors import Message
 from equichange._command import main
+from equichange._command.folders import without_folders
 from equichange._command.wording import worded
 
 
@@ -85,7 +88,7 @@ def test_run_sums_cells_and_compares_their_types(run):
     ],
 )
 def test_bad_input_gets_one_line_and_changes_nothing(run, tmp_path, line, cause):
-    (tmp_path / "r.xlsx").write_text("old")
+    (tmp_path / "r.xlsx").touch()
     (tmp_path / "junk.h5ad").write_text("junk")
     study = make_study(n_genes=20)
     study.to_df().T.to_csv("m.csv")
@@ -95,7 +98,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, tmp_path, line, cause)
     assert status != 0
     assert len(errors) == 1
     assert cause in errors[0]
-    assert ((tmp_path / "r.xlsx").read_text(), set(tmp_path.iterdir())) == ("old", before)
+    assert ((tmp_path / "r.xlsx").read_text(), set(tmp_path.iterdir())) == ("", before)
 
 
 def test_samples_can_be_left_out(run):
@@ -126,3 +129,40 @@ def test_messages_name_the_options(message, command):
 @pytest.mark.parametrize("command", ["", "compare", "run", "report"])
 def test_help(run, command):
     assert run(f"{command} --help") == (0, [])
+
+
+def test_the_report_holds_no_folders(run, tmp_path):
+    (folder := tmp_path / "private").mkdir()
+    for name in "ab":
+        (tmp_path / f"{name}.csv").rename(folder / f"{name}.csv")
+    (folder / "sets.gmt").write_text("first\t\t" + "\t".join(f"g{i}" for i in range(20)))
+    assert run(f"compare {folder}/a.csv ./private//b.csv --gene-sets={folder}/sets.gmt -o{tmp_path}/r.xlsx")[0] == 0
+    summary = book()["Summary"].to_csv()
+    assert "equichange compare a.csv b.csv --gene-sets=sets.gmt -or.xlsx" in summary
+    assert "private" not in summary
+    assert without_folders(f"In {str(folder / 'a.csv')!r}.", Namespace(inputs=[folder / "a.csv"])) == "In 'a.csv'."
+
+
+def test_tests_of_cells_need_an_option(run):
+    for name in "ab":
+        table = ec.io.read_de(f"{name}.csv")[["gene", "log_fc", "pval"]]
+        table.set_axis(["gene", "avg_log2FC", "p_val"], axis=1).to_csv(f"{name}.csv", index=False)
+    status, errors = run("compare a.csv b.csv -o r.xlsx")
+    assert status == 1
+    assert errors[0].endswith("pass --allow-cells.")
+    assert run("compare a.csv b.csv --allow-cells -o r.xlsx")[0] == 0
+
+
+@pytest.mark.parametrize("n_lost", [0, 1])
+def test_summed_donors_in_both_conditions_are_paired(run, n_lost):
+    rng = np.random.default_rng(0)
+    obs = pd.DataFrame({"group": np.repeat(["case", "control"], 50), "donor": np.tile(list("vwxyz"), 20)})
+    level = (
+        4 + rng.normal(0, 1, (5, 200))[np.tile(range(5), 20)] + np.outer(obs["group"] == "case", np.arange(200) < 20)
+    )
+    cells = ad.AnnData(rng.poisson(2**level), obs=obs.rename(index=str))
+    exclude = cells.obs_names[(obs["donor"] == "v") & (obs["group"] == "case")][: 10 * n_lost]
+    cells[~cells.obs_names.isin(exclude)].copy().write_h5ad("cells.h5ad")
+    assert run("run cells.h5ad --condition group --case case --pseudobulk donor -o r.xlsx")[0] == 0
+    called = book()["de"].query("padj < 0.05 and log_fc > 0.5")["gene"].astype(int)
+    assert set(called) == set(range(20))

@@ -115,9 +115,43 @@ def test_a_table_keeps_its_pvalues_beside_a_resampled_study(tables):
     np.testing.assert_allclose(by_gene(ec.get.eci(adata))["pval"], expected)
 
 
-def test_the_same_table_twice_is_reported(tables, caplog):
-    ec.tl.replicability(ec.pp.combine({"x": tables["a"], "y": tables["a"]}))
-    assert "'x' and 'y' have identical results" in caplog.text
+def disguised(table):
+    """The same results, turned round, rounded, in another order and without a few genes."""
+    return table.assign(log_fc=-table["log_fc"], stat=-table["stat"]).round(3).sample(frac=0.95, random_state=0)
+
+
+@pytest.mark.parametrize("repeat", [pd.DataFrame.copy, disguised])
+def test_the_same_table_twice_gets_no_calls(tables, repeat, caplog):
+    adata = ec.pp.combine({"x": tables["a"], "y": repeat(tables["a"])})
+    for name, options in {"eci": {}, "tost": {"margin": 2}, "replicability": {}, "meta": {}}.items():
+        getattr(ec.tl, name)(adata, independent=True, **options)
+        assert getattr(ec.get, name)(adata).filter(like="padj").min().min() == 1
+    assert set(ec.get.eci(adata)["call"]) == set(ec.get.tost(adata)["call"]) == {"none"}
+    assert "study 'y' repeat those of study 'x'" in caplog.text
+    for method in ("auto", "ecea"):
+        ec.tl.enrich(adata, {"changed": [f"g{i}" for i in range(40)]}, method=method, n_resamples=100)
+        assert ec.get.enrich(adata)["call"].tolist() == ["none"]
+    assert ec.get.similarity(adata)["call"].tolist() == ["none"]
+    assert set(ec.get.sharing(ec.tl.sharing(adata, copy=True))["direction"].dropna()) == {"none"}
+    assert set(ec.get.holdout(ec.tl.holdout(adata, copy=True))["verdict"]) == {"unclear"}
+    assert "significant" not in set(ec.get.sdef(ec.tl.sdef(adata, n_resamples=100, copy=True))["verdict"])
+    assert ec.get.rank_overlap(ec.tl.rank_overlap(adata, copy=True))["pval"].isna().all()
+
+
+def test_a_repeat_among_several_studies_counts_once(tables):
+    adata = fit(ec.pp.combine({"x": disguised(tables["a"]), "a": make_study(n_genes=400), "b": tables["b"]}))
+    expected = ec.get.replicability(ec.tl.replicability(adata, ["b", "a"], copy=True))
+    pd.testing.assert_frame_equal(ec.get.replicability(ec.tl.replicability(adata, copy=True)), expected)
+    assert ec.get.replicability(ec.tl.replicability(adata, min_studies=3, copy=True))["padj"].min() == 1
+    assert ec.get.similarity(adata, ["x", "a", "b"])["call"].tolist() == ["none", "inverse", "equivalent"]
+
+
+@pytest.mark.parametrize("n_genes", [60, 2000])
+def test_strong_and_linked_tables_are_no_repeats(n_genes, caplog):
+    rng = np.random.default_rng(0)
+    common = rng.normal(0, 3, n_genes) + rng.normal(0, 0.6, n_genes)
+    ec.tl.replicability(ec.pp.combine({name: make_table(common, rng=rng) for name in "ab"}, complete=True))
+    assert "repeat" not in caplog.text
 
 
 def test_failed_fits_do_not_make_tables_alike(caplog):

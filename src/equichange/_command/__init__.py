@@ -1,7 +1,6 @@
 """The `equichange` command: files in, report out."""
 
 import logging
-import shlex
 import sys
 import warnings
 from collections.abc import Container, Iterator, Sequence
@@ -25,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with _kept_warnings(options) as messages, redirect_stderr(sys.stderr if sys.stderr.isatty() else StringIO()):
             from .analyses import analyse  # after the arguments, so that --help is quick
 
-            analyse(arguments, shlex.join(["equichange", *argv]), messages)
+            analyse(arguments, argv, messages)
     except (ValueError, OSError, MemoryError) as error:
         print(f"equichange: error: {worded(message_of(error), options) or 'Out of memory.'}", file=sys.stderr)
         return _FAILED

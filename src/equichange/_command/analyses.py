@@ -23,19 +23,20 @@ from .._store.selection import select_studies, usual_across
 from .._store.slots import remove_entry, result_kinds
 from ..io._sheets.match import match_samples
 from ..io._sheets.read import read_sheet
+from .folders import command_line, without_folders
 from .wording import option
 
 
-def analyse(arguments: Namespace, command_line: str, messages: list[str]) -> None:
+def analyse(arguments: Namespace, argv: Sequence[str], messages: list[str]) -> None:
     """Check the files, analyse them and write the reports. `messages` fills with warnings meanwhile."""
-    outputs = [checked_path(path) for path in arguments.output]
     for path in filter(
         None, [*arguments.inputs, *(getattr(arguments, name, None) for name in ("samples", "gene_sets"))]
     ):
         if not path.exists():
             raise FileNotFoundError(f"There is no file {str(path)!r}.")
-        if any(output.exists() and output.samefile(path) for output in outputs):
+        if any(output.exists() and output.samefile(path) for output in arguments.output):
             raise ValueError(f"The report would replace the input {str(path)!r}. Give it another name.")
+    outputs = [checked_path(path) for path in arguments.output]
     gene_symbols = getattr(arguments, "gene_symbols", None)
     if arguments.command == "report":
         adata = _read_h5ad(arguments.inputs[0])
@@ -45,7 +46,8 @@ def analyse(arguments: Namespace, command_line: str, messages: list[str]) -> Non
         _compare(adata, arguments, gene_symbols)
     matplotlib.use("Agg")
     content = collect(adata, arguments.title, gene_symbols)
-    content.command, content.messages = command_line, list(messages)
+    content.command = command_line(argv, arguments)
+    content.messages = [without_folders(message, arguments) for message in messages]
     write(content, outputs)
 
 
@@ -114,6 +116,9 @@ def _fitted_samples(arguments: Namespace) -> AnnData:
         adata = pp.pseudobulk(
             adata, list(dict.fromkeys(filter(None, by))), layer=design.pop("layer"), min_cells=arguments.min_cells
         )
+        # Sums with one label are one individual's, also in several conditions.
+        if design["donor"] is None and design["block"] != arguments.pseudobulk:
+            design["donor"] = arguments.pseudobulk
     if not adata.var_names.is_unique:
         adata = _without_duplicates(adata, arguments.duplicates)
     # Also "age,sex", as other commands take a list.

@@ -86,7 +86,11 @@ def _add_run(command: ArgumentParser) -> None:
     add("--control", nargs="+", metavar="LABEL", help="the controls; several are pooled (default: all but the cases)")
     add("--study", metavar="COLUMN", help="the column with one study per label")
     add("--block", metavar="COLUMN", help="the column that pairs samples, such as the subject or the batch")
-    add("--donor", metavar="COLUMN", help="the column that names the individual (default: the block)")
+    add(
+        "--donor",
+        metavar="COLUMN",
+        help="the column that names the individual (default: that of --pseudobulk, or the block)",
+    )
     add("--covariates", nargs="+", action="extend", default=[], metavar="COLUMN", help="columns to adjust for")
     add("--groupby", metavar="COLUMN", help="a column of cell types, within each of which all is repeated")
     add("--exclude", nargs="+", action="extend", default=[], metavar="SAMPLE", help="to leave out; or COLUMN=LABEL")

@@ -16,6 +16,7 @@ from .._numerics.model.linear import Basis
 from .._numerics.resample.engine import Model
 from .._store.records import Study
 from .links import ALMOST_ONE, Links, NoLinks
+from .repeats import repeated_studies
 
 # How far the noise correlation of real samples strays from that of their design.
 _STRAY = 0.2
@@ -34,6 +35,11 @@ class Dependence:
         self.is_ruled_out = bool(independent)
         self.is_unbounded = independent is not None and not independent
         """Whether more may be shared than anything shows."""
+
+    @cached_property
+    def repeats(self) -> dict[int, int]:
+        """The position of each table that repeats another study, with that of the original."""
+        return repeated_studies(self.studies)
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -119,8 +125,11 @@ class Dependence:
             return np.minimum(correlation, 0), np.maximum(correlation, 0)
         return correlation, correlation
 
-    def allows_test(self, function: str) -> bool:
-        """Whether a test that must know the dependence is valid. If not, say why there will be no call."""
+    def allows_test(self, function: str, *, by_pairs: bool = False) -> bool:
+        """Whether a test that must know the dependence is valid. If not, say why there will be no call.
+
+        A method that goes `by_pairs` sees to `repeats` itself.
+        """
         if self.is_unbounded:
             logger.warning(
                 "With `independent=False`, %s cannot be tested: `%s` has no test that holds whatever the studies "
@@ -128,7 +137,7 @@ class Dependence:
                 self._names,
                 function,
             )
-        return not self.is_unbounded
+        return not self.is_unbounded and (by_pairs or not self.repeats)
 
     def warn_of_contradiction(self) -> None:
         """Name two studies that were said to be independent, if their samples say otherwise."""
@@ -151,14 +160,6 @@ class Dependence:
                 "samples, and a study would replicate itself. Name others with `studies=`, or remove one with "
                 f"`pp.drop_studies(adata, {a.stored_name!r})`."
             )
-        seen: dict[str, Study] = {}
-        for study in self.studies:
-            if (twin := seen.setdefault(study.fingerprint, study)) is not study:
-                logger.warning(
-                    "The studies %r and %r have identical results, so they cannot confirm each other.",
-                    twin.name,
-                    study.name,
-                )
 
     @property
     def _names(self) -> str:

@@ -36,6 +36,7 @@ _BOOKKEEPING = (
     "de_kind",
     "origin_fingerprint",
     "origin_arguments",
+    "set_aside",
 )
 _LIBRARIES = ("anndata", "numpy", "scipy", "pandas")
 

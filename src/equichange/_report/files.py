@@ -1,6 +1,7 @@
 """Write reports, so that a failure leaves an existing file as it was."""
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -8,13 +9,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from anndata import AnnData
+from python_calamine import CalamineError, CalamineWorkbook
 
 from .._docs import documented
+from ..io._table.source import MAX_BYTES
+from ..io._table.workbook_size import check_workbook_size
 from .content import Report, collect
 from .html import write_page
 from .workbook import write_workbook
 
 _WRITERS = {".html": write_page, ".htm": write_page, ".xlsx": write_workbook}
+# The line below the title of every report.
+_WRITTEN = r"Written on [\d-]+ by equichange "
+_TOP_BYTES = 2**18
 
 
 @documented
@@ -32,7 +39,7 @@ def report(
     adata
         With results under any keys. It is not changed.
     path
-        A file name that ends in `.html` or `.xlsx`. An existing file is replaced only once the new one is whole.
+        A file name that ends in `.html` or `.xlsx`. Only an earlier report is replaced, once the new one is whole.
     title
         The heading. Default: the names of the studies.
     gene_symbols
@@ -63,7 +70,30 @@ def checked_path(path: str | os.PathLike[str]) -> Path:
         raise FileNotFoundError(f"There is no folder {str(path.parent)!r} for the report. Make it first.")
     if path.is_dir():
         raise IsADirectoryError(f"{str(path)!r} is a folder. Give the report another name.")
+    if path.exists() and path.stat().st_size and not _is_report(path):
+        raise FileExistsError(
+            f"{str(path)!r} exists, and is not a report as equichange wrote it. Give the report another name, or "
+            "delete that file."
+        )
     return path
+
+
+def _is_report(path: Path) -> bool:
+    if _WRITERS[path.suffix.lower()] is write_page:
+        with path.open("rb") as file:
+            return re.search(rf'</h1>\s*<p class="note">{_WRITTEN}'.encode(), file.read(_TOP_BYTES)) is not None
+    try:
+        # A report's tables may be large, but they are not opened here.
+        check_workbook_size(path.read_bytes(), 8 * MAX_BYTES)
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in ("Summary", "Legend"))
+            top, legend = (sheet.to_python() for sheet in sheets)
+            names = set(book.sheet_names)
+    except (CalamineError, ValueError):
+        return False
+    # A sheet that the legend lacks is somebody's own work.
+    is_as_written = names <= {"Summary", "Legend", *(row[0] for row in legend)}
+    return is_as_written and any(re.match(_WRITTEN, str(cell)) for row in top[:2] for cell in row)
 
 
 def write(content: Report, paths: Sequence[Path]) -> None:

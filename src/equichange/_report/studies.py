@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from anndata import AnnData
 
 from .._checks.labels import as_label
+from .._comparison.comparison import by_group
 from .._methods.de.samples import samples as get_samples
 from .._methods.de.samples import studies as get_studies
 from .._runner.chapter import ResultTable
@@ -42,7 +43,11 @@ def decisions(studies: Sequence[Study]) -> tuple[list[str], list[str]]:
             of_cells.append(study.name)
         for note in texts:
             notes.setdefault(note, []).append(study.name if study.group is None else f"{study.name} in {study.group}")
-    cautions = []
+    cautions = [
+        f"The results of {compared.names[repeat]} repeat those of {compared.names[original]}. They count as one study."
+        for compared in by_group(studies)
+        for repeat, original in compared.dependence.repeats.items()
+    ]
     if of_cells:
         cautions.append(
             f"The p-values of {joined(dict.fromkeys(of_cells))} treat cells as replicates. Findings that rest on them "

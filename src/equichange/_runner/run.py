@@ -7,12 +7,14 @@ import pandas as pd
 from anndata import AnnData
 
 from .._checks.arguments import check_anndata, check_between, check_choice
+from .._checks.messages import one_warning
 from .._comparison.comparison import Comparison
 from .._numerics.parallel import map_tiles
 from .._store.records import Study
 from .._store.results import stack_tables, write_result
 from .._store.slots import check_key, copy_of
 from .declaration import Method
+from .repeats import counted_once, without_calls
 from .selection import check_evidence, comparisons
 
 Outcome = TypeVar("Outcome")
@@ -64,10 +66,13 @@ def run_comparison(
     def tables_of(comparison: Comparison) -> tuple[str | None, Tables]:
         comparison.dependence.refuse_self_comparison(method.function)
         tables = compare(comparison)
-        return comparison.group, {"table": tables} if isinstance(tables, pd.DataFrame) else tables
+        tables = {"table": tables} if isinstance(tables, pd.DataFrame) else tables
+        return comparison.group, without_calls(tables) if comparison.dependence.repeats else tables
 
     def compute() -> tuple[Tables, list[Study]]:
-        compared = comparisons(adata, method, studies, params)
+        found = comparisons(adata, method, studies, params)
+        with one_warning():
+            compared = [counted_once(comparison, method) for comparison in found]
         check_evidence(compared)
         params.update(decide(compared))
         if n_jobs == 1 or len(compared) == 1:

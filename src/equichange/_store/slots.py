@@ -37,6 +37,11 @@ def keys_of(adata: AnnData, kind: str) -> list[str]:
     return [key for key in adata.uns if kind_of(adata, key) == kind]
 
 
+def params_of(adata: AnnData, key: str) -> Mapping[str, Any]:
+    """Return the arguments of an entry, whether or not it can still be read."""
+    return in_memory(adata.uns[key]["params"])
+
+
 def check_key(adata: AnnData, key: str, kind: str) -> None:
     """Refuse a key that could not be saved, or that holds something else."""
     if not isinstance(key, str) or not key.strip(".") or any(mark in key for mark in "/\\"):
@@ -77,6 +82,16 @@ def write_entry(
         params["varm"] = "/".join(gene_tables)
     entry = {"params": params} | {name: _packed(table) for name, table in content.items()}
     _replace(adata, key, entry, {f"{key}_{name}": table for name, table in (gene_tables or {}).items()})
+
+
+def move_entry(adata: AnnData, key: str, new_key: str, marks: Mapping[str, Any]) -> None:
+    """Store a result with its tables under another key, with more `params`."""
+    with LOCK:
+        entry = in_memory(adata.uns[key])
+        slots = [slot for slot in _owned_slots(key, entry) if slot in adata.varm]
+        tables = {new_key + slot.removeprefix(key): adata.varm[slot] for slot in slots}
+        _replace(adata, new_key, entry | {"params": entry["params"] | marks}, tables)
+        remove_entry(adata, key)
 
 
 def remove_entry(adata: AnnData, key: str) -> None:

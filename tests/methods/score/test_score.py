@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from support import by_gene, fit, make_study, refused
+from support import by_gene, fit, make_study, refused, saved_and_read
 
 import equichange as ec
 
@@ -120,3 +120,16 @@ def test_values_are_read_as_a_fit_reads_them():
 def test_weights_that_are_all_zero_are_refused():
     with pytest.raises(ValueError, match="all have the weight 0"):
         ec.tl.score(make_study(), {"g0": 0, "g1": 0, "unknown": 1})
+
+
+def test_only_an_earlier_score_is_replaced(tmp_path):
+    adata = make_study()
+    ec.tl.score(adata, {"g0": 1, "g1": 1})
+    adata = saved_and_read(adata[2:].copy(), tmp_path)
+    ec.tl.score(adata, {"g2": 1}, key_added="other")
+    ec.tl.score(adata, {"g2": -1})
+    np.testing.assert_allclose(adata.obs["score"], -adata.obs["other"])
+    adata.obs["score"] = adata.obs["age"]
+    for column in ("score", "age"):
+        with refused(adata, "already holds something else"):
+            ec.tl.score(adata, {"g0": 1}, key_added=column)

@@ -121,7 +121,7 @@ def point_of_departure(
     def compute() -> _Outcome:
         studies, symbols = read_studies(adata, key, kind="benchmark_dose"), gene_symbols_of(adata.var, gene_symbols)
         check_samples(studies)
-        sets = MatchedSets.of(read_gene_sets(gene_sets), symbols, np.arange(adata.n_vars))
+        sets = MatchedSets.of(read_gene_sets(gene_sets, symbols), symbols, np.arange(adata.n_vars))
         tables = [summarise(study, sets, pd.factorize(symbols)[0]) for study in studies]
         if inactive := [study.label for study, table in zip(studies, tables, strict=True) if table.empty]:
             more = f" and {len(inactive) - 3} more" if len(inactive) > 3 else ""

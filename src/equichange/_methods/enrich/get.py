@@ -6,6 +6,7 @@ from anndata import AnnData
 from ..._docs import documented
 from ..._runner.getters import most_significant_first, with_gene_lists
 from ..._store.results import read_result
+from .keys import key_of_sets
 
 
 @documented
@@ -19,6 +20,7 @@ def enrich(adata: AnnData, *, per_study: bool = False, key: str = "enrich") -> p
     per_study
         Whether to return each study's own test of each set, without `genes`, instead of the joint one.
     key
+        Where the sets are stored, or the key of the result that they tested, such as `"eci"`. Default: the latest.
 
     Returns
     -------
@@ -50,7 +52,7 @@ def enrich(adata: AnnData, *, per_study: bool = False, key: str = "enrich") -> p
     >>> ec.get.enrich(adata).columns.tolist()
     ['set', 'size', 'score', 'pval', 'padj', 'call', 'direction', 'genes']
     """
-    result = read_result(adata, key, "enrich")
+    result = read_result(adata, key_of_sets(adata, key), "enrich")
     table = result.tables["table"]
     if per_study and "study" not in table:
         if "studies" not in result.tables:

@@ -28,6 +28,7 @@ from ..._plots.canvas import (
 )
 from ..._runner.getters import result_params
 from . import get
+from .keys import key_of_sets
 
 _SCORES = {"auto": "z score", "ecea": "Normalised enrichment score", "ora": "Observed / expected calls"}
 _PAIR_ARROWS = {"up": "↑↑", "down": "↓↓", "up_down": "↑↓", "down_up": "↓↑"}
@@ -62,6 +63,7 @@ def enrich(
         The study to show, if each was tested by itself. Default: all.
     group
     key
+        As in :func:`equichange.get.enrich`.
     ax, show
 
     Returns
@@ -80,6 +82,7 @@ def enrich(
     """
     check_count("n_sets", n_sets, 1, MAX_GENES)
     check_choice("view", view, ("auto", "bars", "studies", "groups"))
+    key = key_of_sets(adata, key)
     table, params = get.enrich(adata, key=key), result_params(adata, key, "enrich")
     label, is_pair = _SCORES[params["method"]], "equivalent" in table["call"].cat.categories
     if view == "auto":

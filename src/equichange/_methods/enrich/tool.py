@@ -12,7 +12,7 @@ from anndata import AnnData
 from ..._checks.arguments import check_between, check_choice, check_count, check_unique_genes, resampling_seed
 from ..._checks.labels import gene_symbols_of
 from ..._checks.messages import listing, logger
-from ..._comparison.comparison import Comparison, source_comparisons
+from ..._comparison.comparison import Comparison, by_group, source_comparisons
 from ..._comparison.gene_sets import MatchedSets
 from ..._docs import documented
 from ..._fit.stored import check_samples
@@ -20,6 +20,7 @@ from ..._runner.calls import call_signs, with_calls
 from ..._runner.declaration import Method
 from ..._runner.getters import study_table
 from ..._runner.registry import keys_with_calls, method_under
+from ..._runner.repeats import without_calls
 from ..._runner.run import run
 from ..._runner.selection import check_evidence
 from ..._store.results import read_result, remaining_sources, stack_groups, stack_tables, write_derived, write_result
@@ -28,6 +29,7 @@ from ..._store.studies import has_studies
 from ...io._gene_sets import GeneSets, read_gene_sets
 from . import ENRICH
 from .counts import count_sets
+from .keys import USUAL_KEY, make_room
 from .scores import score_sets, shows_coexpression
 
 Tables = dict[str, pd.DataFrame]
@@ -41,6 +43,8 @@ class _Family:
     study: str | None
     genes: np.ndarray
     test: Callable[[MatchedSets], Tables]
+    repeats_study: bool
+    """Whether it compares a study with itself."""
 
 
 @documented
@@ -71,9 +75,9 @@ def enrich(
     adata
         With studies, or with a result that compares them.
     gene_sets
-        The path of a GMT file, a mapping from each set's name to its genes, or a table with the columns `source`
-        (the set) and `target` (the gene), as decoupler has them. `"auto"` tests the genes with a negative `weight`
-        apart from the others.
+        A file with a set per row (GMT) or per column (GMX, CSV), a mapping from each set's name to its genes, or a
+        table or file with the columns `source` (the set) and `target` (the gene), as decoupler has them. `"auto"`
+        tests the genes with a negative `weight` apart from the others.
     method
         `"auto"` scores each set in each sample and tests the scores with the study's design, which allows for
         co-expression. The other two take genes as independent, so they find co-expressed sets by chance.
@@ -98,6 +102,8 @@ def enrich(
     rng
     n_jobs
     key_added
+        Where to store the result. Under the default, the sets of another `key` or of other `studies` are kept: they
+        move to `f"enrich_{their key}"`.
     copy
 
     Returns
@@ -151,7 +157,7 @@ def enrich(
         if not tested.any():
             raise ValueError(f"No gene has a test under the key {source!r}, so there is nothing to find sets among.")
         # Genes that a set expects to go opposite ways would cancel in its mean.
-        sets = read_gene_sets(gene_sets, by_sign=method == "auto")
+        sets = read_gene_sets(gene_sets, symbols, by_sign=method == "auto")
         tables = _test_families(families, MatchedSets.of(sets, symbols, tested), min_size, max_size)
         positions = tables["members"]["gene"].to_numpy()
         tables["members"]["gene"] = adata.var_names[positions]
@@ -161,8 +167,10 @@ def enrich(
 
     def store(target: AnnData, outcome: tuple[str, Tables]) -> None:
         source, tables = outcome
-        if has_studies(target, source):
-            used = select_studies(target, studies, source)
+        used = select_studies(target, studies, source) if has_studies(target, source) else None
+        if key_added == USUAL_KEY:
+            make_room(target, source, None if used is None or studies is None else [study.name for study in used])
+        if used is not None:
             write_result(target, key_added, "enrich", params | {"de_key": source}, tables, used)
         else:
             write_derived(target, key_added, "enrich", params, tables, source)
@@ -211,7 +219,8 @@ def _score_families(
     for comparison in compared:
         genes = np.flatnonzero(comparison.tested(["log_fc", "pval"]).sum(axis=1) >= needed)
         test = partial(score_sets, comparison, genes, joint_claim, params)
-        yield _Family(comparison.group, None if joint_claim else comparison.names[0], genes, test)
+        repeats_study = bool(comparison.dependence.repeats)
+        yield _Family(comparison.group, None if joint_claim else comparison.names[0], genes, test, repeats_study)
 
 
 def _count_families(
@@ -233,11 +242,13 @@ def _count_families(
     check_samples(studies)
     calls = calls.assign(sign=call_signs(calls, alpha)).dropna(subset="pval")
     labels = [column for column in ("group", "study") if column in calls]
+    compared = by_group(studies) if studies and "study" not in labels else []
+    with_repeats = {comparison.group for comparison in compared if comparison.dependence.repeats}
     for _, part in calls.groupby(labels or np.zeros(len(calls)), sort=False, observed=True, dropna=False):
         part = part.sort_values("gene")  # so that the order of the genes does not reach the random draws
         genes, first = adata.var_names.get_indexer(part["gene"]), part.iloc[0].dropna()
         test = partial(count_sets, part, genes, params=params, n_jobs=n_jobs)
-        yield _Family(first.get("group"), first.get("study"), genes, test)
+        yield _Family(first.get("group"), first.get("study"), genes, test, first.get("group") in with_repeats)
 
 
 def _test_families(families: Sequence[_Family], sets: MatchedSets, min_size: int, max_size: int) -> Tables:
@@ -251,7 +262,7 @@ def _test_families(families: Sequence[_Family], sets: MatchedSets, min_size: int
         if family.study is not None:
             for table in tables.values():
                 table.insert(0, "study", family.study)
-        outcomes.append((family.group, tables))
+        outcomes.append((family.group, without_calls(tables) if family.repeats_study else tables))
     sizes = f"from {min_size} to {max_size} of the tested genes"
     if not outcomes:
         raise ValueError(f"No gene set has {sizes}. Change `min_size` or `max_size`.")

@@ -17,6 +17,8 @@ from . import SCORE
 from .stats import score_rows
 
 _MAX_SIGNATURES = 1000
+# A copy of the scores in `obsm`, which follows a subset of the samples and tells our columns from the user's.
+_WRITTEN = "equichange_scores"
 
 
 @documented
@@ -44,7 +46,7 @@ def score(
         a weight for each gene. Genes that `adata` lacks are left out.
     layer
     key_added
-        The column of `obs` to write.
+        The column of `obs` to write. It may hold an earlier score, but nothing else.
     copy
 
     Returns
@@ -54,6 +56,8 @@ def score(
     `.obs[key_added]`
         Or, if the table has several sources, in a column `f"{key_added}_{source}"` for each. It is NaN for an input
         that measured none of the genes.
+    `.obsm["equichange_scores"]`
+        A copy, by which a later call knows that it may replace the column.
 
     Examples
     --------
@@ -71,7 +75,7 @@ def score(
         if (n_samples := len(dataset.obs)) < 2:
             raise ValueError(f"A score compares samples, but there are {n_samples}. Pass an AnnData with more.")
         weights = _gene_weights(dataset.genes, signature)
-        columns = _column_names(dataset.obs, key_added, weights.columns)
+        columns = _column_names(adata, key_added, weights.columns)
         scores = np.empty((n_samples, len(columns)))
         for code in np.unique(dataset.input_codes):
             rows, genes = np.flatnonzero(dataset.input_codes == code), np.flatnonzero(dataset.measured[:, code])
@@ -80,6 +84,10 @@ def score(
 
     def store(target: AnnData, scores: pd.DataFrame) -> None:
         target.obs = pd.concat([target.obs.drop(columns=scores.columns, errors="ignore"), scores], axis=1)
+        earlier = (
+            [target.obsm[_WRITTEN].drop(columns=scores.columns, errors="ignore")] if _WRITTEN in target.obsm else []
+        )
+        target.obsm[_WRITTEN] = pd.concat([*earlier, scores.astype(np.float32).set_axis(target.obs_names)], axis=1)
 
     return run(adata, SCORE, compute, store, key_added=key_added, copy=copy)
 
@@ -89,14 +97,23 @@ def _score_input(samples: Samples, genes: np.ndarray, weights: np.ndarray) -> np
     return score_rows(lambda: map(convert, samples.blocks(genes)), weights, are_amounts=are_amounts)
 
 
-def _column_names(obs: pd.DataFrame, key: str, sources: pd.Index) -> list[str]:
+def _column_names(adata: AnnData, key: str, sources: pd.Index) -> list[str]:
     """Name the columns. One with a slash could not be saved."""
     columns = [key] if len(sources) == 1 else [key + "_" + re.sub(r"[/\\]", "_", source) for source in sources]
     if len(set(columns)) < len(columns):
         raise ValueError("Two sources differ only by a slash, which a column's name cannot hold. Rename one.")
-    if taken := [name for name in columns if name in obs and obs[name].dtype.kind != "f"]:
-        raise ValueError(f"`adata.obs[{taken[0]!r}]` already holds something else. Choose another `key_added`.")
+    if taken := [name for name in columns if name in adata.obs and not _is_earlier_score(adata, name)]:
+        raise ValueError(
+            f"`adata.obs[{taken[0]!r}]` already holds something else. Choose another `key_added`, or delete the column."
+        )
     return columns
+
+
+def _is_earlier_score(adata: AnnData, name: str) -> bool:
+    if name not in adata.obsm.get(_WRITTEN, ()) or adata.obs[name].dtype.kind != "f":
+        return False
+    now = adata.obs[name].to_numpy(np.float32, na_value=np.nan)
+    return np.array_equal(now, adata.obsm[_WRITTEN][name].to_numpy(), equal_nan=True)
 
 
 def _gene_weights(known: pd.Index, signature: pd.DataFrame | pd.Series | Mapping[str, float]) -> pd.DataFrame:

@@ -93,6 +93,8 @@ def sharing(
         if comparison.dependence.is_unbounded:
             # What a study borrows may be its own noise, so it must show each change by itself too.
             lfsr = np.fmax(lfsr, np.column_stack(list(map(benjamini_hochberg, comparison.column("pval").T))))
+        if comparison.dependence.repeats:
+            lfsr[tested] = 1
         called = lfsr < alpha
         up, down = called & (mean > 0), called & (mean < 0)
 

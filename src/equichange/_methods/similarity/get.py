@@ -137,9 +137,14 @@ def _compare(comparison: Comparison, alpha: float, has_query: bool) -> pd.DataFr
             "raw_correlation": raw,
         }
     )
-    if not dependence.allows_test(SIMILARITY.function):
-        table[["ci_low", "ci_high", "pval", "padj"]] = np.nan
-        table.loc[:, "call"] = "none"
+    originals = np.array([dependence.repeats.get(number, number) for number in range(len(studies))])
+    untested = originals[pairs.first] == originals[pairs.second]
+    if untested.any():
+        repeats = listing(studies[number].name for number in dependence.repeats)
+        logger.warning("The results of %s repeat those of another study, so that pair gets no call.", repeats)
+    untested |= not dependence.allows_test(SIMILARITY.function, by_pairs=True)
+    table.loc[untested, ["ci_low", "ci_high", "pval", "padj"]] = np.nan
+    table.loc[untested, "call"] = "none"
     if not has_query:
         return table
     return table.iloc[np.lexsort([result.pval * np.where(result.alike, 1, -1), -np.nan_to_num(result.correlation)])]
