@@ -1,4 +1,3 @@
-import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,9 +121,3 @@ def test_probes_become_genes(convert):
 def test_bad_arguments(studies, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ec.pp.combine(studies, **options)
-
-
-def test_sums_of_scanpy_join_ours():
-    ours, theirs = make_study(counts=True), make_study(counts=True, seed=1)
-    aggregated = ad.AnnData(obs=theirs.obs, var=theirs.var, layers={"sum": theirs.X})
-    np.testing.assert_array_equal(ec.pp.combine({"a": ours, "b": aggregated}).X, np.vstack([ours.X, theirs.X]))

@@ -109,7 +109,7 @@ def _from_file(path: Path, known: set[str], by_sign: bool) -> Iterable[tuple[obj
             f"{os.fspath(path)!r} is not a GMT file, in which each line has a set's name, a description and its "
             "genes, separated by tabs. A set per column needs its name on top, and genes that the data has."
         )
-    first = 1 if suffix != ".gmt" and _are_genes([row[1] for row in sets], known) else 2
+    first = 1 if suffix != ".gmt" and _are_genes([row[1] for row in sets if row[1] != row[0]], known) else 2
     return [(row[0], row[first:]) for row in sets]
 
 
