@@ -8,7 +8,15 @@ from scipy import special
 from ...._numerics.fdr import benjamini_hochberg
 from ...._numerics.tails import normal_se
 from .mixture import MANY_DF, NormalEstimates, fit_mixture
-from .noise import common_df, plausible, plausible_excess, positive_definite, quiet_covariance, weighted_covariance
+from .noise import (
+    common_df,
+    excess_beside_narrow,
+    plausible,
+    plausible_excess,
+    positive_definite,
+    quiet_covariance,
+    weighted_covariance,
+)
 from .patterns import fixed_patterns, learn_patterns
 from .posterior import Posterior, posterior, with_gaps
 
@@ -57,14 +65,15 @@ def share(
     """
     normal = NormalEstimates(log_fc, normal_se(log_fc, se, df), positive_definite(correlation))
     z = log_fc / normal.se
-    excess = plausible_excess(z, coexpressed, study_df)
+    genes, counts = _training_genes(_pvalues(normal))
+    quiet = quiet_covariance(normal.of(genes), counts)
+    excess = np.maximum(plausible_excess(z, coexpressed, study_df), excess_beside_narrow(quiet))
     nominal, learnt = normal.noise, np.eye(len(correlation)) if uncorrelated else 1
 
     def bounded(noise: np.ndarray) -> np.ndarray:
         return plausible(learnt * noise, nominal, excess, known=known)
 
-    genes, counts = _training_genes(_pvalues(normal))
-    normal = replace(normal, noise=bounded(quiet_covariance(normal.of(genes), counts)))
+    normal = replace(normal, noise=bounded(quiet))
     estimates = _for_the_mixture(normal, se, df)
     training = estimates.of(genes)
 

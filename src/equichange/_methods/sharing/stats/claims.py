@@ -43,7 +43,8 @@ def classify(fit: SharingFit, called: np.ndarray, alpha: float, off: np.ndarray,
     p_opposite = (n_tested - 1) * special.ndtr(-weaker_way)
     p_specific = n_tested * _differ(fit.normal, called, below, alone)
     in_subset = several & small.any(axis=1)
-    p_subset = special.comb(n_tested, small.sum(axis=1)) * _differ(fit.normal, called, small, in_subset)
+    p_equal, p_reversed = (_differ(fit.normal, called, small, in_subset, factor) for factor in (1, -1))
+    p_subset = special.comb(n_tested, small.sum(axis=1)) * np.maximum(p_equal, p_reversed)
     found = {
         "opposite": _listed(both_ways, p_opposite, n_called > 0, alpha),
         "subset": _listed(in_subset, p_subset, n_called > 1, alpha) | (several & is_off),
@@ -53,12 +54,15 @@ def classify(fit: SharingFit, called: np.ndarray, alpha: float, off: np.ndarray,
     return np.select(list(found.values()), [PATTERNS.index(name) for name in found], PATTERNS.index("unclear"))
 
 
-def _differ(estimates: NormalEstimates, these: np.ndarray, those: np.ndarray, genes: np.ndarray) -> np.ndarray:
-    """Test for some genes whether the mean effects of two sets of studies are equal. That of no study is 0."""
+def _differ(
+    estimates: NormalEstimates, these: np.ndarray, those: np.ndarray, genes: np.ndarray, factor: int = 1
+) -> np.ndarray:
+    """Test for some genes that the mean effect of `these` studies is `factor` times that of `those`, if any, or 0."""
     effect, se = np.nan_to_num([estimates.effect[genes], estimates.se[genes]])
-    first, second = (divide_or_zero(1.0 * studies[genes], se**2) for studies in (these, those))
-    contrast = first / first.sum(axis=1, keepdims=True) - divide_or_zero(second, second.sum(axis=1, keepdims=True))
-    variance, pvalues = np.vecdot(contrast * se @ estimates.noise, contrast * se), np.ones(len(genes))
+    precisions = (divide_or_zero(1.0 * studies[genes], se**2) for studies in (these, those))
+    first, second = (divide_or_zero(precision, precision.sum(axis=1, keepdims=True)) for precision in precisions)
+    contrast, pvalues = first - factor * second, np.ones(len(genes))
+    variance = np.vecdot(contrast * se @ estimates.noise, contrast * se)
     pvalues[genes] = 2 * special.ndtr(-np.abs(np.vecdot(contrast, effect)) / np.sqrt(variance))
     return pvalues
 

@@ -40,8 +40,8 @@ def with_gaps(mixture: Mixture, estimates: NormalEstimates, counts: np.ndarray) 
     """Learn how common gaps are, by the likelihood of each estimate given the gene's others."""
     gain = posterior(estimates, mixture).gap_factor - 1
     share = max(_GAP_SHARES, key=lambda share: counts @ np.log1p(share * gain).sum(axis=1))
-    # The patterns were fitted without gaps, and have grown wide enough to explain about half of them.
-    return replace(mixture, gap_odds=share / (1 - share) / 2)
+    # The patterns were fitted without gaps, and have grown wide enough to explain most of them.
+    return replace(mixture, gap_odds=share / (1 - share) / 3)
 
 
 def posterior(estimates: NormalEstimates, mixture: Mixture) -> Posterior:
