@@ -1,14 +1,20 @@
 """Six studies of real noise with known patterns of effects, and mashr on their tables."""
 
+import hashlib
 import os
 import subprocess
 import tempfile
 from pathlib import Path
 
+import anndata as ad
 import numpy as np
 import real_noise
+from common import EXTERNAL
 
-N_STUDIES = 6
+import equichange as ec
+
+N_STUDIES, N_GENES = 6, 2000
+COHORTS = ["Welsh", "Yu", "Varambally", "Tomlins", "Lapointe", "Study7"]
 DESIGNS = ["independent", "shared control", "shared donors"]
 # An Rscript that has mashr, such as that of `micromamba create -p mashr -c conda-forge r-mashr`.
 RSCRIPT = os.environ.get("MASHR_RSCRIPT", "Rscript")
@@ -42,6 +48,41 @@ def mashr(log_fc, se, df):
         Path(folder, "run.R").write_text(MASHR)
         subprocess.run([RSCRIPT, "run.R"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
         return *np.hsplit(np.loadtxt(Path(folder, "out")), 2), float(Path(folder, "seconds").read_text())
+
+
+def cached_mashr(adata, arguments):
+    """Run mashr on limma's tables of these samples. It is slow, so its answers are kept in the temporary folder."""
+    name = hashlib.sha1(np.ascontiguousarray(adata.X).tobytes()).hexdigest()
+    path = Path(tempfile.gettempdir(), "equichange-mashr", f"{name}.npy")
+    if not path.exists():
+        method = "voom" if (adata.X % 1 == 0).all() else "limma"
+        table = ec.get.de(ec.tl.de(adata, **arguments, method=method, key_added="limma", copy=True), key="limma")
+        path.parent.mkdir(exist_ok=True)
+        np.save(path, mashr(*(wide(table, column) for column in ("log_fc", "se", "df")))[:2])
+    return np.load(path)
+
+
+def wide(table, column):
+    """Return genes × studies, both in the order of their numbers."""
+    table = table.astype({"gene": int, "study": int})
+    return table.pivot(index="gene", columns="study", values=column).to_numpy(float)
+
+
+def judged(truth, estimate, error_rate):
+    """A call is false if the effect is zero or has the other sign."""
+    called = error_rate < 0.05
+    right = called & (estimate * truth > 0)
+    false = (called.sum() - right.sum()) / max(called.sum(), 1)
+    return {"false": false, "power": right.sum() / max(np.count_nonzero(truth), 1)}
+
+
+def kang():
+    """Interferon β in blood cells, with a study per cell type."""
+    adata = ec.pp.pseudobulk(
+        ad.read_h5ad(EXTERNAL / "data/kang2018/kang2018.h5ad"), ["donor", "condition", "cell_type"]
+    )
+    ec.tl.de(adata, "condition", case="stim", control="ctrl", groupby="cell_type", block="donor")
+    return adata
 
 
 def planted_effects(truth, n_genes, rng):
