@@ -76,7 +76,7 @@ def _spelt_alike(names: dict[str, pd.Series]) -> dict[str, pd.Series]:
     spellings: dict[str, list[str]] = {}
     for name in set.union(*distinct) - set.intersection(*distinct):
         spellings.setdefault(_PUNCTUATION.sub(".", _PREFIX.sub("", name)), []).append(name)
-    renamed = {}
+    renamed: dict[str, str] = {}
     for alike in spellings.values():
         if len(alike) > 1 and all(len(genes.intersection(alike)) < 2 for genes in distinct):
             original = min(alike, key=lambda name: (len(name), name.count("."), name.count("-"), name))

@@ -83,7 +83,7 @@ def test_a_table_gets_the_assumed_correlation(caplog):
     for correlation in (0.1, 0):
         ec.tl.enrich(adata, modules, key="de", studies=["table"], correlation=correlation)
         rates.append((ec.get.enrich(adata)["pval"] < 0.05).mean())
-    assert 0.015 < rates[0] < 0.085 < 0.2 < rates[1]
+    assert 0.015 < rates[0] < 0.085 < 0.15 < rates[1]
     assert "assumes a correlation of 0.1" in caplog.text
 
 
@@ -170,3 +170,11 @@ def test_other_arguments_of_its_origin_outdate_the_result(key, change):
     origin(adata, **change)
     with refused(adata, "Run `tl.enrich` again"):
         ec.get.enrich(adata)
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_unchanged_sets_do_not_oppose_a_strong_one(as_table):
+    adata = fit(make_study(8, 8, effect=2.0 * (np.arange(200) < 70)))
+    adata = ec.pp.combine({"a": ec.get.de(adata)}) if as_table else adata
+    ec.tl.enrich(adata, {name: [f"g{i}" for i in range(70 * at, 70 * at + 60)] for at, name in enumerate("uvw")})
+    assert ec.get.enrich(adata).set_index("set")["call"].to_dict() == {"u": "up", "v": "none", "w": "none"}

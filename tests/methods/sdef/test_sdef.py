@@ -4,6 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from support import external, external_study, fit, fitted_studies, make_study, refused, saved_and_read, shared_control
 
 import equichange as ec
@@ -279,3 +280,23 @@ def test_pvalues_outside_the_unit_interval_are_refused():
     adata.varm["de_pval"][3, 0] = 1.5
     with refused(adata, r"outside \[0, 1\] for 'g3'"):
         ec.tl.sdef(adata)
+
+
+def test_every_table_must_be_related():
+    rng = np.random.default_rng(0)
+    pvals = rng.uniform(size=(3, 2000))
+    pvals[:2, :300] *= 1e-4
+    pvals[2, ::7] *= 1e-4
+    assert rules(tables(pvals), null="genes")["verdict"].iloc[0] == "significant"
+    assert rules(tables(pvals))["verdict"].iloc[0] == "not significant"
+    pvals[2, :300] *= 1e-4
+    assert rules(tables(pvals))["verdict"].iloc[0] == "significant"
+
+
+def test_a_shared_control_shows_in_pvalues_alone():
+    control, *cases = np.random.default_rng(0).normal(size=(3, 10_000))
+    scores = (np.array(cases) - control) / np.sqrt(2)
+    scores[0, :20] += 8
+    adata = tables(2 * stats.norm.sf(np.abs(scores)))
+    assert rules(adata, independent=True)["verdict"].iloc[0] == "significant"
+    assert rules(adata)["verdict"].iloc[0] == "untestable"

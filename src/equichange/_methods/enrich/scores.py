@@ -70,7 +70,9 @@ def _study_scores(
     else:
         trusted = not study.extras.get("cells_as_replicates")
         scores = assumed_correlation_scores(gene_scores[tested], members, params["correlation"], calibrated=trusted)
-    return np.where(usable, scores, np.nan)
+    # Beside strong sets the unchanged ones lag behind, so a set's own genes must also go its way.
+    lean = np.sign(scores) * (members @ gene_scores[tested]) / np.sqrt(np.maximum(sizes, 1))
+    return np.where(usable, np.sign(scores) * np.clip(lean, 0, np.abs(scores)), np.nan)
 
 
 def _table(sets: MatchedSets, sizes: np.ndarray, claim: SetClaim, alpha: float) -> pd.DataFrame:

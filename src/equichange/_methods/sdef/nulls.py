@@ -15,6 +15,9 @@ from .stats.permutation import Lists, permute_samples
 from .stats.thinning import shuffle_genes
 from .table_nulls import any_change, table_nulls
 
+# The log p-values of quiet genes correlate by about 0.13 with a shared control, and by up to 0.06 with weak effects.
+_QUIET_PVALUE, _LINKED, _EVIDENT_Z = 0.05, 0.09, 3
+
 
 @dataclass(frozen=True)
 class OverlapTest:
@@ -109,6 +112,26 @@ def judge(tests: pd.DataFrame, alpha: float, n_resamples: int, subject: str) -> 
         cause,
     )
     return "untestable"
+
+
+def shares_unsigned_noise(dependence: Dependence, genes: np.ndarray, subject: str) -> bool:
+    """Whether a table without fold changes shares noise with another study. Without signs, it cannot be removed."""
+    unsigned = np.array([study.table["log_fc"].isna().all() for study in dependence.studies])
+    if dependence.is_ruled_out or not unsigned.any():
+        return False
+    pvalues = pd.DataFrame([study.table["pval"].to_numpy()[genes] for study in dependence.studies]).T
+    # Genes without counts have a p-value of 1 in every table.
+    quiet = np.log(pvalues.where((pvalues > _QUIET_PVALUE) & (pvalues < 1)))
+    is_quiet = quiet.notna().to_numpy(float)
+    least = np.maximum(_LINKED, _EVIDENT_Z / np.sqrt(np.maximum(is_quiet.T @ is_quiet, 1)))
+    is_linked = bool(np.triu((quiet.corr().to_numpy() > least) & (unsigned | unsigned[:, None]), 1).any())
+    if is_linked:
+        logger.warning(
+            "The overlap of %s cannot be tested: even their large p-values go together, as with a shared control. "
+            "Export `log_fc` too, or pass `independent=True` if they share no samples.",
+            subject,
+        )
+    return is_linked
 
 
 def warn_of_unseen_links(dependence: Dependence, by_genes: bool, subject: str) -> None:

@@ -17,7 +17,15 @@ from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_table
 from ..._store.records import Study
 from . import SDEF
-from .nulls import gene_tests, judge, sample_tests, summarise_tests, warn_of_unseen_links, with_table_tests
+from .nulls import (
+    gene_tests,
+    judge,
+    sample_tests,
+    shares_unsigned_noise,
+    summarise_tests,
+    warn_of_unseen_links,
+    with_table_tests,
+)
 from .stats.curve import Curve, overlap_curve
 from .stats.lists import Grid, depths, top_share
 from .stats.permutation import Lists
@@ -137,10 +145,13 @@ def sdef(
         by_genes = null == "genes" or all(study.fit is None for study in ordered)
         testable = dependence.allows_test(SDEF.function)
         warn_of_unseen_links(dependence, by_genes, subject)
+        if null == "auto" and testable:
+            testable = not shares_unsigned_noise(dependence, genes, subject)
         # Permuted studies have almost no small adjusted p-values, so any list would stand out among theirs.
         tested_scores = _scores(ordered, "pval", genes) if rank_by == "padj" and not by_genes else scores
         lists = Lists(depths(tested_scores, signs, grid.thresholds), grid, orientation, rank_by == "log_fc")
-        if by_genes:
+        # Shuffling all of several tables at once would reject when only two of them are related.
+        if null == "genes" or (by_genes and len(ordered) == 2):
             runs = gene_tests(lists, n_resamples, seed)
         else:
             runs = list(sample_tests(dependence, genes, lists, n_resamples, seed, n_jobs))
