@@ -36,6 +36,12 @@ def doses(sign=1):
     return flipped(adata, sign)
 
 
+def cells(sign=1):
+    adata = ec.datasets.simulate_screen(n_perturbations=3, n_genes=N_GENES, n_controls=300)
+    adata.var_names = [f"g{i}" for i in range(N_GENES)]
+    return adata
+
+
 def flipped(adata, sign):
     centre = adata.X.mean(axis=0)
     adata.X = centre + sign * (adata.X - centre)
@@ -62,6 +68,7 @@ class Recipe:
 RECIPES = {
     "de": Recipe(prepare=None, arguments={"condition": "group", "case": "case", "control": "control"}),
     "de_ratios": Recipe(ratios, None),
+    "screen": Recipe(cells, None, {"perturbation": "target", "control": "non-targeting", "guide": "guide"}),
     "dose_response": Recipe(doses, None, {"dose": "dose"}),
     "benchmark_dose": Recipe(doses, None, {"dose": "dose"}),
     "point_of_departure": Recipe(doses, with_benchmark_doses, {"gene_sets": SETS}),

@@ -131,7 +131,8 @@ def test_the_order_of_the_studies(method):
     assert_frame_equal(evidence(found), evidence(expected), rtol=1e-3, atol=1e-4)
 
 
-@for_each()
+# Counts of cells have no mirror image.
+@for_each(lambda method: method.name != "screen")
 def test_flipped_signs(method):
     found, expected = result(method, prepared(method, recipe(method).data(-1))), result(method, ready(method))
     assert len(found) == len(expected) > 0

@@ -13,6 +13,7 @@ from ._methods.rank_overlap.get import rank_overlap, rank_overlap_map
 from ._methods.replicability.get import replicability
 from ._methods.sam.get import sam, sam_genes
 from ._methods.score.get import signature
+from ._methods.screen.get import guides
 from ._methods.sdef.get import sdef, sdef_curve, sdef_genes, sdef_tests
 from ._methods.sharing.get import sharing, sharing_pairs, sharing_patterns
 from ._methods.similarity.get import similarity
@@ -26,6 +27,7 @@ __all__ = [
     "eci",
     "enrich",
     "gene_values",
+    "guides",
     "holdout",
     "meta",
     "overlap",

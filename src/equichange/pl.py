@@ -10,6 +10,7 @@ from ._methods.holdout.plot import holdout
 from ._methods.power.plot import power
 from ._methods.rank_overlap.plot import rank_overlap
 from ._methods.sam.plot import sam
+from ._methods.screen.plot import guides
 from ._methods.sdef.plot import sdef, sdef_null
 from ._methods.sharing.plot import sharing
 from ._methods.similarity.plot import similarity
@@ -29,6 +30,7 @@ __all__ = [
     "enrich",
     "forest",
     "gene",
+    "guides",
     "heatmap",
     "holdout",
     "point_of_departure",

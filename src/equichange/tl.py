@@ -15,6 +15,7 @@ from ._methods.rbm.tool import rbm
 from ._methods.replicability.tool import replicability
 from ._methods.sam.tool import sam
 from ._methods.score.tool import score
+from ._methods.screen.tool import screen
 from ._methods.sdef.tool import sdef
 from ._methods.sharing.tool import sharing
 from ._methods.tost.tool import tost
@@ -35,6 +36,7 @@ __all__ = [
     "replicability",
     "sam",
     "score",
+    "screen",
     "sdef",
     "sharing",
     "tost",

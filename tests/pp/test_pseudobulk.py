@@ -8,6 +8,7 @@ from scipy import sparse
 
 import equichange as ec
 from equichange._numerics import cell_sums
+from equichange._store import chunks
 from equichange.pp import _chunks, _pseudobulk
 
 BY = ["donor", "cell_type"]
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*[Zz]arr (v[23]|format)")
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(cell_sums, "_TASK_VALUES", 200)
-    monkeypatch.setattr(_chunks, "CHUNK_VALUES", 500)
+    monkeypatch.setattr(chunks, "CHUNK_VALUES", 500)
     monkeypatch.setattr(_chunks, "_TASK_CELLS", 40)
 
 

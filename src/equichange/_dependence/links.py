@@ -12,6 +12,7 @@ from .._numerics.model.linear import Basis, divide_or_zero
 from .._store.freshness import name_hashes
 from .._store.records import Fit, Study
 from .identities import Identities, identify
+from .screens import ScreenLinks
 
 # The correlation that shared donors cause is averaged over so many genes.
 _PROBE_GENES = 1000
@@ -25,6 +26,7 @@ class Links:
     def __init__(self, studies: Sequence[Study]) -> None:
         self.studies, self._by_fit = studies, studies_by_fit(studies)
         self._fitted = [number for number, study in enumerate(studies) if study.fit is not None]
+        self.screens = ScreenLinks(studies)
 
     @cached_property
     def identities(self) -> Identities:
@@ -33,12 +35,13 @@ class Links:
 
     @cached_property
     def shares_samples(self) -> np.ndarray:
-        return self._in_common(individuals=False)
+        """Also true where they share the control cells of a screen."""
+        return self._in_common(individuals=False) | self.screens.same
 
     @cached_property
     def shares_individuals(self) -> np.ndarray:
         """Also true where they share samples."""
-        return self._in_common(individuals=True)
+        return self._in_common(individuals=True) | self.screens.same
 
     @cached_property
     def by_donors(self) -> np.ndarray:
@@ -47,9 +50,9 @@ class Links:
 
     @cached_property
     def unknown(self) -> np.ndarray:
-        """Where a study is a table, which does not tell what it shares."""
-        is_table = np.array([study.fit is None for study in self.studies])
-        return (is_table | is_table[:, None]) & ~np.eye(len(is_table), dtype=bool)
+        """Where a study is a table, which does not tell what it shares, or a screen's meets one of another kind."""
+        unfitted = np.array([study.fit is None for study in self.studies])
+        return (unfitted | unfitted[:, None]) & ~self.screens.both & ~np.eye(len(unfitted), dtype=bool)
 
     def coefficients(self) -> tuple[np.ndarray, dict[Fit, np.ndarray]]:
         """Return how each sample's noise enters each estimate: studies × samples, in rows of length 1 or 0 for a table.
@@ -82,7 +85,7 @@ class Links:
     def design_correlation(self) -> np.ndarray:
         """The noise correlation that the models give the estimates of a gene with equal weights."""
         coefficients, _ = self.coefficients()
-        correlation = (coefficients @ coefficients.T).round(12)
+        correlation = (coefficients @ coefficients.T + self.screens.correlation).round(12)
         np.fill_diagonal(correlation, 1)
         return correlation
 
@@ -96,8 +99,8 @@ class Links:
 
     def same_contrasts(self) -> np.ndarray:
         """Mark the pairs that tell their common samples apart in the same way, or in just the opposite one."""
-        if not self.shares_samples.any():
-            return self.shares_samples
+        if not (of_fits := self.shares_samples & ~self.screens.same).any():
+            return of_fits
         places = self.identities.study, self.identities.sample
         effects, members = np.zeros((2, len(self._fitted), self.identities.sample.max() + 1))
         columns = [of_study.design.effect for of_study in self.identities.designs]
@@ -163,6 +166,14 @@ class NoLinks(Links):
     """The same studies, taken to share nothing."""
 
     @cached_property
+    def shares_samples(self) -> np.ndarray:
+        return self._of_fitted(False)
+
+    @cached_property
+    def shares_individuals(self) -> np.ndarray:
+        return self._of_fitted(False)
+
+    @cached_property
     def identities(self) -> Identities:
         return Identities.of(self.studies).apart()
 
@@ -173,6 +184,3 @@ class NoLinks(Links):
     @cached_property
     def design_correlation(self) -> np.ndarray:
         return np.eye(len(self.studies))
-
-    def _in_common(self, *, individuals: bool) -> np.ndarray:
-        return self._of_fitted(False)

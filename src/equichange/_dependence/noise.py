@@ -40,11 +40,19 @@ def study_noise(dependence: Dependence, pairs: Pairs) -> StudyNoise:
     studies, links = dependence.studies, dependence.links
     # A moderated variance is the scale of the gene's posterior, whose mean is larger.
     variance = column_of(studies, "se") ** 2 / (1 - np.clip(np.fmax(2 / column_of(studies, "df"), 0), 0, 0.5))
+    for number, study in enumerate(studies):
+        if study.screen is not None:
+            variance[number] = study.table["noise"].to_numpy()
     coefficients, places = links.coefficients()
     fits = []
     for members in _sharing_residuals(studies):
         of_fit = [studies[number] for number in members]
         fit, genes = of_fit[0].fit, np.flatnonzero(~np.isnan(variance[members]).all(axis=0))
+        if (screen := of_fit[0].screen) is not None and len(genes):
+            residuals = np.zeros(screen.residuals.shape[::-1], np.float32)
+            residuals[:, genes] = screen.residuals[genes].T * np.sqrt(np.nanmean(variance[members][:, genes], axis=0))
+            fits.append(Noise(members, residuals, len(residuals)))
+            continue
         if fit is None or not len(genes):
             fits.append(Noise(members, None, np.inf))
             continue
@@ -59,6 +67,8 @@ def study_noise(dependence: Dependence, pairs: Pairs) -> StudyNoise:
     shared = coefficients[:, (np.count_nonzero(coefficients, axis=0) > 1) & (not dependence.is_ruled_out)]
     correlation = pairs.products(divide_or_zero(shared, np.linalg.norm(coefficients, axis=1, keepdims=True)))
     at = pairs.first, pairs.second
+    if not dependence.is_ruled_out and any(study.screen is not None for study in studies):
+        correlation = correlation + links.screens.of_pairs(pairs)
     if (by_donors := links.by_donors[at]).any():
         correlation[by_donors] = links.correlation[at][by_donors]
     if (unknown := links.unknown[at]).any():
@@ -69,9 +79,10 @@ def study_noise(dependence: Dependence, pairs: Pairs) -> StudyNoise:
 def _sharing_residuals(studies: Sequence[Study]) -> list[np.ndarray]:
     """Put together the studies of one fit. With repeated donors, each study has units of its own."""
     with_donors = {fit: _has_donors(fit) for fit in {study.fit for study in studies} if fit is not None}
-    members: dict[Fit | int, list[int]] = {}
+    members: dict[object, list[int]] = {}
     for number, study in enumerate(studies):
-        members.setdefault(number if study.fit is None or with_donors[study.fit] else study.fit, []).append(number)
+        alone = study.fit is None or with_donors[study.fit]
+        members.setdefault(study.screen or (number if alone else study.fit), []).append(number)
     return [np.array(numbers) for numbers in members.values()]
 
 

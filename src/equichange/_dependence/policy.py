@@ -78,6 +78,9 @@ class Dependence:
         if not linked.any():
             logger.info("The studies %s are independent.", self._names)
             return known
+        if self.links.screens.both.all():
+            # Cells are many, so their design tells what is shared better than the quiet genes could.
+            return known
         estimate, _ = self._quiet
         if np.isnan(estimate[self.links.unknown]).any():
             return None
@@ -101,6 +104,8 @@ class Dependence:
         if links.unknown.any():
             return float(self.estimated[0, 1])
         correlation = links.design_correlation[0, 1]
+        if links.screens.both.all():
+            return float(correlation)
         if links.shares_samples.any():
             identities = links.identities
             of_first, of_second = identities.per_study(identities.sample)

@@ -22,10 +22,10 @@ def add_cells(sums: np.ndarray, block: Any, samples: np.ndarray, *, n_jobs: int 
     if sparse.issparse(block):
         block = block if block.format in ("csr", "csc") else block.tocsr()
         by_gene, n_values = block.format == "csc", block.nnz
-        arrays: tuple[np.ndarray, ...] = (_native(block.data), _unsigned(block.indices), block.indptr)
+        arrays: tuple[np.ndarray, ...] = (native(block.data), unsigned(block.indices), block.indptr)
         add = _add_sparse_genes if by_gene else _add_sparse_cells
     else:
-        block = _native(np.asarray(block))
+        block = native(np.asarray(block))
         by_gene, n_values = block.strides[0] < block.strides[1], block.size
         arrays = (block.T if by_gene else block,)
         add = _add_dense_genes if by_gene else _add_dense_cells
@@ -43,16 +43,20 @@ def add_cells(sums: np.ndarray, block: Any, samples: np.ndarray, *, n_jobs: int 
         tasks = [cells[start:stop] for start, stop in pairwise([*cuts, len(cells)])]
 
     def work(task: np.ndarray) -> None:
-        found = add(sums, samples, task, *arrays)
-        if found:
-            raise NotCountsError("negative" if found & _NEGATIVE else "fractional")
+        refuse_flaws(add(sums, samples, task, *arrays))
 
     run_serially = n_jobs == 1 or len(tasks) < 2
     for _ in map(work, tasks) if run_serially else map_tiles(work, tasks, n_jobs=n_jobs, label="Summing"):
         pass
 
 
-def _native(values: np.ndarray) -> np.ndarray:
+def refuse_flaws(found: int) -> None:
+    """Raise what `flaws` found."""
+    if found:
+        raise NotCountsError("negative" if found & _NEGATIVE else "fractional")
+
+
+def native(values: np.ndarray) -> np.ndarray:
     """Convert what numba cannot read."""
     if values.dtype.kind not in "biuf":
         raise NotCountsError("non-numeric")
@@ -60,13 +64,13 @@ def _native(values: np.ndarray) -> np.ndarray:
     return np.asarray(values) if readable else values.astype(float)
 
 
-def _unsigned(indices: np.ndarray) -> np.ndarray:
+def unsigned(indices: np.ndarray) -> np.ndarray:
     """Spare the kernels numba's check for negative indices."""
     return indices.view(f"u{indices.itemsize}")
 
 
 @kernel
-def _flaws(values: np.ndarray) -> int:
+def flaws(values: np.ndarray) -> int:
     """NaN is a missing count, not a flaw."""
     negative = fractional = False
     for i in range(len(values)):
@@ -85,7 +89,7 @@ def _add_sparse_cells(
         total = sums[samples[cell]]
         for i in range(len(values)):
             total[genes[i]] += values[i]
-        found |= _flaws(values)
+        found |= flaws(values)
     return found
 
 
@@ -96,7 +100,7 @@ def _add_dense_cells(sums: np.ndarray, samples: np.ndarray, cells: np.ndarray, b
         values, total = block[cell], sums[samples[cell]]
         for gene in range(len(values)):
             total[gene] += values[gene]
-        found |= _flaws(values)
+        found |= flaws(values)
     return found
 
 
@@ -113,7 +117,7 @@ def _add_sparse_genes(
             total[np.uintp(samples[cells[i]] + 1)] += values[i]
         for sample in range(len(sums)):
             sums[sample, gene] += total[sample + 1]
-        found |= _flaws(values)
+        found |= flaws(values)
     return found
 
 
@@ -128,5 +132,5 @@ def _add_dense_genes(sums: np.ndarray, samples: np.ndarray, genes: np.ndarray, b
             total[np.uintp(samples[cell] + 1)] += values[cell]
         for sample in range(len(sums)):
             sums[sample, gene] += total[sample + 1]
-        found |= _flaws(values)
+        found |= flaws(values)
     return found

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._checks.messages import listing, logger
-from .._store.records import Retest, Study, maker
+from .._store.records import Retest, Study, maker, refuse_screens
 from .._store.selection import select_studies
 from .._store.studies import existing_set
 
@@ -32,6 +32,7 @@ def fits_to_retest(
             f"The key {key_added!r} holds results of `{maker(*others[['kind', 'retest']].iloc[0])}`, which `{method}` "
             "must not overwrite. Choose another `key_added`."
         )
+    refuse_screens(studies, f"`{method}`", "Its p-values are calibrated as they are: see `get.de` and `pl.guides`.")
     imported = dict.fromkeys(study.name for study in studies if study.kind == "table")
     fitted = [study for study in studies if study.kind != "table"]
     problem = f"`{method}` resamples samples, which imported tables lack: {listing(imported)}."

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._checks.errors import InputError
+from .._checks.errors import InputError, Message
 from .._checks.messages import listing
 from . import inputs
 from .slots import IncompleteError, in_memory, kind_of
@@ -107,6 +107,29 @@ class Dataset:
         if matrix is None:
             raise InputError("`adata.X` is empty. Name the layer that holds the data with {@layer=}.")
         return matrix
+
+    def not_counts(self, layer: str | None, kind: str, use_raw: Message) -> InputError:
+        """Say that a matrix has such a `kind` of values, and where counts may be. `use_raw` says how to use `.raw`."""
+        cause = {
+            "negative": ", as after scaling or batch correction",
+            "fractional": ", as after `sc.pp.log1p`"
+            if "log1p" in self._adata.uns
+            else ", as after normalising or a log",
+        }.get(kind, "")
+        others = [name for name in self._adata.layers if name not in (None, layer)]
+        return InputError(
+            "{where} has {kind} values{cause}, but only raw counts can be summed. To get them, "
+            "{in_layer}{in_raw}load the data again and keep the counts in a layer before normalising.{rounding}",
+            where="`X`" if layer is None else f"Layer {layer!r}",
+            kind=kind,
+            cause=cause,
+            in_layer=Message("name the layer that holds them with {@layer=} ({names}), or ", names=listing(others))
+            if others
+            else "",
+            in_raw="" if self._adata.raw is None else Message("{how} if that holds them, or ", how=use_raw),
+            rounding=" Counts that were estimated or corrected for ambient RNA can be rounded first."
+            * (kind == "fractional"),
+        )
 
     def values(self, rows: np.ndarray, layer: str | None, genes: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return a dense genes × samples copy, with NaN for genes that a sample's input did not measure."""

@@ -1,16 +1,17 @@
 """What is known about a study."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from .dataset import Dataset
 
 DE_COLUMNS = ["log_fc", "se", "stat", "df", "pval", "padj", "mean_expr"]
 
-Kind = Literal["groups", "slope", "contrast", "ratio", "table", "dose_response", "benchmark_dose"]
+Kind = Literal["groups", "slope", "contrast", "ratio", "table", "screen", "dose_response", "benchmark_dose"]
 Retest = Literal["rbm", "sam"]
 _MAKERS = {"ratio": "tl.de_ratios", "table": "pp.combine"} | dict.fromkeys(("groups", "slope", "contrast"), "tl.de")
 
@@ -39,6 +40,32 @@ class Fit:
     voom_trend: list[list[float]] | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """What the perturbations of one cell line or cell type have in common. Nothing later needs its cells again.
+
+    Each of its studies has its number in `extras["member"]`, and so have its rows of the tables.
+    """
+
+    arguments: Mapping[str, Any]
+    """Those of `tl.screen`."""
+    label: str | None
+    """The cell line or cell type."""
+    n_controls: int
+    n_terms: int
+    """The first so many sources of noise are the coefficients of the controls' model. Any others are cells."""
+    among_controls: bool
+    """Whether all cells are the controls of the perturbations that they lack."""
+    sources: pd.DataFrame
+    """`member`, `source` and `weight`: how independent sources of noise enter a study's estimates."""
+    guides: pd.DataFrame
+    """`member` (−1 for the control), and the columns of `get.guides` from `guide` on."""
+    calibration: pd.DataFrame
+    """`guide`, and some of the `expected` and `observed` p-values of each control guide's genes."""
+    residuals: np.ndarray
+    """Genes × random parts of the control cells, with a variance of 1 per gene."""
+
+
 @dataclass(frozen=True)
 class Contrast:
     """What a study tests within its fit."""
@@ -60,10 +87,13 @@ class Study:
     name: str
     group: str | None
     table: pd.DataFrame
-    """A row per gene: `DE_COLUMNS`, and with a fit also `prior_variance`, `checksum` and perhaps `inflation`."""
+    """A row per gene: `DE_COLUMNS`, and with a fit also `prior_variance`, `checksum` and perhaps `inflation`.
+
+    A screen has `noise`, the expected squared error of `log_fc`. For few counts, that is less than the square of `se`.
+    """
     kind: Kind
     fit: Fit | None = None
-    """`None` for an imported table."""
+    """`None` for an imported table and in a screen, which have no samples."""
     contrast: Contrast = field(default_factory=Contrast)
     shift: float = 0.0
     """The log2 fold change that was removed from all genes."""
@@ -79,6 +109,7 @@ class Study:
     """Set on reading: where its samples can be read again."""
     as_group: bool = False
     """Whether `name` and `group` have changed places, to compare groups."""
+    screen: Screen | None = None
 
     @property
     def label(self) -> str:
@@ -113,3 +144,10 @@ def maker(kind: str, retest: str = "") -> str:
 def study_label(name: str, group: str | None) -> str:
     """Name a study in a message."""
     return f"study {name!r}" + ("" if group is None else f" in {group!r}")
+
+
+def refuse_screens(studies: Iterable[Study], what: str, instead: str) -> None:
+    """Refuse the studies of a screen for something that needs samples."""
+    for study in studies:
+        if study.screen is not None:
+            raise ValueError(f"{what} needs samples, but {study.label} comes from the cells of a screen. {instead}")

@@ -15,9 +15,11 @@ from .freshness import refuse_replaced_studies
 from .migration import studies_of_format_1
 from .records import Retest, Study, maker
 from .slots import LOCK, IncompleteError, keys_of, kind_of, read_entry, remove_entry, write_entry
-from .study_set import StudySet
+from .study_set import SCREEN_TABLES, StudySet
 
-_OF_FITS = ("fits", "samples")
+_OF_FITS = ("fits", "samples", "screens", *SCREEN_TABLES)
+# In `.varm`, a screen's residuals have this name and its number.
+_RESIDUALS = "controls_"
 
 
 def has_studies(adata: AnnData, key: str) -> bool:
@@ -89,6 +91,22 @@ def write_studies(
         _write_set(adata, key, "de", {}, new)
 
 
+def write_screen(adata: AnnData, key: str, studies: Sequence[Study], statistics: Mapping[str, np.ndarray]) -> None:
+    """Store a screen in place of the one under a key, beside any other studies. `statistics` are genes × studies."""
+    with LOCK:
+        old = existing_set(adata, key)
+        others = [] if old is None else np.flatnonzero(old.catalogue["kind"] != "screen")
+        if old is None or not len(others):
+            return _write_set(adata, key, "de", {}, StudySet.of(studies, statistics=statistics))
+        old = old.take(np.asarray(others))
+        if taken := sorted(set(old.catalogue["study"]) & {study.name for study in studies}):
+            raise ValueError(
+                f"There are other studies named {listing(taken, 5)}. Store the screen under another `key_added`, or "
+                "remove them with `pp.drop_studies`."
+            )
+        return _write_set(adata, key, "de", {}, old.updated(studies, statistics))
+
+
 def replace_studies(adata: AnnData, key: str, kind: str, studies: Sequence[Study], params: Mapping[str, Any]) -> None:
     """Store studies in place of all those under a key, with the arguments that made them."""
     _write_set(adata, key, kind, params, StudySet.of(studies))
@@ -143,14 +161,20 @@ def _read_set(adata: AnnData, key: str, kind: str) -> StudySet:
         except KeyError:
             raise IncompleteError(key, made_by) from None
     params, catalogue = entry.pop("params"), entry.pop("studies")
+    residuals = {
+        int(name.removeprefix(_RESIDUALS)): np.asarray(statistics.pop(name))
+        for name in list(statistics)
+        if name.startswith(_RESIDUALS)
+    }
     if any(matrix.shape[1] != len(catalogue) for matrix in statistics.values()):
         raise IncompleteError(key, made_by)
     of_fits = {name: entry.pop(name) for name in _OF_FITS if name in entry}
     catalogue = catalogue.astype(dict.fromkeys(catalogue.select_dtypes("category"), object))
     statistics = {name: np.asarray(matrix) for name, matrix in statistics.items()}
-    return StudySet(catalogue, statistics, json.loads(params["categories"]), of_fits, entry)
+    return StudySet(catalogue, statistics, json.loads(params["categories"]), of_fits, entry, residuals)
 
 
 def _write_set(adata: AnnData, key: str, kind: str, params: Mapping[str, Any], stored: StudySet) -> None:
     content = {"studies": stored.catalogue, **stored.of_fits, **stored.of_studies}
-    write_entry(adata, key, kind, {**params, "categories": json.dumps(stored.categories)}, content, stored.statistics)
+    gene_tables = {**stored.statistics, **{f"{_RESIDUALS}{owner}": its for owner, its in stored.residuals.items()}}
+    write_entry(adata, key, kind, {**params, "categories": json.dumps(stored.categories)}, content, gene_tables)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any
 
@@ -11,8 +11,10 @@ import pandas as pd
 
 from .dataset import Dataset
 from .matrix import fingerprint
-from .records import Contrast, Fit, Study
+from .records import Contrast, Fit, Screen, Study
 from .slots import unpacked
+
+SCREEN_TABLES = ("sources", "guides", "calibration")
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,23 @@ class StudySet:
     categories: Mapping[str, list[str]]
     """The labels of the statistics that are stored as codes."""
     of_fits: Mapping[str, pd.DataFrame]
-    """`fits` and `samples`, sorted by `owner`, which is the catalogue's `fit`."""
+    """`fits` and `samples`, or a screen's tables, sorted by `owner`, which is the catalogue's `fit`."""
     of_studies: Mapping[str, pd.DataFrame]
     """The tables among the studies' extras, sorted by `owner`, which is the catalogue's `id`."""
+    residuals: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """Those of each screen, by the catalogue's `fit`."""
 
     @classmethod
-    def of(cls, studies: Sequence[Study], first_id: int = 0) -> "StudySet":
-        """Lay out some studies, numbering them and their fits from `first_id`."""
+    def of(
+        cls, studies: Sequence[Study], first_id: int = 0, statistics: Mapping[str, np.ndarray] | None = None
+    ) -> "StudySet":
+        """Lay out some studies, numbering them and their fits from `first_id`.
+
+        Given their `statistics` as genes × studies, their tables are not read, and they must bring their fingerprints.
+        """
         fits = list(dict.fromkeys(study.fit for study in studies if study.fit is not None))
-        fit_ids: dict[Fit | None, int] = {fit: first_id + number for number, fit in enumerate(fits)}
+        screens = list(dict.fromkeys(study.screen for study in studies if study.screen is not None))
+        fit_ids: dict[object, int] = {fit: first_id + number for number, fit in enumerate([*fits, *screens])}
         fit_details = [_json({**vars(fit), "samples": list(fit.samples)}) for fit in fits]
         fit_hashes: dict[Fit | None, bytes] = {
             fit: pd.util.hash_pandas_object(fit.samples, index=False).to_numpy().tobytes() + details.encode()
@@ -55,7 +65,7 @@ class StudySet:
                     "grouped": study.group is not None,
                     "kind": study.kind,
                     "retest": study.retest,
-                    "fit": fit_ids.get(study.fit, -1),
+                    "fit": fit_ids.get(study.fit or study.screen, -1),
                     "fingerprint": study.fingerprint or _fingerprint(study.table, design),
                     "details": _json(
                         {"contrast": contrast, "shift": study.shift, "notes": study.notes, "extras": extras}
@@ -64,18 +74,38 @@ class StudySet:
             )
         of_fits = {}
         if fits:
-            of_fits["fits"] = pd.DataFrame({"owner": list(fit_ids.values()), "details": fit_details})
+            of_fits["fits"] = pd.DataFrame({"owner": [fit_ids[fit] for fit in fits], "details": fit_details})
             of_fits["samples"] = _long({fit_ids[fit]: fit.samples for fit in fits})
-        statistics, categories = _side_by_side([study.table for study in studies])
+        if screens:
+            details = [
+                _json(
+                    {name: value for name, value in vars(screen).items() if name not in (*SCREEN_TABLES, "residuals")}
+                )
+                for screen in screens
+            ]
+            of_fits["screens"] = pd.DataFrame({"owner": [fit_ids[screen] for screen in screens], "details": details})
+            for name in SCREEN_TABLES:
+                if len(table := _long({fit_ids[screen]: getattr(screen, name) for screen in screens})):
+                    of_fits[name] = table
+        categories: dict[str, list[str]] = {}
+        if statistics is None:
+            statistics, categories = _side_by_side([study.table for study in studies])
+        residuals = {fit_ids[screen]: screen.residuals for screen in screens}
         return cls(
-            pd.DataFrame(rows), statistics, categories, of_fits, {name: _long(by_id) for name, by_id in frames.items()}
+            pd.DataFrame(rows),
+            statistics,
+            categories,
+            of_fits,
+            {name: _long(by_id) for name, by_id in frames.items()},
+            residuals,
         )
 
     def studies(self, dataset: Dataset, positions: Iterable[int] | None = None) -> list[Study]:
         """Return the studies at some positions of the catalogue, or all. Their tables are views, not copies."""
         positions = list(range(len(self.catalogue)) if positions is None else positions)
         rows = self.catalogue.iloc[positions]
-        fits = {owner: self._fit(owner) for owner in set(rows["fit"]) if owner >= 0}
+        fits = {owner: self._fit(owner) for owner in set(rows["fit"]) - set(self.residuals) if owner >= 0}
+        screens = {owner: self._screen(owner) for owner in set(rows["fit"]) & set(self.residuals)}
         studies = []
         for position, row in zip(positions, rows.itertuples(), strict=True):
             columns = {name: matrix[:, position] for name, matrix in self.statistics.items()}
@@ -93,6 +123,7 @@ class StudySet:
                 table=pd.DataFrame(columns, index=dataset.genes, copy=False),
                 kind=row.kind,
                 fit=fits.get(row.fit),
+                screen=screens.get(row.fit),
                 contrast=Contrast(**contrast),
                 shift=details["shift"],
                 notes=tuple(details["notes"]),
@@ -115,11 +146,12 @@ class StudySet:
             self.categories,
             _owned_by(self.of_fits, catalogue["fit"]),
             _owned_by(self.of_studies, catalogue["id"]),
+            {owner: self.residuals[owner] for owner in set(catalogue["fit"]) & set(self.residuals)},
         )
 
-    def updated(self, studies: Sequence[Study]) -> "StudySet":
+    def updated(self, studies: Sequence[Study], statistics: Mapping[str, np.ndarray] | None = None) -> "StudySet":
         """Add studies. They take the place of those of the same name, in all groups."""
-        new = StudySet.of(studies, 1 + int(self.catalogue[["id", "fit"]].to_numpy().max()))
+        new = StudySet.of(studies, 1 + int(self.catalogue[["id", "fit"]].to_numpy().max()), statistics)
         kept = np.flatnonzero(~self.catalogue["study"].isin(new.catalogue["study"]))
         if not len(kept):
             joined = new
@@ -135,6 +167,7 @@ class StudySet:
                 new.categories,
                 _joined(old.of_fits, new.of_fits),
                 _joined(old.of_studies, new.of_studies),
+                {**old.residuals, **new.residuals},
             )
         names = pd.Index([*self.catalogue["study"], *new.catalogue["study"]]).unique()
         return joined.take(np.argsort(names.get_indexer(list(joined.catalogue["study"])), kind="stable"))
@@ -148,6 +181,14 @@ class StudySet:
         fits = self.of_fits["fits"]
         details = json.loads(fits["details"].iloc[np.searchsorted(fits["owner"].to_numpy(), owner)])
         return Fit(**details | {"samples": _rows_of(self.of_fits["samples"], owner)[details["samples"]]})
+
+    def _screen(self, owner: int) -> Screen:
+        details = json.loads(_rows_of(self.of_fits["screens"], owner)["details"].iloc[0])
+        tables = {
+            name: _rows_of(self.of_fits[name], owner) if name in self.of_fits else pd.DataFrame()
+            for name in SCREEN_TABLES
+        }
+        return Screen(**details, **tables, residuals=self.residuals[owner])
 
 
 def _json(value: Mapping[str, Any]) -> str:

@@ -1,25 +1,20 @@
 """Sum a matrix chunk by chunk, wherever it is stored."""
 
 import threading
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from anndata.abc import CSCDataset, CSRDataset
 from scipy import sparse
-from tqdm import tqdm
 
 from .._numerics.cell_sums import add_cells
+from .._store.chunks import chunks_of, is_dask
 
-# Stored values read at a time: at most 130 MB with their indices.
-CHUNK_VALUES = 2**23
 # A cluster's task returns dense sums, so it must cover many more cells than samples to be worth sending.
 _TASK_CELLS = 2**14
 _TASK_DENSE_VALUES = 2**25
 _FAN_IN = 4
 
-Chunk = tuple[slice, slice, Any]
 # The samples that some cells belong to, and their sums.
 Partial = tuple[np.ndarray, np.ndarray]
 
@@ -27,53 +22,12 @@ Partial = tuple[np.ndarray, np.ndarray]
 def sum_cells(matrix: Any, samples: np.ndarray, n_samples: int) -> np.ndarray:
     """Return samples × genes. `samples` numbers each cell's sample, or is −1."""
     sums = np.zeros((n_samples, matrix.shape[1]))
-    if isinstance(matrix, np.ndarray) or sparse.issparse(matrix):
-        add_cells(sums, matrix, samples, n_jobs=None)
-    elif hasattr(matrix, "__dask_graph__"):
+    if is_dask(matrix):
         _add_dask(sums, matrix, samples)
     else:
-        read = _sparse_chunks if isinstance(matrix, CSRDataset | CSCDataset) else _dense_chunks
-        with tqdm(total=np.prod(matrix.shape), desc="Summing", unit_scale=True, delay=3, leave=False) as bar:
-            for cells, genes, block in read(matrix, samples >= 0):
-                add_cells(sums[:, genes], block, samples[cells], n_jobs=None)
-                bar.update(block.shape[0] * block.shape[1])
+        for cells, genes, block in chunks_of(matrix, samples >= 0):
+            add_cells(sums[:, genes], block, samples[cells], n_jobs=None)
     return sums
-
-
-def _sparse_chunks(matrix: Any, used: np.ndarray) -> Iterator[Chunk]:
-    """Cut by the number of stored values, since cells and genes differ widely in it."""
-    by_cell = matrix.format == "csr"
-    indptr = matrix.group["indptr"][:].astype(np.int64)
-    data, indices = matrix.group["data"], matrix.group["indices"]
-    width = matrix.shape[1] if by_cell else matrix.shape[0]
-    cuts = np.searchsorted(indptr, np.arange(0, indptr[-1], CHUNK_VALUES), side="right") - 1
-    for start, stop in pairwise(np.unique([*cuts, len(indptr) - 1])):
-        if by_cell and not used[start:stop].any():
-            continue
-        stored = slice(int(indptr[start]), int(indptr[stop]))
-        values, positions = data[stored], indices[stored]
-        # The kernels do not check bounds.
-        if len(positions) and not 0 <= positions.min() <= positions.max() < width:
-            raise ValueError("The file's sparse matrix points outside its own shape. Write the file again.")
-        arrays = (values, positions, (indptr[start : stop + 1] - indptr[start]).astype(np.int32))
-        if by_cell:
-            yield slice(start, stop), slice(None), sparse.csr_array(arrays, shape=(stop - start, width))
-        else:
-            yield slice(None), slice(start, stop), sparse.csc_array(arrays, shape=(width, stop - start))
-
-
-def _dense_chunks(matrix: Any, used: np.ndarray) -> Iterator[Chunk]:
-    """Follow the file's own chunks, so that none is unpacked twice."""
-    n_cells, n_genes = matrix.shape
-    height, width = getattr(matrix, "chunks", None) or (1, n_genes)
-    width = min(width * max(CHUNK_VALUES // (height * width), 1), n_genes)
-    height *= max(CHUNK_VALUES // (height * width), 1)
-    for top in range(0, n_cells, height):
-        cells = slice(top, top + height)
-        if used[cells].any():
-            for left in range(0, n_genes, width):
-                genes = slice(left, left + width)
-                yield cells, genes, np.asarray(matrix[cells, genes])
 
 
 def _add_dask(sums: np.ndarray, matrix: Any, samples: np.ndarray) -> None:

@@ -99,7 +99,7 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
     try:
         sums = _sum(adata, layer, samples, len(n_cells))
     except NotCountsError as error:
-        raise _not_counts(adata, layer, str(error)) from None
+        raise dataset.not_counts(layer, str(error), Message("pass `adata.raw.to_adata()`")) from None
     for code, measured in enumerate(dataset.measured.T):
         sums[np.ix_(inputs[first_cells] == code, ~measured)] = np.nan
 
@@ -198,27 +198,6 @@ def _whole_totals(raw: AnnData | None, obs: pd.DataFrame, samples: np.ndarray, t
     if not np.isnan(of_cells := recorded_totals(obs)[used]).any():
         return np.bincount(samples[used], of_cells)
     return np.full(len(table), np.nan) if raw is None else raw.X.sum(axis=1)
-
-
-def _not_counts(adata: AnnData, layer: str | None, kind: str) -> InputError:
-    cause = {
-        "negative": ", as after scaling or batch correction",
-        "fractional": ", as after `sc.pp.log1p`" if "log1p" in adata.uns else ", as after normalising or a log",
-    }.get(kind, "")
-    others = [name for name in adata.layers if name not in (None, layer)]
-    return InputError(
-        "{where} has {kind} values{cause}, but only raw counts can be summed. To get them, {in_layer}{in_raw}load the "
-        "data again and keep the counts in a layer before normalising.{rounding}",
-        where="`X`" if layer is None else f"Layer {layer!r}",
-        kind=kind,
-        cause=cause,
-        in_layer=Message("name the layer that holds them with {@layer=} ({names}), or ", names=listing(others))
-        if others
-        else "",
-        in_raw="" if adata.raw is None else "pass `adata.raw.to_adata()` if that holds them, or ",
-        rounding=" Counts that were estimated or corrected for ambient RNA can be rounded first."
-        * (kind == "fractional"),
-    )
 
 
 def _sample_table(obs: pd.DataFrame, by: list[str], samples: np.ndarray, first_cells: np.ndarray) -> pd.DataFrame:

@@ -38,7 +38,7 @@ def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
         "methods": {fit.method for fit in fits},
         "by_tmm": all(_arguments(study).get("normalize") in ("auto", "tmm") for study in studies if study.fit),
         "retests": {study.retest for study in studies},
-        "tools": list(dict.fromkeys(study.extras.get("tool", "unknown") for study in studies if study.fit is None)),
+        "tools": list(dict.fromkeys(study.extras.get("tool", "unknown") for study in studies if study.kind == "table")),
         "summed_by": Dataset(adata).pseudobulk_columns,
         "adjusted_for": list(dict.fromkeys(column for call in used for column in nuisance(call))),
         "formulas": list(dict.fromkeys(call["formula"] for call in used if call.get("formula"))),
@@ -50,7 +50,7 @@ def _arguments(study: Study) -> dict[str, Any]:
     if study.retest:
         return {name: study.extras[name] for name in ("de_key", *_OF_RETESTS) if name in study.extras}
     if study.fit is None:
-        return {}
+        return {} if study.screen is None else dict(study.screen.arguments)
     stored = {"condition": study.fit.condition or None, "layer": study.fit.layer, "method": study.fit.method}
     # A case that names its study is left out, so that a screen takes one line.
     stored["case"] = None if study.name.endswith(study.contrast.case) else study.contrast.case
@@ -93,6 +93,7 @@ def meaning_of_change(studies: Sequence[Study]) -> str:
             "slope": f"rising with {column or case}, per unit",
             "contrast": "a positive contrast of the model",
             "ratio": "a positive log ratio",
+            "screen": "higher in the cells with a perturbation than in their control cells",
             "table": "a positive log fold change in the imported table",
         }
         names.setdefault(meanings[study.kind], {})[study.name] = None

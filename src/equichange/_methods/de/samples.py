@@ -9,10 +9,12 @@ from anndata import AnnData
 from ..._fit.stored import experiment_of, read_log_values
 from ..._numerics.components import principal_components
 from ..._runner.registry import kind_of_studies
-from ..._store.records import Study
+from ..._store.records import Study, refuse_screens
 from ..._store.results import stack_groups
 from ..._store.selection import select_studies
 from ..._store.studies import read_studies
+
+_OF_SCREENS = ("n_cells", "n_guides", "own_log_fc")
 
 
 def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
@@ -32,14 +34,18 @@ def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     `group`, `study`
         `group` is there with `groupby`.
     `n_samples`, `n_genes`
-        Its cases and controls, or all samples of a slope or contrast; 0 for a table. And the genes that it tested.
+        Its cases and controls, or all samples of a slope or contrast; 0 for a table or a screen. And the genes
+        that it tested.
     `method`, `scale`
         The model, or a table's tool; and what the values were: `counts`, `linear`, `intensities`, `log` or `table`.
     `shift`, `notes`
         The log2 fold change that was removed from all genes (for a dose series the largest of any dose), and what
         else was done without being asked for.
     `kind`, `case`, `control`
-        `groups`, `slope`, `contrast`, `ratio` or `table`, or the dose tool; and what was compared.
+        `groups`, `slope`, `contrast`, `ratio`, `screen` or `table`, or the dose tool; and what was compared.
+    `n_cells`, `n_guides`, `own_log_fc`
+        With a screen: the perturbation's cells and guides that were used, and the change of the target's own gene if
+        the data has that gene. `n_guides` is missing if the guides were not named.
 
     Examples
     --------
@@ -55,13 +61,13 @@ def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
             "study": study.name,
             "n_samples": 0 if study.fit is None else len(_carrying_rows(study)),
             "n_genes": study.table["pval"].count(),
-            "method": study.extras.get("tool", "table") if study.fit is None else study.fit.method,
-            "scale": "table" if study.fit is None else study.fit.scale,
+            **_method_and_scale(study),
             "shift": study.shift,
             "notes": "; ".join(study.notes),
             "kind": study.kind,
             "case": study.contrast.case,
             "control": study.contrast.control,
+            **{name: study.extras[name] for name in _OF_SCREENS if study.screen is not None},
         }
         for study in stored
     )
@@ -114,6 +120,11 @@ def sample_components(study: Study) -> pd.DataFrame:
 def fitted_studies(adata: AnnData, names: Sequence[str] | str | None, key: str) -> list[Study]:
     """Return those of the named studies that have samples."""
     if not (fitted := [study for study in select_studies(adata, names, key) if study.fit is not None]):
+        refuse_screens(
+            select_studies(adata, names, key),
+            "Showing single values",
+            "`pl.forest` shows its estimates, and `pl.guides` its calibration.",
+        )
         raise ValueError("The studies are imported tables, which have no samples. `pl.forest` shows their estimates.")
     return fitted
 
@@ -123,6 +134,14 @@ def studies_with_samples(adata: AnnData, names: Sequence[str] | str | None, key:
     if (kind := kind_of_studies(adata, key)) != "de":
         return read_studies(adata, key, names, kind=kind)
     return fitted_studies(adata, names, key)
+
+
+def _method_and_scale(study: Study) -> dict[str, str]:
+    if study.fit is not None:
+        return {"method": study.fit.method, "scale": study.fit.scale}
+    if study.screen is not None:
+        return {"method": "screen", "scale": "counts"}
+    return {"method": study.extras.get("tool", "table"), "scale": "table"}
 
 
 def _carrying_rows(study: Study) -> np.ndarray:

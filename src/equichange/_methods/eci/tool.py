@@ -16,6 +16,7 @@ from ..._numerics.effects import passes_published_filter
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.resample.draws import bootstrap_counts, jackknife_counts
 from ..._runner.run import run_comparison
+from ..._store.records import refuse_screens
 from . import ECI, stats
 from .bootstrap import Bootstrap, bca, percentile_interval
 
@@ -154,6 +155,7 @@ def _bootstraps(
 
 
 def _published_bootstraps(pair: Pair, n_resamples: int, rng: np.random.Generator) -> list[Bootstrap]:
+    refuse_screens(pair.studies, '`method="bca"`', 'Use `method="calibrated"`.')
     if len(pair.fitted) < 2:
         raise ValueError('`method="bca"` resamples samples, which imported tables lack. Use `method="calibrated"`.')
     bootstraps = [side for side in _bootstraps(pair, n_resamples, rng, jackknife=True) if side is not None]

@@ -18,7 +18,7 @@ from ..._numerics.signature import signature_test
 from ..._runner.calls import PAIR_CALLS, SIGNED_CALLS
 from ..._store.gene_tables import directions_of, first_calls
 from ..._store.records import Study
-from .stats import assumed_correlation_scores
+from .stats import assumed_correlation_scores, residual_scores
 
 # Only a set with a smaller p-value has genes that carry it, and those have a z score above the second number.
 _CARRIED_BELOW, _CARRYING_Z = 0.05, 1.0
@@ -67,6 +67,8 @@ def _study_scores(
         model, weights = load_model(study, genes[tested]), study_design(study).units["weight"].to_numpy()
         test = signature_test(model.values, model.design, members, weights, borrow=True)
         scores = signed_scores(test.effect, test.pval)
+    elif study.screen is not None:
+        scores = residual_scores(gene_scores[tested], members, study.screen.residuals[genes[tested]])
     else:
         trusted = not study.extras.get("cells_as_replicates")
         scores = assumed_correlation_scores(gene_scores[tested], members, params["correlation"], calibrated=trusted)

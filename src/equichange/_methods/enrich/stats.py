@@ -8,8 +8,10 @@ from scipy import sparse
 from scipy.special import ndtr
 from scipy.stats import hypergeom, median_abs_deviation
 
+from ..._numerics.fdr import signed_scores
 from ..._numerics.model.linear import divide_or_zero
 from ..._numerics.signature import chance_variance
+from ..._numerics.tails import two_sided
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,13 @@ def assumed_correlation_scores(
     by_noise = noise * sizes * (1 + (sizes - 1) * correlations)
     by_genes = chance_variance(members, scores, np.full(len(scores), noise))
     return divide_or_zero(members @ scores, np.sqrt(by_noise + by_genes))
+
+
+def residual_scores(scores: np.ndarray, members: sparse.csr_array, residuals: np.ndarray) -> np.ndarray:
+    """Return each set's z score from those of the genes, given standardised draws of their noise: genes × draws."""
+    # Rare genes cannot reach large scores, so the noise of a score is at most 1.
+    scores, residuals = scores - scores.mean(), residuals - residuals.mean(axis=0)
+    by_noise = np.mean((members @ residuals.astype(float)) ** 2, axis=1)
+    by_genes = chance_variance(members, scores, np.ones(len(scores)))
+    t = divide_or_zero(members @ scores, np.sqrt(by_noise + by_genes))
+    return signed_scores(t, two_sided(t, np.array(max(residuals.shape[1] - 1, 1))))

@@ -210,7 +210,7 @@ def _score_families(
             joint_claim, needed = partial(set_claim, params=claimed), claimed.get("min_studies", 2)
     check_evidence(compared)
     studies = [study for comparison in compared for study in comparison.studies]
-    if assumed := dict.fromkeys(study.name for study in studies if not shows_coexpression(study)):
+    if assumed := dict.fromkeys(study.name for study in studies if not (study.screen or shows_coexpression(study))):
         logger.warning(
             "`tl.enrich` assumes a correlation of %g or more within sets in %s, without replicates to measure it.",
             params["correlation"],

@@ -8,7 +8,7 @@ from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison
 from ..._fit.stored import load_model, study_design, tested_genes
 from ..._numerics.model.linear import Basis
-from ..._store.records import Study
+from ..._store.records import Study, refuse_screens
 from .stats import disagreement, hedges_g
 
 # Studies whose typical standard deviations differ by this factor may be on different scales.
@@ -59,6 +59,7 @@ def _differ_in_scale(comparison: Comparison) -> bool:
 
 def standardised_effects(comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
     """Return Hedges' g and its standard error, as genes × studies."""
+    refuse_screens(comparison.studies, "Hedges' g", 'Pass `effect="log_fc"`.')
     if tables := [study.name for study in comparison.studies if study.fit is None]:
         raise ValueError(
             f"Hedges' g needs the samples' standard deviation, but {listing(tables)} came as a table. "

@@ -15,7 +15,7 @@ from ..._docs import documented
 from ..._fit.stored import study_design
 from ..._numerics.model.linear import Basis, Design
 from ..._runner.run import run_comparison
-from ..._store.records import Study
+from ..._store.records import Study, refuse_screens
 from . import POWER
 from .stats import PlannedSizes, simulate_power
 
@@ -135,6 +135,7 @@ def _group_sizes(name: str, value: int | Sequence[int], most: int) -> list[int]:
 
 def _plan(study: Study, sizes: np.ndarray, n_pilot: int | None) -> PlannedSizes:
     """Compare the pilot's design with others of the same kind: balanced for two groups, and else in proportion."""
+    refuse_screens([study], "`tl.power`", "Its standard errors fall with the square root of the number of cells.")
     weights = None
     if study.fit is not None:
         alone = study_design(study)

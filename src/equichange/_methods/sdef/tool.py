@@ -15,7 +15,7 @@ from ..._comparison.comparison import Comparison
 from ..._docs import documented
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_table
-from ..._store.records import Study
+from ..._store.records import Study, refuse_screens
 from . import SDEF
 from .nulls import (
     gene_tests,
@@ -144,7 +144,7 @@ def sdef(
 
         by_genes = null == "genes" or all(study.fit is None for study in ordered)
         testable = dependence.allows_test(SDEF.function)
-        warn_of_unseen_links(dependence, by_genes, subject)
+        warn_of_unseen_links(dependence, null == "genes", subject)
         if null == "auto" and testable:
             testable = not shares_unsigned_noise(dependence, genes, subject)
         # Permuted studies have almost no small adjusted p-values, so any list would stand out among theirs.
@@ -207,6 +207,7 @@ def _check_studies(studies: Sequence[Study], null: str, direction: str) -> None:
     if direction == "opposite" and len(studies) > 2:
         raise ValueError(f'`direction="opposite"` needs two studies, but got {len(studies)}. Name two with `studies=`.')
     for study in studies:
+        refuse_screens([study] * (null == "samples"), '`null="samples"`', 'Use `null="auto"`.')
         if null == "samples" and study.fit is None:
             raise ValueError(f'There are no samples to permute in {study.label}, an imported table. Use `null="auto"`.')
         for column in ("pval", "padj"):

@@ -17,6 +17,7 @@ from ..._fit.stored import study_design
 from ..._numerics.effects import passes_published_filter
 from ..._numerics.fdr import benjamini_hochberg
 from ..._runner.run import run_comparison
+from ..._store.records import refuse_screens
 from . import TOST, stats
 
 
@@ -111,6 +112,7 @@ def tost(
 
 
 def _sample_sizes(comparison: Comparison) -> list[int]:
+    refuse_screens(comparison.studies, '`method="published"`', 'Use `method="calibrated"`.')
     sizes = [len(study_design(study).units) for study in comparison.studies if study.fit is not None]
     if len(sizes) < 2:
         raise ValueError(

@@ -1,0 +1,56 @@
+"""Functions for the inside of kernels, written without calls or branches so that the loop around them vectorises."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy import special
+
+_MANTISSA_BITS, _LOG_TERMS, _TAIL_TERMS = 52, 10, 18
+_HALF_ROOT_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+# The series of artanh(s) / s in s², highest power first.
+_ARTANH = 1 / np.arange(2 * _LOG_TERMS - 1, 0, -2)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function as part of each kernel that calls it."""
+    return numba.njit(inline="always", error_model="numpy")(function)
+
+
+def _tail_series() -> np.ndarray:
+    """Fit P(|Z| > z)·exp(z² / 2)·(z + 4), which is smooth in (z − 4) / (z + 4), with the highest power first."""
+
+    def scaled_tail(position: np.ndarray) -> np.ndarray:
+        z = 4 * (1 + position) / (1 - position)
+        return special.erfcx(z / math.sqrt(2)) * (z + 4)
+
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled_tail, _TAIL_TERMS - 1))[::-1].copy()
+
+
+_TAIL = _tail_series()
+
+
+@inlined
+def log(x: float) -> float:
+    """Return the logarithm of a positive, finite number, to 15 digits."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _HALF_ROOT_BITS) >> _MANTISSA_BITS
+    mantissa = np.int64(bits - (exponent << _MANTISSA_BITS)).view(np.float64)
+    s = (mantissa - 1) / (mantissa + 1)
+    series = 0.0
+    for power in range(_LOG_TERMS):
+        series = series * (s * s) + _ARTANH[power]
+    return exponent * math.log(2) + 2 * s * series
+
+
+@inlined
+def log_two_sided(z: float) -> float:
+    """Return log P(|Z| > z) of the normal distribution for z ≥ 0, to 10 decimals."""
+    inverse = 1 / (z + 4)
+    position, series = (z - 4) * inverse, 0.0
+    for power in range(_TAIL_TERMS):
+        series = series * position + _TAIL[power]
+    return min(log(series * inverse) - z * z / 2, 0.0)
