@@ -19,7 +19,7 @@ _N_BELOW, _N_INSIDE = 30, 130
 _MIN_TURN, _MIN_SEEN = 0.15, 0.7
 _BELL_ENDS = (-2.0, -1.0, -0.6, -0.3, 0.3, 0.6, 0.9)
 # The prior of a Hill curve's log slope is normal.
-_TYPICAL_SLOPE, _LOG_SLOPE_SD = 2.0, 0.8
+_TYPICAL_SLOPE, _LOG_SLOPE_SD = 1.8, 1.1
 
 
 class Form(IntEnum):
@@ -140,18 +140,18 @@ def _families(span: float, inside: np.ndarray) -> list[_CurveFamily]:
     in_dose, in_log = np.geomspace(0.2, 8, 20), np.geomspace(1 / span, max(30 / span, 4), 30)
     peaks = np.concatenate([np.linspace(-1, -0.1, 6), inside[::2]])
     return [
-        _CurveFamily(Form.linear, 2, 0.08, _product(span, 1, 0, 1)),
+        _CurveFamily(Form.linear, 2, 0.06, _product(span, 1, 0, 1)),
         _CurveFamily(Form.exponential, 3, 0.09, np.hstack([_grid(growing, 1, 0), _grid(saturating, -1, 0)])),
         # Powers below 1 rise at once and never level off. The others mistake them most, so they weigh the most.
         _CurveFamily(Form.power, 3, 0.28, _product(span, np.linspace(0.4, 0.75, 60), 0, 1)),
         _CurveFamily(Form.power, 3, 0.08, _product(span, np.geomspace(1.1, 6, 60), 0, 1)),
-        _CurveFamily(Form.hill, 4, 0.16, hills(slopes, 0, 0.12)),
+        _CurveFamily(Form.hill, 4, 0.20, hills(slopes, 0, 0.12)),
         _CurveFamily(Form.bell, 4, 0.05, _grid(peaks, in_dose, 0)),
         _CurveFamily(Form.log_bell, 4, 0.07, _grid(peaks, in_log, 0)),
         _CurveFamily(Form.bell, 5, 0.02, _grid(peaks[::2], in_dose[::2], _BELL_ENDS)),
         _CurveFamily(Form.log_bell, 5, 0.04, _grid(peaks[::2], in_log[::3], _BELL_ENDS)),
         # A symmetric curve infers its foot from its shoulder, and these do not.
-        _CurveFamily(Form.hill, 5, 0.13, hills(slopes[1:24:2], 15, 0.08)),
+        _CurveFamily(Form.hill, 5, 0.11, hills(slopes[1:24:2], 15, 0.08)),
     ]
 
 
