@@ -45,7 +45,7 @@ def compare(name, kind, rng):
         "Taken as": study["scale"],
         "Shift": f"{study['shift']:.2f}",
         "Genes": f"{both['pval'].count()} / {both['pval_limma'].count()}",
-        "Largest gap": f"{(both['log_fc'] - both['log_fc_limma']).abs().quantile(0.99):.2f}",
+        "Gap": f"{(both['log_fc'] - both['log_fc_limma']).abs().quantile(0.99):.2f}",
         "Calls": f"{ours.sum()} / {theirs.sum()}",
         "Ours only": (ours & ~theirs).sum(),
         "3 against 3": f"{(draws['scale'] == study['scale']).sum()} / {(draws['shift'] != 0).sum()} / {len(draws)}",

@@ -4,6 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from support import fit, make_study
 
 import equichange as ec
 
@@ -73,3 +74,10 @@ def test_a_bad_array_of_ratios_is_down_weighted():
     table = ec.get.de(adata).set_index("gene").loc[adata.var_names]
     assert (table["padj"][:50] < 0.05).sum() >= 48
     assert (table["padj"][50:] < 0.05).sum() <= 8
+
+
+@pytest.mark.parametrize("alike", [False, True])
+def test_samples_that_stray_alike_in_a_panel_are_a_subtype(alike):
+    adata, rng = make_study(10, 10), np.random.default_rng(0)
+    adata.X[:2] += rng.normal(0, 2.5, (1 if alike else 2, adata.n_vars))
+    assert (ec.get.samples(fit(adata))["weight"] < 1).sum() == (0 if alike else 2)

@@ -41,6 +41,7 @@ def table_of(adata, **options):
         pytest.param(ESTIMATED, "counts", id="estimated"),
         pytest.param(ESTIMATED.round(1), "counts", id="estimated and rounded"),
         pytest.param(COUNTS * RNG.uniform(0.9, 1.1, COUNTS.shape), "counts", id="scaled for length"),
+        pytest.param(ESTIMATED + 50 * (ESTIMATED < 50), "counts", id="estimated, of strong genes"),
         pytest.param(TPM, "linear", id="TPM"),
         pytest.param(FPKM.round(1), "linear", id="rounded FPKM"),
         pytest.param(FPKM - 0.05, "linear", id="FPKM with a background removed"),
@@ -153,4 +154,4 @@ def test_ordinary_data_agree_with_limma(number):
     study = ec.get.studies(adata).iloc[0]
     assert len(gaps) > 0.99 * limma["log_fc"].count()
     assert study["shift"] == 0
-    assert gaps.median() < (0.2 if "down-weighted" in study["notes"] else 0.001)
+    assert gaps.median() < (0.02 if "down-weighted" in study["notes"] else 0.001)

@@ -16,12 +16,14 @@ def scale_of(values: np.ndarray) -> str:
     some = probe(values)
     if (some < 0).any() or not (some > 0).any():
         return "linear"
-    have_one_total = common_total(values, 1e-3) is not None
-    if are_intensities(some, have_one_total=have_one_total):
+    typical, is_whole = np.median(some[some > 0]), are_counts(values) or _are_partly_whole(some)
+    if typical >= _HUGE and np.quantile(some[some > 0], 0.01) >= _HUGE / 200:
         return "intensities"
-    if are_counts(values):
-        return "linear" if _have_floor(some) else "counts"
-    return "counts" if _are_partly_whole(some) or (not have_one_total and _differ_in_depth(some)) else "linear"
+    if not is_whole and common_total(values, 1e-3) is not None:
+        return "linear"
+    if _keep_clear_of_zero(some, is_whole=is_whole):
+        return "intensities"
+    return "counts" if (is_whole and not _have_floor(some)) or _differ_in_depth(some) else "linear"
 
 
 def are_unlogged(values: np.ndarray) -> bool:
@@ -39,19 +41,6 @@ def are_unlogged(values: np.ndarray) -> bool:
 def are_counts(values: np.ndarray) -> bool:
     """Whether all values are whole and not negative."""
     return not any(np.any((part < 0) | (part > np.floor(part))) for part in (values[:20], values))
-
-
-def are_intensities(some: np.ndarray, *, have_one_total: bool = False) -> bool:
-    """Whether unlogged values keep clear of 0, so that a 0 is a missing value."""
-    low, typical = np.quantile(some[some > 0], [0.01, 0.5])
-    if typical >= _HUGE and low >= _HUGE / 200:
-        return True
-    has_gaps = _n_gaps(some) > 0.005 * some.size
-    if are_counts(some):
-        return has_gaps and low >= _CLEAR_OF_ZERO
-    if has_gaps:
-        return low >= min(_CLEAR_OF_ZERO, typical / 25) and not _have_one_count(some) and not have_one_total
-    return low >= _CLEAR_OF_ZERO and not have_one_total
 
 
 def zeros_stand_apart(logs: np.ndarray) -> bool:
@@ -104,6 +93,17 @@ def probe(values: np.ndarray, n_genes: int = 4000, n_samples: int = 12) -> np.nd
     return values[:: -(-len(values) // n_genes), :: -(-values.shape[1] // n_samples)]
 
 
+def _keep_clear_of_zero(some: np.ndarray, *, is_whole: bool) -> bool:
+    """Whether a 0 can only be a missing value. Counts of strong genes keep clear of it too, but have no gaps."""
+    lowest, low, typical = np.quantile(some[some > 0], [0.001, 0.01, 0.5])
+    gaps = np.mean(~(some > 0) & (some > 0).any(axis=1, keepdims=True))
+    if gaps < 0.005:
+        return not is_whole and low >= _CLEAR_OF_ZERO
+    if is_whole:
+        return bool(low >= _CLEAR_OF_ZERO)
+    return (low >= _CLEAR_OF_ZERO or (gaps > 0.03 and lowest > typical / 40)) and not _have_one_count(some)
+
+
 def _are_rounded_logs(whole: np.ndarray) -> bool:
     """Whether small whole numbers vary far less than any counts do, whose variance is at least their mean."""
     some = probe(whole)
@@ -123,11 +123,16 @@ def _are_partly_whole(some: np.ndarray) -> bool:
 
 
 def _differ_in_depth(some: np.ndarray) -> bool:
-    """Whether values are as large as reads, and all genes are higher in some samples, as before normalisation."""
-    if np.mean(some[some > 0]) < 100 or len(expressed := some[(some > 10).all(axis=1)]) < ENOUGH_GENES:
+    """Whether values have the range of counts, and all genes are higher in some samples, as before normalisation."""
+    low, typical = np.quantile(some[some > 0], [0.05, 0.5])
+    expressed = some[(some > 10).all(axis=1)]
+    if low < 0.2 or typical < 20 or len(expressed) < ENOUGH_GENES:
         return False
     levels = np.median(np.log2(expressed / expressed.mean(axis=1, keepdims=True)), axis=0)
-    return bool(np.ptp(levels) > 0.3 and common_total(some, 0.15) is None and np.quantile(some[some > 0], 0.05) > 0.2)
+    # Depth moves the typical gene and the total alike. Among TPM, one falls as the other genes rise.
+    totals = np.log2(np.nansum(some, axis=0))
+    least = 0.2 if np.nanmin(some) <= 1 else 1
+    return bool(min(np.ptp(levels), np.ptp(totals)) > least and np.ptp(levels - totals) < np.ptp(totals))
 
 
 def _have_floor(whole: np.ndarray) -> bool:
@@ -145,8 +150,3 @@ def _have_one_count(some: np.ndarray) -> bool:
 
 def _smallest(values: np.ndarray) -> np.ndarray:
     return values.min(axis=0, where=values > 0, initial=np.inf)
-
-
-def _n_gaps(values: np.ndarray) -> int:
-    """Count the zeros and missing values of the genes that have others too."""
-    return int(np.count_nonzero(~(values > 0) & (values > 0).any(axis=1, keepdims=True)))

@@ -136,10 +136,7 @@ def _are_raw_counts(whole: np.ndarray, may_be_array: bool) -> bool:
         return False
     logs = np.log2(whole + 1)
     levels = np.median(logs - logs.mean(axis=1, keepdims=True), axis=0)
-    # An array's floor is far more common than the next value.
-    lowest = whole[(whole > whole.min()).any(axis=1)] - whole.min()
-    has_floor = np.sum(lowest == 0) > 10 * np.sum(lowest == 1) + 30
-    return not may_be_array or (not has_floor and (whole.min() == 0 or np.ptp(levels) > 0.3))
+    return not may_be_array or whole.min() == 0 or np.ptp(levels) > 0.3
 
 
 def _refuse_unclear(logs: np.ndarray, label: str) -> None:
