@@ -51,7 +51,7 @@ def test_a_drift_of_all_logs_is_removed_and_shown(tool, tmp_path):
     assert "removed a shift" in study["notes"]
     if tool == "benchmark_dose":
         ec.report(adata, tmp_path / "report.xlsx")
-        sheets = pd.read_excel(tmp_path / "report.xlsx", sheet_name=None)
+        sheets = pd.read_excel(tmp_path / "report.xlsx", sheet_name=None, engine="openpyxl")
         assert [sheet["shift"][0] for sheet in sheets.values() if "shift" in sheet] == pytest.approx([study["shift"]])
 
 
