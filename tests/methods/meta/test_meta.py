@@ -78,6 +78,14 @@ def test_a_shared_control_is_allowed_for(as_tables):
         assert low < (ec.get.meta(adata)["pval"] < 0.05).mean() < high
 
 
+def test_known_shared_noise_counts_in_full_in_the_far_tail():
+    rng, correlation = np.random.default_rng(0), 0.5 + 0.5 * np.eye(10)
+    effects, se = rng.multivariate_normal([0] * 10, correlation, 3000), np.ones((3000, 10))
+    # The quiet genes can show less than the design does.
+    found = pool(effects, se, se * np.inf, correlation, 0.3 * (1 - np.eye(10)), 0.05)
+    assert np.mean(found.pval < 0.005) < 0.01
+
+
 def test_hedges_g_is_the_textbook_one_on_any_scale():
     studies = {"a": make_study(6, 9), "b": make_study(5, 5, seed=1)}
     g, variance = [], []

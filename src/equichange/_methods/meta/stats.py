@@ -62,7 +62,8 @@ def pool(
     precision, _, q = _weighted_fit(effects, 1 / variance)
     typical = divide_or_zero(n_spare * precision, precision**2 - np.sum(variance**-2, axis=1))
     if len(pval) >= _GENES_PER_BAND:
-        pval = _sharpened(pval, _pvalues_by_prior(effects, normal_variance, allowed))
+        # Heterogeneity hides shared noise from the quiet genes, so what is known of it must count in full.
+        pval = _sharpened(pval, _pvalues_by_prior(effects, normal_variance, np.maximum(allowed, correlation)))
     return Pooled(
         effect=mean,
         se=np.sqrt(1 / total + known_shared),
