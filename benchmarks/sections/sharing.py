@@ -22,9 +22,16 @@ def true_patterns(truth, tested):
     """Return for each pattern the genes of which its claim is true."""
     sizes, n_tested = np.abs(truth) * tested, tested.sum(axis=1)
     n_small = np.sum(tested & (sizes < sizes.max(axis=1, keepdims=True) / 2), axis=1)
+    # Thinning lowers a gene's counts in all but its highest group, which can turn it off in a study.
+    off = ~tested & (np.maximum(truth, 0) < truth.max(axis=1, keepdims=True) - np.log2(5))
     n_up, n_down = (np.sum(tested & (sign * truth > 0), axis=1) for sign in (1, -1))
     alike = np.maximum(n_up, n_down)
-    claims = alike == n_tested, (alike > 1) & (n_small > 0), (alike > 0) & (n_small == n_tested - 1), n_up * n_down > 0
+    claims = (
+        alike == n_tested,
+        (alike > 1) & ((n_small > 0) | off.any(axis=1)),
+        (alike > 0) & (n_small == n_tested - 1),
+        n_up * n_down > 0,
+    )
     return dict(zip(PATTERNS, claims, strict=True))
 
 

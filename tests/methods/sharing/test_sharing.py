@@ -183,3 +183,13 @@ def test_anthracyclines_go_together():
     closest = ec.get.sharing_pairs(adata).nlargest(3, "similar_size")
     assert {*closest["study_a"], *closest["study_b"]} == {"Daunorubicin", "Doxorubicin", "Epirubicin"}
     assert (ec.get.sharing(adata).query("study == 'Trastuzumab'")["direction"] != "none").sum() < 10
+
+
+def test_an_inert_drug_costs_the_early_responses_no_calls():
+    tables = (pd.read_csv(external(f"reference/mash/{name}.csv.gz"), index_col=0)[::4] for name in ("Bhat", "Shat"))
+    log_fc, se = (table.rename(index=str).rename_axis("gene") for table in tables)
+    adata = ec.pp.combine({name: pd.DataFrame({"log_fc": log_fc[name], "se": se[name]}).reset_index() for name in se})
+    ec.tl.sharing(adata)
+    n_calls = ec.get.sharing(adata).query("direction != 'none'")["study"].value_counts()
+    # Four drugs act, at two times.
+    assert (n_calls > 200).sum() == 8

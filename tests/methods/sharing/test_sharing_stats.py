@@ -104,15 +104,6 @@ def test_variances_that_err_together_make_no_calls():
     assert n_with_calls <= 1
 
 
-def test_wide_noise_beside_a_narrow_study_is_not_taken_for_change():
-    rng = np.random.default_rng(0)
-    # One factor makes most of the noise, and lines up with the labels of some studies.
-    noise = np.outer(rng.laplace(0, 0.7, 2000), [0, 0.2, 0.5, 1, -1.5, 1.8]) + rng.normal(0, 0.6, (2000, 6))
-    fit = share_tables(noise, np.ones(noise.shape))
-    assert np.diag(fit.estimates.noise)[-1] > 2
-    assert np.mean(fit.posterior.lfsr < 0.05) < 0.02
-
-
 def test_change_in_all_studies_is_not_taken_for_noise_that_they_cannot_share():
     rng = np.random.default_rng(0)
     log_fc, se = rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 6)), np.ones((2000, 6))

@@ -8,15 +8,7 @@ from scipy import special
 from ...._numerics.fdr import benjamini_hochberg
 from ...._numerics.tails import normal_se
 from .mixture import MANY_DF, NormalEstimates, fit_mixture
-from .noise import (
-    common_df,
-    excess_beside_narrow,
-    plausible,
-    plausible_excess,
-    positive_definite,
-    quiet_covariance,
-    weighted_covariance,
-)
+from .noise import common_df, plausible, plausible_excess, positive_definite, quiet_covariance, weighted_covariance
 from .patterns import fixed_patterns, learn_patterns
 from .posterior import Posterior, posterior, with_gaps
 
@@ -67,7 +59,7 @@ def share(
     z = log_fc / normal.se
     genes, counts = _training_genes(_pvalues(normal))
     quiet = quiet_covariance(normal.of(genes), counts)
-    excess = np.maximum(plausible_excess(z, coexpressed, study_df), excess_beside_narrow(quiet))
+    excess = plausible_excess(z, coexpressed, study_df)
     nominal, learnt = normal.noise, np.eye(len(correlation)) if uncorrelated else 1
 
     def bounded(noise: np.ndarray) -> np.ndarray:

@@ -41,7 +41,9 @@ def classify(fit: SharingFit, called: np.ndarray, alpha: float, off: np.ndarray,
     # Each p-value is multiplied by the number of studies, or of their sets, that could have given it.
     weaker_way = np.minimum(np.max(z, axis=1, where=up, initial=0), np.max(-z, axis=1, where=down, initial=0))
     p_opposite = (n_tested - 1) * special.ndtr(-weaker_way)
-    p_specific = n_tested * _differ(fit.normal, called, below, alone)
+    p_equal, p_reversed = (_differ(fit.normal, called, below, alone, factor) for factor in (1, -1))
+    # Any gene can be equal in all studies, but only one that changes can be reversed.
+    p_specific = np.maximum(n_tested * p_equal, np.mean(n_called > 0) * p_reversed)
     in_subset = several & small.any(axis=1)
     p_equal, p_reversed = (_differ(fit.normal, called, small, in_subset, factor) for factor in (1, -1))
     p_subset = special.comb(n_tested, small.sum(axis=1)) * np.maximum(p_equal, p_reversed)

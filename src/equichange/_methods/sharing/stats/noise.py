@@ -10,8 +10,6 @@ from .mixture import MANY_DF, NormalEstimates
 _SHAPES, _RARITIES = (0.96, 1.03), (0.001, 0.15)
 _MIN_VARIANCE, _MIN_EIGENVALUE = 0.6, 0.05
 _ROUNDS = 6
-# If this share of the studies is narrower than `_NARROW`, one factor makes `_STEEPNESS` times the lack of the variance.
-_NARROW_STUDIES, _NARROW, _STEEPNESS = 0.15, 0.75, 2.5
 
 
 def quiet_covariance(estimates: NormalEstimates, counts: np.ndarray) -> np.ndarray:
@@ -52,17 +50,6 @@ def plausible_excess(z: np.ndarray, coexpressed: np.ndarray, df: np.ndarray) -> 
     redundancy = np.maximum(coexpressed, measured.sum() / max(len(measured), 1)) * (1 + 12 / df) + 0.1 / df
     n_independent = np.where(np.isnan(redundancy), np.clip(df**2 / 16, 4, 30), 1 / np.maximum(redundancy, 0.005))
     return special.chdtri(n_independent, rarity) / n_independent - 1
-
-
-def excess_beside_narrow(noise: np.ndarray) -> float:
-    """Return the excess that is plausible in any study, given how narrow the z scores of others are.
-
-    Changes only widen them. So a very narrow study shows that a factor or two make most of the noise, and in another
-    study those can line up with the labels.
-    """
-    narrow = np.quantile(np.diag(noise), _NARROW_STUDIES, method="lower")
-    n_independent = np.clip(_STEEPNESS * (_NARROW - narrow), 0.01, 1) ** -2
-    return special.chdtri(n_independent, _RARITIES[0]) / n_independent - 1
 
 
 def plausible(noise: np.ndarray, nominal: np.ndarray, excess: np.ndarray, *, known: bool) -> np.ndarray:

@@ -145,6 +145,8 @@ def _with_departure(
     """
     # The estimate's distance from what the other studies predict, and its variance without and with a departure.
     surprise, narrow = (estimate - centre) / (1 - data_share), error**2 / (1 - data_share)
+    if surprise**2 < narrow:  # No departure is likelier.
+        return centre, spread
     wide = narrow + size**2
     kept = min(math.sqrt(wide / narrow) * math.exp(surprise**2 * (1 / wide - 1 / narrow) / 2), 1.0)
     move = estimate - surprise * error**2 / wide - centre
