@@ -1,7 +1,7 @@
 """The error rates and the power of `tl.screen` on real cells, beside Wilcoxon's test and pysceptre.
 
 Install illico and pysceptre apart from the package, and put them on `PYTHONPATH`. pysceptre is slow, so its p-values
-are kept in the folder `EQUICHANGE_CACHE`. Name parts to run only those: nulls, guides, power.
+are kept in the folder `EQUICHANGE_CACHE`. Name parts to run only those: nulls, guides, alike, power.
 """
 
 import os
@@ -100,6 +100,31 @@ def guides():
     publish("screens", "guides", rows)
 
 
+def alike():
+    """Compare inert perturbations, which share nothing but the noise of their controls."""
+    cells, rng, rows = nuclei(), np.random.default_rng(0), []
+    sets = EXTERNAL / "data/gene_sets/h.all.v7.0.symbols.gmt"
+    for n_cells, n_controls in ((15, 1000), (100, 1000), (300, 150)):
+        ec.tl.screen(dealt(cells, n_cells, rng, n_controls=n_controls), "target", control="control")
+        names, with_gene = list(ec.get.studies(cells)["study"])[:16], []
+        for pair in zip(names[::2], names[1::2], strict=True):
+            ec.tl.eci(cells, pair, n_resamples=0)
+            with_gene.append((ec.get.eci(cells)["call"] != "none").any())
+        ec.tl.replicability(cells, names[:8])
+        ec.tl.sharing(cells, names[:8])
+        ec.tl.enrich(cells, sets, key="de")
+        row = {
+            "Cells, controls": f"{n_cells}, {n_controls}",
+            "`get.similarity`: pairs called": f"{(ec.get.similarity(cells)['call'] != 'none').mean():.1%}",
+            "`tl.eci`: of 8 pairs, with any gene": sum(with_gene),
+            "`tl.replicability`: genes": (ec.get.replicability(cells)["padj"] < 0.05).sum(),
+            "`tl.sharing`: genes": ec.get.sharing(cells).query("lfsr < 0.05")["gene"].nunique(),
+            "`tl.enrich`: p < 0.05": f"{(ec.get.enrich(cells)['pval'] < 0.05).mean():.1%}",
+        }
+        rows.append(row)
+    publish("screens", "alike", rows)
+
+
 def thinned(cells, n_controls, sizes, up):
     """Change 70 expressed genes in every perturbation by about four standard errors, by dropping counts at random."""
     rng = np.random.default_rng(int(up))
@@ -175,5 +200,5 @@ def power():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["nulls", "guides", "power"]:
+    for part in sys.argv[1:] or ["nulls", "guides", "alike", "power"]:
         globals()[part]()

@@ -23,7 +23,7 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 def _tail_series() -> np.ndarray:
     """Fit P(|Z| > z)·exp(z² / 2)·(z + 4), which is smooth in (z − 4) / (z + 4), with the highest power first."""
 
-    def scaled_tail(position: np.ndarray) -> np.ndarray:
+    def scaled_tail(position: Any) -> Any:
         z = 4 * (1 + position) / (1 - position)
         return special.erfcx(z / math.sqrt(2)) * (z + 4)
 
