@@ -150,13 +150,6 @@ def test_scaled_genes_after_dropping_samples(combined):
         fit(adata)
 
 
-def test_numbers_as_labels_get_a_warning(caplog):
-    adata = make_study()
-    adata.obs["years"] = list("1234567123")
-    fit(adata, covariates="years")
-    assert "factor with 7 levels" in caplog.text
-
-
 def test_choices_follow_scanpys_verbosity(monkeypatch):
     notes = []
     monkeypatch.setattr(sc.logging, "info", notes.append)

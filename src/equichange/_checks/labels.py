@@ -1,6 +1,7 @@
 """Users' labels as text, so that 69, 69.0 and "69" name the same thing."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from .errors import Argument, InputError, Message
 from .messages import listing
+from .missing import missing_labels
 
 # The rows in which HTSeq and STAR count the reads that belong to no gene. R's `make.names` puts an X before `_`.
 COUNTERS = frozenset(
@@ -15,11 +17,18 @@ COUNTERS = frozenset(
     for name in ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
     for prefix in ("", "__", "X__")
 ) | {"N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"}
+# Letter case tells the alleles of AA, Aa and aa apart.
+_GENOTYPE = re.compile(r"(([a-z])/?\2)+")
 
 
 def as_label(value: object) -> str:
     """Write one label as text."""
-    return str(int(value)) if isinstance(value, float | np.floating) and float(value).is_integer() else str(value)
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    if float(value).is_integer():
+        return str(int(value))
+    # The 0.1 of a float32 column often arrives as 0.10000000149011612.
+    return str(np.float32(value) if float(np.float32(value)) == value else value)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -56,9 +65,39 @@ def gene_symbols_of(var: pd.DataFrame, column: str | None) -> pd.Series:
     return symbols.where(symbols.notna() & (symbols != ""), names)
 
 
-def obs_labels(obs: pd.DataFrame, column: str, argument: str) -> pd.Categorical:
-    """Return a column as text labels, in the order of its categories or else of first appearance."""
-    values = obs_column(obs, column, argument)
+def clean_labels(column: pd.Series, named: Collection[str] = ()) -> pd.Series:
+    """Strip the spaces around text, and make words such as `n/a` missing unless the user has `named` them."""
+    if column.dtype.kind in "iufbMm":
+        return column
+    codes, levels = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
+    stripped = pd.Series([level.strip() if isinstance(level, str) else level for level in levels], dtype=object)
+    stripped = stripped.mask(missing_labels(stripped) & ~stripped.isin(named))
+    if stripped.tolist() == list(levels):
+        return column
+    merged, labels = pd.factorize(stripped)
+    cleaned = pd.Series(pd.Categorical.from_codes(np.append(merged, -1)[codes], labels), column.index, name=column.name)
+    return cleaned if isinstance(column.dtype, pd.CategoricalDtype) else cleaned.astype(object)
+
+
+def refuse_two_spellings(labels: Iterable[object], column: str, named: Collection[str] | None = None) -> None:
+    """Refuse labels that differ only in letter case. With `named`, that is those of which the user names just one."""
+    spellings: dict[str, list[str]] = {}
+    for label in dict.fromkeys(map(as_label, labels)):
+        spellings.setdefault(label.casefold(), []).append(label)
+    for folded, alike in spellings.items():
+        matters = named is None or sum(label in named for label in alike) == 1
+        if len(alike) > 1 and matters and not _GENOTYPE.fullmatch(folded):
+            raise InputError(
+                "{@obs:{column!r}} holds {spellings}, which differ only in letter case. Spell them alike if they are "
+                "one label, and else rename one.",
+                column=column,
+                spellings=listing(alike),
+            )
+
+
+def obs_labels(obs: pd.DataFrame, column: str, argument: str, named: Collection[str] = ()) -> pd.Categorical:
+    """Return a column as clean text labels, in the order of its categories or else of first appearance."""
+    values = clean_labels(obs_column(obs, column, argument), named)
     codes, levels = pd.factorize(values, sort=isinstance(values.dtype, pd.CategoricalDtype))
     merged, labels = pd.factorize(np.array([as_label(level) for level in levels], dtype=object))
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], labels)

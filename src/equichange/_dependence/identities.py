@@ -11,6 +11,7 @@ from .._fit.stored import StudyDesign, study_design
 from .._numerics.model.linear import are_small_clusters, row_codes
 from .._numerics.resample.draws import link_units
 from .._store.records import Study
+from .recognition import Kinship
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,11 @@ class Identities:
     """Equal for the samples of one individual."""
 
     @classmethod
-    def of(cls, studies: Sequence[Study]) -> "Identities":
+    def of(cls, studies: Sequence[Study], kinship: Kinship) -> "Identities":
         """Compare the samples of the studies that have any."""
         designs = [study_design(study) for study in studies if study.fit is not None]
         tables = [design.units for design in designs]
-        return cls(designs, np.repeat(np.arange(len(tables)), list(map(len, tables))), *identify(tables))
+        return cls(designs, np.repeat(np.arange(len(tables)), list(map(len, tables))), *kinship.identify(tables))
 
     def apart(self) -> "Identities":
         """Keep what repeats within a study, and take each study's samples for strangers to the others'."""
@@ -64,17 +65,3 @@ class Identities:
             if design.blocks is not None and design.paired == paired:
                 blocks[self.study == number] = design.blocks * len(self.designs) + number
         return blocks
-
-
-def identify(tables: Sequence[pd.DataFrame]) -> tuple[np.ndarray, np.ndarray]:
-    """Give equal codes to the rows of some fits' samples that are one sample, and to those of one individual.
-
-    A sample is known by its name or its values, and an individual by its label or by the source of a pseudobulk.
-    """
-    sample = link_units(_codes(tables, "sample"), _codes(tables, "checksum", 0))
-    return sample, link_units(sample, _codes(tables, "individual"), _codes(tables, "source"))
-
-
-def _codes(tables: Sequence[pd.DataFrame], column: str, unknown: object = "") -> np.ndarray:
-    labels = np.concatenate([table[column].to_numpy() for table in tables])
-    return np.where(labels == unknown, -1, pd.factorize(labels)[0])

@@ -11,7 +11,8 @@ from .._numerics.effects import influence
 from .._numerics.model.linear import Basis, divide_or_zero
 from .._store.freshness import name_hashes
 from .._store.records import Fit, Study
-from .identities import Identities, identify
+from .identities import Identities
+from .recognition import Kinship
 from .screens import ScreenLinks
 
 # The correlation that shared donors cause is averaged over so many genes.
@@ -29,9 +30,13 @@ class Links:
         self.screens = ScreenLinks(studies)
 
     @cached_property
+    def kinship(self) -> Kinship:
+        return Kinship.of(self.studies)
+
+    @cached_property
     def identities(self) -> Identities:
         """Of the studies that have samples."""
-        return Identities.of(self.studies)
+        return Identities.of(self.studies, self.kinship)
 
     @cached_property
     def shares_samples(self) -> np.ndarray:
@@ -71,7 +76,7 @@ class Links:
         if not parts:
             return np.zeros((len(self.studies), 0)), {}
         tables = [table for *_, table in parts]
-        samples, _ = identify(tables)
+        samples, _ = self.kinship.identify(tables)
         coefficients, of_fits = np.zeros((len(self.studies), samples.max() + 1)), {}
         places = np.split(samples, np.cumsum(list(map(len, tables))))
         for (fit, numbers, model, table), place in zip(parts, places, strict=False):
@@ -119,7 +124,7 @@ class Links:
     def _members(self) -> list[np.ndarray]:
         """Studies × the samples, and studies × the individuals, that carry them. Fit by fit, which suits screens."""
         tables = [fit.samples for fit in self._by_fit]
-        sample, individual = identify(tables)
+        sample, individual = self.kinship.identify(tables)
         members = [np.zeros((len(self.studies), codes.max() + 1), bool) for codes in (sample, individual)]
         for start, numbers in zip(np.cumsum([0, *map(len, tables)]), self._by_fit.values(), strict=False):
             whole = experiment_of([self.studies[number] for number in numbers])
@@ -174,8 +179,12 @@ class NoLinks(Links):
         return self._of_fitted(False)
 
     @cached_property
+    def kinship(self) -> Kinship:
+        return Kinship.of(self.studies, by_values=False)
+
+    @cached_property
     def identities(self) -> Identities:
-        return Identities.of(self.studies).apart()
+        return Identities.of(self.studies, self.kinship).apart()
 
     @cached_property
     def unknown(self) -> np.ndarray:

@@ -1,65 +1,63 @@
 """Turn columns of `obs` into the blocks and covariates of a model, and refuse those that hide the effect."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from .._checks.errors import InputError, UnfitStudyError
-from .._checks.labels import as_label, obs_column
-from .._checks.messages import listing, logger
-from .._store.dataset import Samples
+from .._checks.labels import as_label
+from .._checks.messages import listing
 from .model import FitModel, Nuisance
 from .options import FitOptions
 
 MAX_COVARIATE_COLUMNS = 100
 # Of blocks and tested labels, the factor with more levels is free. The other may have so many.
 MAX_CROSSED_LEVELS = 200
-MANY_LEVELS = 6
 
 
-def complete_samples(samples: Samples, arguments: Mapping[str, str]) -> tuple[Samples, list[str]]:
-    """Keep the samples that have all the columns, each given with its argument. Note each column with gaps."""
-    complete, notes = np.ones(len(samples), bool), []
-    for column, argument in arguments.items():
-        values = obs_column(samples.obs, column, argument)
+def complete_samples(obs: pd.DataFrame, columns: Iterable[str], label: str) -> tuple[np.ndarray, list[str]]:
+    """Mark the samples that have all the columns, and note each column with gaps."""
+    complete, notes = np.ones(len(obs), bool), []
+    for column in columns:
+        values = obs[column]
         missing = (values.isna() | values.isin([np.inf, -np.inf])).to_numpy()
         if missing.all():
             raise UnfitStudyError(
                 "In {label}, {column!r} is missing for every sample. Fill it in, or fit this study without it, in a "
                 "call of its own with {@mask_obs}.",
-                label=samples.label,
+                label=label,
                 column=column,
             )
         if missing.any():
-            notes.append(f"left out {listing(samples.names[missing], 20)}, whose {column!r} is missing or infinite")
+            notes.append(f"left out {listing(obs.index[missing], 20)}, whose {column!r} is missing or infinite")
         complete &= ~missing
-    return samples if complete.all() else samples[complete], notes
+    return complete, notes
 
 
-def nuisance_of(samples: Samples, model: FitModel, options: FitOptions) -> Nuisance:
+def nuisance_of(obs: pd.DataFrame, model: FitModel, options: FitOptions, label: str) -> Nuisance:
     """Collect the blocks and covariates: numbers as they are, and labels as one column per level."""
-    nuisance = Nuisance(np.zeros((len(samples), 0)))
+    nuisance = Nuisance(np.zeros((len(obs), 0)))
     if options.block is not None:
-        nuisance = replace(nuisance, blocks=label_codes(samples.obs[options.block]))
+        nuisance = replace(nuisance, blocks=label_codes(obs[options.block]))
         model.check_block(nuisance, options.block)
     for covariate in reversed(options.covariates):
         room = MAX_COVARIATE_COLUMNS - nuisance.columns.shape[1]
-        nuisance = nuisance.with_columns(_covariate_columns(samples.obs[covariate], samples.label, room))
+        nuisance = nuisance.with_columns(_covariate_columns(obs[covariate], label, room))
         if lost := model.confounded(nuisance):
             raise UnfitStudyError(
                 "In {label}, the covariate {covariate!r} is confounded with {lost}, so their effects cannot be told "
                 "apart. Remove it from {@covariates}.",
-                label=samples.label,
+                label=label,
                 covariate=covariate,
                 lost=lost,
             )
     if model.spare_df(nuisance) < 1:
         raise UnfitStudyError(
             "In {label}, the {n_samples} samples leave no replication once the model is fitted. {fix}.",
-            label=samples.label,
-            n_samples=len(samples),
+            label=label,
+            n_samples=len(obs),
             fix=model.for_replication,
         )
     return nuisance
@@ -80,13 +78,6 @@ def _covariate_columns(values: pd.Series, label: str, room: int) -> np.ndarray:
             name=values.name,
             label=label,
             limit=MAX_COVARIATE_COLUMNS,
-        )
-    if not numeric and codes.max() >= MANY_LEVELS and pd.to_numeric(values.astype(str), errors="coerce").notna().all():
-        logger.warning(
-            "The covariate %r holds numbers as labels, so it is a factor with %d levels. For a slope, convert it with "
-            "`.astype(float)`.",
-            values.name,
-            codes.max() + 1,
         )
     if not numeric or codes.max() == 0:
         return np.eye(codes.max() + 1)[codes, 1:]

@@ -1,19 +1,21 @@
 """The models of `tl.de`: groups, slopes and the coefficients of a formula."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from .._checks.errors import InputError, Message, UnfitStudyError
-from .._checks.labels import as_label, obs_labels
+from .._checks.labels import as_label, clean_labels, obs_labels
 from .._checks.messages import listing
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.linear import Design, row_codes
-from .columns import MANY_LEVELS, MAX_CROSSED_LEVELS
+from .columns import MAX_CROSSED_LEVELS
 from .formulas import Formula, ModelMatrix
 from .model import FitModel, Nuisance
 from .plans import FitPlan
+from .variables import MANY_LEVELS
 
 
 @dataclass
@@ -26,6 +28,9 @@ class ContrastModel(FitModel):
     labels: np.ndarray
     levels: np.ndarray | str = ""
     """For slopes, each sample's label in `study`."""
+    absent: Sequence[str] = ()
+    """The levels of a formula's tested factors that only other fits of the call have."""
+    has_slope: bool = False
 
     def __post_init__(self) -> None:
         self.cells = self.tested.cells
@@ -86,7 +91,9 @@ def contrast_model(obs: pd.DataFrame, plan: FitPlan, formula: Formula | None) ->
         model = _of_coefficients(obs, plan, formula)
     if lost := model.confounded(Nuisance(np.zeros((len(obs), 0))), "the effect"):
         cause = "it does not vary"
-        if formula is not None:
+        if model.absent:
+            cause = f"no sample there is labelled {listing(model.absent, 5)}"
+        elif formula is not None:
             cause = "the formula's terms are confounded, or a combination of them has no samples"
             cause += ". Text is a factor, also for dates"
         raise UnfitStudyError(
@@ -139,7 +146,9 @@ def _of_groups(obs: pd.DataFrame, plan: FitPlan, formula: Formula | None) -> Con
     contrasts = [
         (columns[study.case] - columns[study.control])[levels == study.level] for study in plan.studies.values()
     ]
-    return ContrastModel(plan, Experiment(matrix.columns, None, cells, pairs, _averaged(contrasts, plan)), labels)
+    experiment = Experiment(matrix.columns, None, cells, pairs, _averaged(contrasts, plan))
+    has_slope = matrix.data[plan.condition].dtype.kind == "f" and formula.role(plan.condition) != "factor"
+    return ContrastModel(plan, experiment, labels, has_slope=has_slope)
 
 
 def _of_slopes(obs: pd.DataFrame, plan: FitPlan, formula: Formula | None) -> ContrastModel:
@@ -147,7 +156,7 @@ def _of_slopes(obs: pd.DataFrame, plan: FitPlan, formula: Formula | None) -> Con
     labels, cells = np.array([as_label(value) for value in x], object), row_codes(pd.factorize(levels)[0], x)
     if formula is None:
         design = Design(x - x.mean(), np.zeros((len(x), 0)), np.zeros(len(x), int))
-        return ContrastModel(plan, Experiment.of(design, cells), labels, levels)
+        return ContrastModel(plan, Experiment.of(design, cells), labels, levels, has_slope=True)
     if formula.transforms(plan.condition):
         raise InputError(
             "The formula transforms {condition!r}, so there is no single slope. Compare two of its values with {@case} "
@@ -157,13 +166,12 @@ def _of_slopes(obs: pd.DataFrame, plan: FitPlan, formula: Formula | None) -> Con
     matrix = _matrix(obs, plan, formula, factor=False)
     step = matrix.with_value(plan.condition, 1.0) - matrix.with_value(plan.condition, 0.0)
     contrasts = _averaged([step[levels == study.level] for study in plan.studies.values()], plan)
-    return ContrastModel(
-        plan, Experiment(matrix.columns, None, cells, np.full((len(contrasts), 2), -1), contrasts), labels, levels
-    )
+    experiment = Experiment(matrix.columns, None, cells, np.full((len(contrasts), 2), -1), contrasts)
+    return ContrastModel(plan, experiment, labels, levels, has_slope=True)
 
 
 def _of_coefficients(obs: pd.DataFrame, plan: FitPlan, formula: Formula) -> ContrastModel:
-    matrix = ModelMatrix(formula, obs, plan.label)
+    matrix = ModelMatrix(formula, obs, plan.label, plan.factor_levels)
     contrasts = np.array([matrix.contrast(weights, optional=plan.optional) for weights in plan.coefficients])
 
     def joined(columns: list[str]) -> np.ndarray:
@@ -176,9 +184,9 @@ def _of_coefficients(obs: pd.DataFrame, plan: FitPlan, formula: Formula) -> Cont
         column for column in tested if obs[column].dtype.kind not in "iuf" or obs[column].nunique() <= MANY_LEVELS
     ]
     labels = joined(few_values or tested[:1])
-    return ContrastModel(
-        plan, Experiment(matrix.columns, None, cells, np.full((len(contrasts), 2), -1), contrasts), labels
-    )
+    experiment = Experiment(matrix.columns, None, cells, np.full((len(contrasts), 2), -1), contrasts)
+    has_slope = any(obs[column].dtype.kind in "iuf" and obs[column].nunique() > 2 for column in tested)
+    return ContrastModel(plan, experiment, labels, absent=matrix.absent, has_slope=has_slope)
 
 
 def _matrix(obs: pd.DataFrame, plan: FitPlan, formula: Formula, *, factor: bool) -> ModelMatrix:
@@ -201,6 +209,8 @@ def _matrix(obs: pd.DataFrame, plan: FitPlan, formula: Formula, *, factor: bool)
     factors = [plan.condition] if factor else []
     if plan.level_column is not None and not formula.transforms(plan.level_column):
         factors.append(plan.level_column)
+    if plan.level_column is not None:
+        obs = obs.assign(**{plan.level_column: clean_labels(obs[plan.level_column])})
     numeric = [column for column in factors if obs[column].dtype.kind in "iufb"]
     return ModelMatrix(formula, obs.astype(dict.fromkeys(numeric, "category")), plan.label)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from .._checks.errors import InputError
@@ -15,6 +16,7 @@ from .individuals import pseudobulk_repeats
 from .model import FitModel, Nuisance
 from .options import FitOptions
 from .plans import FitPlan
+from .variables import model_variables
 
 # Takes the rows of `obs` that are left, and the plan with just those samples.
 MakeModel = Callable[[pd.DataFrame, FitPlan], FitModel]
@@ -31,15 +33,24 @@ class FitDesign:
     options: FitOptions
     """With the donor and the covariates that pseudobulks call for."""
     notes: list[str]
+    make_model: MakeModel
 
 
 def design_fit(dataset: Dataset, plan: FitPlan, options: FitOptions, make_model: MakeModel) -> FitDesign:
     """Leave out incomplete samples, build the model, and add blocks, covariates and the baselines of cohorts."""
-    needed = options.columns | ({plan.condition: "condition"} if plan.condition and plan.labels is None else {})
-    samples, notes = complete_samples(Samples(dataset, plan.samples, options.layer, plan.label), needed)
-    samples, of_empty = nonempty_samples(samples)
-    plan, notes = replace(plan, samples=samples.rows), notes + of_empty
-    model = make_model(samples.obs, plan)
+    samples = Samples(dataset, plan.samples, options.layer, plan.label)
+    needed = options.columns | ({plan.condition: "condition"} if plan.condition else {})
+    if plan.labels is not None:
+        del needed[plan.condition]
+    # The levels of `study` are labels already.
+    needed.pop(plan.level_column or "", None)
+    obs, notes = model_variables(samples.obs, ({options.donor: "donor"} if options.donor else {}) | needed)
+    complete, of_gaps = complete_samples(obs, needed, plan.label)
+    samples, of_empty = nonempty_samples(samples if complete.all() else samples[complete])
+    if len(samples) < len(obs):
+        obs = obs[np.isin(plan.samples, samples.rows)]
+    plan, notes = replace(plan, samples=samples.rows), notes + of_gaps + of_empty
+    model = make_model(obs, plan)
 
     donor, parts = pseudobulk_repeats(samples, model.cells, options.donor or options.block)
     parts = [column for column in parts if column not in options.columns]
@@ -55,5 +66,6 @@ def design_fit(dataset: Dataset, plan: FitPlan, options: FitOptions, make_model:
             donor=donor,
         )
     trusted = not options.adapts or options.formula is not None
-    nuisance, of_cohorts = with_cohorts(nuisance_of(samples, model, options), model, samples.obs, plan, trusted=trusted)
-    return FitDesign(plan, samples, model, nuisance, options, notes + of_cohorts)
+    nuisance = nuisance_of(obs, model, options, plan.label)
+    nuisance, of_cohorts = with_cohorts(nuisance, model, obs, plan, trusted=trusted)
+    return FitDesign(plan, samples, model, nuisance, options, notes + of_cohorts, make_model)

@@ -21,6 +21,7 @@ from .individuals import describe_samples, with_alike_blocks, with_donors
 from .normalising import normalise
 from .notes import report_notes
 from .plans import FitPlan
+from .revisions import revised_design
 from .shifts import level_of, remove_shifts
 
 _CONTENTS = {"counts": "counts", "linear": "linear values", "intensities": "intensities", "log": "log values"}
@@ -93,6 +94,9 @@ def fit_values(design: FitDesign) -> Fitted:
         logger.info("Using %s for %s, which holds %s.", method, label, _CONTENTS[measured.scale])
     normalised = normalise(measured, design, experiment, method)
     values, weights = normalised.values, normalised.weights
+    library_sizes = normalised.columns.get("library_size")
+    if options.adapts and (revised := revised_design(design, experiment, values, library_sizes)):
+        return fit_values(revised)
     samples, notes = samples.assign(**normalised.columns), [*design.notes, *measured.notes, *normalised.notes]
 
     if options.donor is None and options.block is not None and not model.fits_curves:

@@ -1,7 +1,6 @@
 """Models in formulaic's language."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from math import prod
 from typing import Any
@@ -12,14 +11,14 @@ import pandas as pd
 from .._checks.errors import InputError, Message, UnfitStudyError
 from .._checks.labels import as_label
 from .._checks.messages import listing
+from .expressions import Expression, refuse_long_expansion
+from .variables import model_variables
 
 MAX_COLUMNS = 200
-# A name in backticks or in Q("…"), or a word that is neither a function nor a keyword argument. Other text is skipped.
-_NAME = re.compile(r"""`([^`]+)`|Q\(["'](.+?)["']\)|["'][^"']*["']|(\w+)\b(?!\(|=[^=])""")
 
 
 class Formula:
-    """A formula whose variables are columns of `obs`. formulaic evaluates it as Python."""
+    """A formula whose variables are columns of `obs`."""
 
     def __init__(self, text: Any, obs: pd.DataFrame) -> None:
         import formulaic  # slow to import
@@ -32,22 +31,40 @@ class Formula:
             )
         self.text, self._columns = text, obs.columns
         with self.explaining_errors():
+            refuse_long_expansion(text)
             self.parsed = formulaic.Formula(text)
-        self.variables = [column for column in obs if any(column in self.variables_of(term) for term in self.parsed)]
+            factors = {factor.expr: factor for term in self.parsed for factor in term.factors}
+            self.expressions = {code: Expression.of(factor, obs.columns) for code, factor in factors.items()}
+        used = {name for expression in self.expressions.values() for name in expression.columns.values()}
+        self.variables = [column for column in obs if column in used]
 
     def variables_of(self, term: Any) -> set[str]:
         """Name the columns of `obs` in a term."""
-        return {name for factor in term.factors for name in self._names_in(factor.expr)}
+        return {name for factor in term.factors for name in self.expressions[factor.expr].columns.values()}
 
     def transforms(self, column: str) -> bool:
         """Whether the column is the argument of a function, such as a spline."""
-        expressions = {factor.expr for term in self.parsed for factor in term.factors} - {column}
-        return any(column in self._names_in(expression) for expression in expressions)
+        return any(column in part.columns.values() for code, part in self.expressions.items() if code != column)
 
-    def _names_in(self, expression: str) -> set[str]:
-        # formulaic's own list of variables lacks the arguments of `poly` and its like.
-        names = [expression] if expression in self._columns else map("".join, _NAME.findall(expression))
-        return {name for name in names if name in self._columns}
+    def role(self, column: str) -> str:
+        """Say how `model_variables` is to read a column: as labels in `C()`, and as it is in other functions."""
+        if any(expression.factor_column == column for expression in self.expressions.values()):
+            return "factor"
+        return "transform" if self.transforms(column) else "formula"
+
+    def with_interacting(self, variables: set[str]) -> list[str]:
+        """Add the variables that share a term with some."""
+        terms = [names for names in map(self.variables_of, self.parsed) if names & variables]
+        return [name for name in self.variables if any(name in names for names in terms)]
+
+    def factor_levels(self, obs: pd.DataFrame, coefficients: Iterable[str]) -> dict[str, pd.Index]:
+        """List the levels of the factors on which the meaning of some coefficients depends."""
+        named = {name for coefficient in coefficients for name in self.variables if name in str(coefficient)}
+        roles = {name: self.role(name) for name in self.with_interacting(named)}
+        obs, _ = model_variables(obs, roles)
+        columns = {name: _typed(obs[name].dropna()) for name in roles}
+        factors = [name for name, column in columns.items() if column.dtype == "category" or roles[name] == "factor"]
+        return {name: columns[name].astype("category").cat.categories for name in factors}
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
@@ -69,13 +86,19 @@ class Formula:
 class ModelMatrix:
     """A formula's columns for some samples."""
 
-    def __init__(self, formula: Formula, obs: pd.DataFrame, label: str) -> None:
+    def __init__(
+        self, formula: Formula, obs: pd.DataFrame, label: str, levels: Mapping[str, pd.Index] | None = None
+    ) -> None:
+        """Build the columns, also for those of a factor's `levels` that have no sample here."""
         self.formula, self._label = formula, label
         self.data = pd.DataFrame({name: _typed(obs[name]) for name in formula.variables}, index=obs.index)
-        sizes = {name: len(factor.cat.categories) for name, factor in self.data.select_dtypes("category").items()}
-        for term in formula.parsed:
-            self._refuse_many(prod(sizes.get(name, 1) for name in formula.variables_of(term)))
+        self.absent: list[str] = []
+        for name, of_call in (levels or {}).items():
+            if self.data[name].isin(of_call).all() and len(absent := of_call[~of_call.isin(self.data[name])]):
+                self.absent.extend(map(as_label, absent))
+                self.data[name] = pd.Categorical(self.data[name].astype(object), of_call)
         with formula.explaining_errors(), np.errstate(all="ignore"):
+            self._check_size()
             matrix = formula.parsed.get_model_matrix(self.data, output="numpy", na_action="ignore", context={})
         self._spec, self.columns = matrix.model_spec, np.asarray(matrix, float)
         self.names = list(self._spec.column_names)
@@ -109,14 +132,28 @@ class ModelMatrix:
         tested = {
             name for term, at in self._spec.term_indices.items() if contrasts[:, at].any() for name in terms[term]
         }
-        tested |= {name for names in terms.values() if names & tested for name in names}
-        return [name for name in self.formula.variables if name in tested]
+        return self.formula.with_interacting(tested)
 
-    def _refuse_many(self, n_columns: int) -> None:
+    def _check_size(self) -> None:
+        """Refuse too many columns before any is built."""
+        expressions = self.formula.expressions
+        for expression in expressions.values():
+            self._refuse_many(expression.n_columns)
+        levels = {code: expression.n_levels(self.data) for code, expression in expressions.items()}
+        least = 0.0
+        for term in self.formula.parsed:
+            width = prod(expressions[factor.expr].n_columns for factor in term.factors)
+            sizes = [max(levels[factor.expr], 2) for factor in term.factors if levels[factor.expr]]
+            self._refuse_many(width * prod(sizes))
+            least += width * prod(size - 1 for size in sizes)
+        self._refuse_many(least)
+
+    def _refuse_many(self, n_columns: float) -> None:
         if n_columns > MAX_COLUMNS:
             raise InputError(
                 "In {_label}, the formula needs more than {limit} columns. Pass a label with many levels as {@block}, "
-                "and store numbers as numbers. For many treatments, name the {@control} without a formula.",
+                "store numbers as numbers, and give a spline a small number as its `df`. For many treatments, name the "
+                "{@control} without a formula.",
                 _label=self._label,
                 limit=MAX_COLUMNS,
             )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -24,14 +25,23 @@ _NAMES_OF_DONORS = re.compile("donor|patient|subject|individual|participant|anim
 
 def describe_samples(samples: Samples, values: np.ndarray, donor: str | None) -> pd.DataFrame:
     """Return the columns by which samples and their individuals show in other fits."""
-    obs, inputs = samples.obs, samples.input_codes
+    obs, stated = samples.obs, samples.dataset.same_donors
+    # Labels of different inputs name the same individual only if the user says so.
+    anywhere = np.full(len(samples), -1)
+    inputs = anywhere if stated is True else samples.input_codes
 
-    def identity(columns: list[str]) -> list[str]:
-        # Labels of different inputs never name the same individual.
-        rows = zip(inputs.tolist(), *(obs_labels(obs, column, "donor") for column in columns), strict=True)
-        return ["" if not columns or any(map(pd.isna, row)) else json.dumps(row) for row in rows]
+    def identity(scope: np.ndarray, *columns: Iterable[object]) -> np.ndarray:
+        rows = zip(scope.tolist(), *columns, strict=True)
+        return np.array(["" if not columns or any(map(pd.isna, row)) else json.dumps(row) for row in rows], object)
 
-    # Equal values reveal a control that the user put into two inputs of pp.combine.
+    source = identity(inputs, *(obs_labels(obs, column, "donor") for column in _varying_sources(samples)))
+    if isinstance(stated, str):
+        named = identity(anywhere, obs_labels(obs, stated, "same_donors"))
+        source = np.where(named == "", source, named)
+    elif stated:
+        source = np.where(source == "", identity(anywhere, samples.given_names), source)
+
+    # This knows a control that is in two inputs of pp.combine even in a file that keeps only the results.
     everywhere = samples.dataset.measured.all(axis=1)
     probe = np.ascontiguousarray(values[np.flatnonzero(everywhere)[:: 1 + everywhere.sum() // 5000]].T)
     telling = [any(len(np.unique(part)) >= _ENOUGH_TO_RECOGNISE for part in (sample[:200], sample)) for sample in probe]
@@ -39,8 +49,8 @@ def describe_samples(samples: Samples, values: np.ndarray, donor: str | None) ->
         {
             "sample": obs.index.to_numpy(object),
             "checksum": checksums(probe) * telling,
-            "individual": identity([] if donor is None else [donor]),
-            "source": identity(_varying_sources(samples)),
+            "individual": identity(inputs) if donor is None else identity(inputs, obs_labels(obs, donor, "donor")),
+            "source": source,
         }
     )
 

@@ -35,6 +35,8 @@ class FitModel(ABC):
     """What each sample is called in the tested column."""
     has_baseline = True
     """Whether each gene has a level, which a cohort or a flawed normalisation can move. Ratios have none."""
+    has_slope = False
+    """Whether a contrast rests on a trend along a number, which may differ between individuals."""
     fits_curves = False
     """Whether curves are fitted afterwards. They allow for noisy groups and for repeats in their own way."""
     for_replication = Message("Add samples, or remove {@block}, some {@covariates} or terms of the {@formula}")

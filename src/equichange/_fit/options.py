@@ -70,7 +70,7 @@ class FitOptions:
     def columns(self) -> dict[str, str]:
         """The columns of `obs` that the model needs, each with the argument that names it."""
         columns = dict.fromkeys(self.covariates, "covariates") | ({} if self.block is None else {self.block: "block"})
-        return columns | dict.fromkeys(self.formula.variables if self.formula else (), "formula")
+        return columns | ({name: self.formula.role(name) for name in self.formula.variables} if self.formula else {})
 
     def refuse_unused_base(self, studies: Sequence[Study]) -> None:
         """Refuse a `log_base` if none of a call's studies turned out to hold logs."""

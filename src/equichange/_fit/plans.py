@@ -1,20 +1,21 @@
 """Work out from the arguments of `tl.de` which samples form each fit, and which studies it gives."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._checks.errors import InputError, Message
-from .._checks.labels import as_label, as_list, obs_column, obs_labels
+from .._checks.labels import as_label, as_list, obs_column, obs_labels, refuse_two_spellings
 from .._checks.messages import listing, logger
 from .._store.dataset import Dataset, Samples
 from .._store.inputs import STUDY_COLUMN
 from .._store.records import Contrast, Kind, study_label
 from .formulas import Formula
 from .selection import selected_samples, split, study_column, warn_of_unlabelled
+from .variables import numbers_or_labels
 
 MAX_STUDIES, MAX_RESULTS = 5_000, 10**8
 _REST = "rest"
@@ -38,6 +39,8 @@ class FitPlan:
     """The column `study`, if its levels share this fit."""
     coefficients: tuple[Mapping[str, float], ...] = ()
     """For studies that are contrasts of a formula, their weights."""
+    factor_levels: Mapping[str, pd.Index] = field(default_factory=dict)
+    """The levels that the factors in those contrasts have in the whole call, so that they mean the same in each fit."""
     replicated: bool = False
     """Whether cases and controls each need replicates of their own."""
 
@@ -119,6 +122,8 @@ def _are_cell_types(dataset: Dataset, study: str | None, selected: np.ndarray) -
 def _contrast_plans(dataset: Dataset, request: Request, selected: np.ndarray, study: str | None) -> Iterator[FitPlan]:
     assert request.formula is not None
     contrasts = _checked_contrasts(request.contrast)
+    coefficients = tuple(contrasts.values())
+    factor_levels = request.formula.factor_levels(dataset.obs[selected], [name for of in coefficients for name in of])
     levels = split(dataset, selected, None if study in request.formula.variables else study, "study")
     for level, members in levels.items():
         studies = {
@@ -127,8 +132,9 @@ def _contrast_plans(dataset: Dataset, request: Request, selected: np.ndarray, st
         }
         for group, samples in split(dataset, members, request.groupby, "groupby").items():
             optional = group is not None or _are_cell_types(dataset, study, selected)
+            rows = np.flatnonzero(samples)
             yield FitPlan(
-                "contrast", studies, group, np.flatnonzero(samples), optional, coefficients=tuple(contrasts.values())
+                "contrast", studies, group, rows, optional, coefficients=coefficients, factor_levels=factor_levels
             )
 
 
@@ -156,7 +162,7 @@ def _are_weights(values: list[Any]) -> bool:
 def _slope_plans(
     dataset: Dataset, request: Request, condition: str, selected: np.ndarray, study: str | None
 ) -> Iterator[FitPlan]:
-    column = obs_column(dataset.obs, condition, "condition")
+    column = numbers_or_labels(obs_column(dataset.obs, condition, "condition")[selected])
     if column.dtype.kind not in "iuf":
         labels = obs_labels(dataset.obs, condition, "condition")[selected].remove_unused_categories().categories
         raise InputError(
@@ -188,11 +194,11 @@ def _fits_of_levels(
 def _group_plans(
     dataset: Dataset, request: Request, condition: str, selected: np.ndarray, study: str | None
 ) -> Iterator[FitPlan]:
-    labels = obs_labels(dataset.obs, condition, "condition")
     cases, controls = (
-        [] if given is None else list(dict.fromkeys(map(as_label, as_list(given))))
+        [] if given is None else list(dict.fromkeys(as_label(label).strip() for label in as_list(given)))
         for given in (request.case, request.control)
     )
+    labels = obs_labels(dataset.obs, condition, "condition", [*cases, *controls])
     if (
         (request.case is not None and not cases)
         or (request.control is not None and not controls)
@@ -201,6 +207,7 @@ def _group_plans(
         raise InputError("{@control} must be one or more labels, and {@case} one or more other labels.")
     where = Message("{@obs:{column!r}}" if selected.all() else "{@obs:{column!r}} within {@mask_obs}", column=condition)
     _check_labels(labels[selected], [*cases, *controls], where)
+    refuse_two_spellings(labels[selected].dropna().unique(), condition, [*cases, *controls])
 
     levels = split(dataset, selected, study, "study")
     named = labels.isin([*cases, *controls])
@@ -215,7 +222,7 @@ def _group_plans(
             )
 
     used = np.any(list(levels.values()), axis=0)
-    if (not cases or not controls or request.formula is not None) and (unlabelled := used & labels.isna()).any():
+    if (unlabelled := used & labels.isna()).any():
         warn_of_unlabelled(dataset, unlabelled, condition)
     all_cases = cases or list(labels[used].remove_unused_categories().categories.drop(controls))
     if not all_cases:

@@ -27,7 +27,7 @@ def contrast_studies(fitted: Fitted) -> list[Study]:
     )
     _check_variances(fitted)
     uneven_cause = "unequal variances of the groups"
-    if options.adapts and plan.kind == "slope":
+    if options.adapts and fitted.design.model.has_slope:
         named = options.donor is not None
         if widened := allow_for_random_slopes(estimates, fitted.values, fitted.weights, experiment, named=named):
             estimates, uneven_cause = widened, "slopes that differ between donors"

@@ -65,6 +65,11 @@ class Dataset:
         return np.zeros(len(self.sample_names), int)
 
     @cached_property
+    def same_donors(self) -> bool | str | None:
+        """What `pp.combine` was told of the individuals in its inputs."""
+        return inputs.stated_donors(self._adata) if self.is_combined else None
+
+    @cached_property
     def measured(self) -> np.ndarray:
         """Genes × inputs: whether the input measured the gene."""
         if not self.is_combined:
@@ -166,6 +171,12 @@ class Samples:
     @property
     def names(self) -> pd.Index:
         return self.dataset.sample_names[self.rows]
+
+    @property
+    def given_names(self) -> np.ndarray:
+        """The names that the samples had before `pp.combine` made them unique."""
+        of_inputs = self.dataset.inputs["name"].to_numpy()[self.input_codes]
+        return np.array([name.removesuffix(f"-{end}") for name, end in zip(self.names, of_inputs, strict=True)], object)
 
     @property
     def input_codes(self) -> np.ndarray:

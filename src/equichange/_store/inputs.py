@@ -46,17 +46,26 @@ def is_aggregate(adata: AnnData) -> bool:
     return "sum" in adata.layers and adata.X is None
 
 
-def mark_combined(adata: AnnData, inputs: Sequence[Mapping[str, object]], measured: np.ndarray) -> None:
+def mark_combined(
+    adata: AnnData, inputs: Sequence[Mapping[str, object]], measured: np.ndarray, same_donors: bool | str | None = None
+) -> None:
     """Record the inputs, and the genes × inputs mask of what each one measured."""
     adata.varm[MEASURED] = measured
-    write_entry(adata, "combine", "combine", {}, {"inputs": pd.DataFrame(inputs)})
+    params = {} if same_donors is None else {"same_donors": same_donors}
+    write_entry(adata, "combine", "combine", params, {"inputs": pd.DataFrame(inputs)})
+
+
+def stated_donors(adata: AnnData) -> bool | str | None:
+    """Return the `same_donors` of `pp.combine`."""
+    stated = read_entry(adata, "combine", "combine", made_by="pp.combine")[0]["params"].get("same_donors")
+    return stated if stated is None or isinstance(stated, str) else bool(stated)
 
 
 def carry_inputs(source: AnnData, target: AnnData) -> None:
     """Give an object with the same genes and unlogged values what `pp.combine` recorded in another."""
     if kind_of(source, "combine") == "combine":
         inputs = _recorded_inputs(source).assign(log_base=np.nan, scaled=False, summed=True)
-        mark_combined(target, inputs.to_dict("records"), np.asarray(source.varm[MEASURED]))
+        mark_combined(target, inputs.to_dict("records"), np.asarray(source.varm[MEASURED]), stated_donors(source))
 
 
 def mark_pseudobulk(adata: AnnData, by: Sequence[str]) -> None:

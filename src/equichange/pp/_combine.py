@@ -44,6 +44,7 @@ def combine(
     allow_cells: bool = False,
     species: Mapping[str, str] | None = None,
     gene_map: GeneMapping | Mapping[str, GeneMapping] | None = None,
+    same_donors: bool | str | None = None,
 ) -> AnnData:
     """Put studies into one AnnData, matching their genes by name.
 
@@ -75,6 +76,10 @@ def combine(
     gene_map
         Your own old and new names: a dictionary, a Series, or a DataFrame of those two columns. It renames the genes
         of the inputs in `species`, which may then be any, or else of all. `{study: map}` gives each input its own.
+    same_donors
+        Whether the inputs measure the same individuals, whose noise must then not pass for agreement. Pass the column
+        of `obs` that names them; `True` if equal sample names, and equal labels of `tl.de`'s `donor` or `block`, mean
+        one individual; or `False` for strangers. By default the values tell.
 
     Returns
     -------
@@ -112,6 +117,7 @@ def combine(
             columns=columns,
         )
     samples = {name: data for name, data in inputs.items() if isinstance(data, AnnData)}
+    _check_same_donors(same_donors, samples)
     tables = {
         name: read_table(name, data, gene_symbols, complete=bool(complete), allow_cells=allow_cells)
         for name, data in inputs.items()
@@ -136,7 +142,7 @@ def combine(
     adata = (
         _stack(samples, maps, genes) if samples else AnnData(np.zeros((0, len(genes))), var=pd.DataFrame(index=genes))
     )
-    mark_combined(adata, [describe_input(name, samples.get(name)) for name in inputs], measured)
+    mark_combined(adata, [describe_input(name, samples.get(name)) for name in inputs], measured, same_donors)
     if summed_by := list(dict.fromkeys(name for data in samples.values() for name in Dataset(data).pseudobulk_columns)):
         mark_pseudobulk(adata, summed_by)
     for data in samples.values():
@@ -173,6 +179,19 @@ def _checked_inputs(studies: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(data.obs, pd.DataFrame):  # from read_lazy
             inputs[name] = data.to_memory()
     return inputs
+
+
+def _check_same_donors(same_donors: object, samples: Mapping[str, AnnData]) -> None:
+    if same_donors is None or isinstance(same_donors, bool):
+        return
+    columns = [column for data in samples.values() for column in data.obs]
+    if not isinstance(same_donors, str) or columns.count(same_donors) < 2:
+        raise InputError(
+            "{@same_donors} must be True, False, or a column of {@obs} in at least two inputs; got {given!r}. Their "
+            "columns are: {columns}. For tables, pass {@independent:False} to the comparison.",
+            given=same_donors,
+            columns=listing(dict.fromkeys(columns), 30),
+        )
 
 
 def _union(genes: Iterable[pd.Index]) -> pd.Index:

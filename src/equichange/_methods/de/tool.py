@@ -76,7 +76,7 @@ def de(
     groupby
     formula
         One model for all samples, in formulaic's language, such as `"~ genotype * treatment + batch"`. The labels or
-        `contrast` pick its contrasts. It is evaluated as Python, so do not pass text that you do not trust.
+        `contrast` pick its contrasts. It may use arithmetic and the usual transforms, but no other Python.
     contrast
         Instead of `condition`: each study's name, with a coefficient of the formula or with `{coefficient: weight}`.
         A wrong name lists the right ones.

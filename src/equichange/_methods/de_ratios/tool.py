@@ -121,7 +121,7 @@ def de_ratios(
         )
         fitted = fit_values(design)
         (tested,) = contrast_studies(fitted)
-        mean = gene_means(fitted.values * signs[design.plan.samples])
+        mean = gene_means(fitted.values * signs[fitted.design.plan.samples])
         return replace(tested, table=tested.table.assign(mean_expr=mean))
 
     store = partial(add_studies, key=key_added, are_named=name is not None)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..._checks.errors import InputError, Message, UnfitStudyError
-from ..._checks.labels import obs_column
+from ..._checks.labels import clean_labels, obs_column
 from ..._checks.messages import listing
 from ..._fit.model import FitModel, Nuisance
 from ..._fit.plans import FitPlan
@@ -105,7 +105,7 @@ def plan_series(dataset: Dataset, kind: Kind, request: DoseRequest, mask_obs: An
         raise InputError(
             "{@groupby} must be another column than {@study} and {@dose}; got {groupby!r}.", groupby=request.groupby
         )
-    column = obs_column(dataset.obs, dose, "dose")
+    column = clean_labels(obs_column(dataset.obs, dose, "dose"))
     levels = split(dataset, selected_samples(dataset, mask_obs), study, "study")
     doses = _numeric_doses(column, np.any(list(levels.values()), axis=0) & column.notna().to_numpy())
     if control is not None:

@@ -10,7 +10,7 @@ from ..._checks.arguments import check_n_jobs
 from ..._checks.labels import gene_positions
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import by_group
-from ..._dependence.identities import identify
+from ..._dependence.recognition import Kinship
 from ..._numerics.fdr import benjamini_hochberg
 from ..._runner.getters import most_significant_first, study_table
 from ..._store.records import Study
@@ -255,11 +255,8 @@ def potency(
 
 def _shared(pair: Sequence[Study], names_a: np.ndarray, names_b: np.ndarray) -> Shared:
     """Find the named samples that both studies have, under any name."""
-    # Series of formats 1 and 2 know their samples by name alone.
-    unknown, tables = {"checksum": 0, "individual": "", "source": ""}, []
-    for study, names in zip(pair, (names_a, names_b), strict=True):
-        tables.append(pd.DataFrame(unknown | dict(study.samples)).set_index("sample", drop=False).loc[names])
-    codes_a, codes_b = np.split(identify(tables)[0], [len(tables[0])])
+    kinship = Kinship.of(pair, by_values=False)
+    codes_a, codes_b = (kinship.sample[kinship.names.get_indexer(names)] for names in (names_a, names_b))
     return np.intersect1d(codes_a, codes_b, return_indices=True)[1:]
 
 

@@ -107,7 +107,7 @@ def voom_weights(
     for genes in model_tiles(values, model):
         fitted = values[genes] - solve(values[genes], model).residuals
         root_sd = np.interp(fitted + _log_millions(library_sizes), trend[:, 0], trend[:, 1])
-        weights[genes] = 1 / np.square(np.square(root_sd))
+        weights[genes] = 1 / np.square(np.square(np.maximum(root_sd, 1e-10)))
     return weights
 
 

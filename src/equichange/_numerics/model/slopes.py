@@ -7,7 +7,7 @@ from scipy import special
 
 from .experiment import Experiment
 from .fit import ModeratedFit
-from .linear import Levels, divide_or_zero, model_tiles, project, row_codes, rows_of
+from .linear import Basis, Design, Levels, divide_or_zero, model_tiles, project, row_codes, rows_of
 from .moderation import fit_prior, moderate
 
 # Fewer blocks are batches or chosen conditions, and no sample of individuals.
@@ -44,23 +44,41 @@ def _between_individuals(
         experiment = replace(experiment, blocks=None)
     design, levels = experiment.with_blocks_as_columns(individuals).design(), Levels(individuals)
     variance, slope_df, pval, unscaled_se = np.full((4, len(values)), np.nan)
+    multiples = _leverage_per_share(design, levels)
+    if multiples is None:
+        return None
     for genes in model_tiles(values, design.regression):
         part = project(values[genes], design, rows_of(weights, genes))
         # Each individual's part in the slope's variance, and how far its own slope pulls the common one.
         parts = levels.sums(divide_or_zero(part.contrast**2, part.weights))
         pulls = levels.sums(part.contrast * part.residuals) ** 2
         shares = divide_or_zero(parts, parts.sum(axis=1, keepdims=True))
-        n_slopes = (shares > 1e-9).sum(axis=1) - 1
+        leverages = np.minimum(shares * multiples, 1)
+        n_slopes = ((shares > 1e-9).sum(axis=1) - leverages.sum(axis=1)).round(6)
         squares, df_within = divide_or_zero(pulls, parts * (shares > 1e-9)).sum(axis=1), part.df - n_slopes
         within = divide_or_zero(np.sum(part.weights * part.residuals**2, axis=1) - squares, df_within)
         usable = (n_slopes > 0) & (within > 0) & (part.unscaled_se > 0)
         ratio = divide_or_zero(squares, n_slopes * within)
         pval[genes] = np.where(usable, special.fdtrc(np.maximum(n_slopes, 1), np.maximum(df_within, 1), ratio), np.nan)
-        sandwich = divide_or_zero(divide_or_zero(pulls, 1 - shares).sum(axis=1), parts.sum(axis=1))
+        sandwich = divide_or_zero(divide_or_zero(pulls, (1 - leverages).round(9)).sum(axis=1), parts.sum(axis=1))
         variance[genes], unscaled_se[genes] = np.where(usable, sandwich, np.nan), part.unscaled_se
-        slope_df[genes] = np.where(usable, np.maximum(divide_or_zero(1, np.sum(shares**2, axis=1)) - 1, 0.5), 0)
+        n_effective = divide_or_zero(1, np.sum(shares**2, axis=1))
+        slope_df[genes] = np.where(usable, np.maximum(n_effective - leverages.sum(axis=1), 0.5), 0)
     expected = _CLEAR_SHARE * np.count_nonzero(~np.isnan(pval))
     if np.count_nonzero(pval < _LEVEL) <= expected + 2 * np.sqrt(expected):
         return None
     variance, df = moderate(variance, slope_df, fit_prior(variance, slope_df))
     return np.where(slope_df > 0, np.sqrt(variance) * unscaled_se, 0), np.where(slope_df > 0, df, np.inf)
+
+
+def _leverage_per_share(design: Design, individuals: Levels) -> np.ndarray | None:
+    """Say how far the model follows each individual's slope, as a multiple of its share in the contrast.
+
+    That is 1 for a common slope, and 2 for the difference of two arms. `None` is for a contrast between individuals.
+    """
+    basis = Basis(design.regression)
+    if np.isnan(basis.unscaled_se[0, 0]):
+        return None
+    contrast = basis.standardised_coefficients()[0]
+    followed = np.sum(individuals.sums(basis.directions[0] * contrast) ** 2, axis=0)
+    return np.maximum(divide_or_zero(followed, individuals.sums(contrast**2) ** 2), 1)
