@@ -5,11 +5,10 @@ Name some of `similarity`, `gene_sets` and `rank_overlap` to run only those.
 
 import sys
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 from common import EXTERNAL, external_study, publish
-from real_noise import deal, independent_studies, pool, shared_control
+from real_noise import deal, independent_studies, shared_control
 
 import equichange as ec
 
@@ -17,7 +16,7 @@ PAGE = "signatures"
 N_GENES = 2000
 # The standard deviation of the log2 changes, which a tenth of the genes have.
 EFFECT_SIZES = {"Yu": 1.5, "pickrell": 1.5, "yeast": 1.0}
-HALLMARK, REACTOME = (EXTERNAL / "data/gene_sets" / name for name in ("h.all.v7.0.symbols.gmt", "ReactomePathways.gmt"))
+HALLMARK = EXTERNAL / "data/gene_sets/h.all.v7.0.symbols.gmt"
 
 
 def percent(values):
@@ -87,36 +86,6 @@ def similarity(n_runs=30):
         publish(page, "similarity", rows)
 
 
-def gene_sets(n_runs=100):
-    rng, tumours, rows = np.random.default_rng(0), pool("Yu"), []
-    collections = {"Hallmark": HALLMARK, "Reactome": REACTOME}
-    for n in (3, 10):
-        any_call = {}
-        for run in range(n_runs):
-            obs = pd.DataFrame({"study": np.repeat(["a", "b"], 2 * n), "group": ["case", "control"] * 2 * n})
-            adata = ad.AnnData(tumours.iloc[rng.choice(len(tumours), 4 * n, replace=False)])
-            adata.obs = obs.set_axis(adata.obs_names)
-            ec.tl.de(adata, "group", case="case", control="control", study="study")
-            tables = as_tables(adata)
-            for own in (adata, tables):
-                ec.tl.eci(own, n_resamples=0)
-            for name, sets in collections.items():
-                for form, own in (("samples", adata), ("tables", tables)):
-                    ec.tl.enrich(own, sets)
-                    alone = ec.get.enrich(own, per_study=True).groupby("study")["padj"].min() < 0.05
-                    any_call.setdefault((name, f"Two studies, {form}"), []).append(
-                        ec.get.enrich(own)["padj"].min() < 0.05
-                    )
-                    any_call.setdefault((name, f"One study, {form}"), []).extend(alone)
-            if run < n_runs // 5:
-                ec.tl.enrich(adata, HALLMARK, method="ecea")
-                any_call.setdefault(("Hallmark", '`"ecea"`'), []).append(ec.get.enrich(adata)["padj"].min() < 0.05)
-        for name in collections:
-            found = {column: percent(own) for (sets, column), own in any_call.items() if sets == name}
-            rows.append({"Sets": name, "n": n} | found | {'`"ecea"`': found.get('`"ecea"`', "")})
-    publish("validation", "enrich_null", rows)
-
-
 def known_gene_sets():
     flu = ec.datasets.influenza()
     sick = flu.obs["outcome"] == "symptomatic"
@@ -179,7 +148,7 @@ def rank_overlap(n_runs=40, n=5):
 
 
 if __name__ == "__main__":
-    parts = {"similarity": [similarity], "gene_sets": [known_gene_sets, gene_sets], "rank_overlap": [rank_overlap]}
+    parts = {"similarity": [similarity], "gene_sets": [known_gene_sets], "rank_overlap": [rank_overlap]}
     for name in sys.argv[1:] or parts:
         for part in parts[name]:
             part()

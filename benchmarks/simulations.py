@@ -90,7 +90,3 @@ def false_share_and_power(called, truth):
     """Both are signs, 0 for none. A call with the wrong sign is false."""
     right = np.sum((called == truth) & (truth != 0))
     return (np.sum(called != 0) - right) / max(np.sum(called != 0), 1), right / max(np.sum(truth != 0), 1)
-
-
-def rate_and_power(outcomes):
-    return "{:.3f} / {:.2f}".format(*np.mean(outcomes, axis=0))
