@@ -220,7 +220,8 @@ def test_tables_that_do_not_fit_keep_each_studys_best_rows(pair, tmp_path, monke
 
 def test_a_failure_keeps_the_old_file(pair, tmp_path, monkeypatch):
     path = tmp_path / "r.xlsx"
-    path.write_text("old")
+    ec.report(pair, path, title="Old")
+    old = path.read_bytes()
     path.chmod(0o640)
 
     def interrupt(*_):
@@ -230,9 +231,9 @@ def test_a_failure_keeps_the_old_file(pair, tmp_path, monkeypatch):
         patched.setattr(workbook, "_wide", interrupt)
         with pytest.raises(KeyboardInterrupt):
             ec.report(pair, path)
-    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], old)
     ec.report(pair, path)
-    assert (path.read_bytes()[:2], stat.S_IMODE(path.stat().st_mode)) == (b"PK", 0o640)
+    assert (path.read_bytes() != old, stat.S_IMODE(path.stat().st_mode)) == (True, 0o640)
 
 
 def test_bad_input(pair, tmp_path):
