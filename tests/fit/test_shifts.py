@@ -79,3 +79,11 @@ def test_totals_that_disagree_with_the_genes_are_asked_about():
         fit(adata)
     assert calls(adata, normalize="tmm").sum() <= 2
     assert ec.get.de(fit(adata, normalize="total"))["log_fc"].median() == pytest.approx(-1, abs=0.1)
+
+
+def test_counts_lose_their_shift_even_if_the_unchanged_genes_are_a_minority():
+    rng = np.random.default_rng(0)
+    effects = (np.arange(1500) < 800) * rng.uniform(0.5, 3, 1500)
+    means = rng.lognormal(6, 1, 1500) * 2 ** (np.outer(np.repeat([1, 0], 6), effects) + rng.normal(0, 0.15, (12, 1500)))
+    adata = study_of(rng.poisson(means).astype(float))
+    assert calls(adata)[800:].sum() < 60 < 400 < calls(adata, normalize="tmm")[800:].sum()

@@ -66,7 +66,7 @@ def remove_shifts(
         log_fc, se = log_fc[detected] / response, se[detected] / response
     # The contrasts of a formula are compared with each other, and may be sums of each other.
     are_linked = experiment.contrasts is not None and not model.fits_curves
-    shifts = _clear_shifts(log_fc, se, level, all_or_none=are_linked)
+    shifts = _clear_shifts(log_fc, se, level, all_or_none=are_linked, of_curves=model.fits_curves)
     if not shifts.any() or not (level == "counts" or model.is_drift(experiment, log_fc, se, shifts)):
         return Shifted(fit, samples, np.zeros(len(shifts)))
     offsets = model.offsets(experiment, shifts)
@@ -82,7 +82,9 @@ def remove_shifts(
     return Shifted(fit, samples.assign(offset=offsets), shifts)
 
 
-def _clear_shifts(log_fc: np.ndarray, se: np.ndarray, level: Level, *, all_or_none: bool) -> np.ndarray:
+def _clear_shifts(
+    log_fc: np.ndarray, se: np.ndarray, level: Level, *, all_or_none: bool, of_curves: bool
+) -> np.ndarray:
     """Return the mode of each contrast where most genes sit at it, if any contrast shows that the levels are off."""
     contrasts = zip(log_fc.T, se.T, strict=True)
     modes = np.array([clear_shift(*pair, _LEAST_SHIFT, were_normalised=level != "counts") for pair in contrasts])
@@ -91,6 +93,9 @@ def _clear_shifts(log_fc: np.ndarray, se: np.ndarray, level: Level, *, all_or_no
     at_mode, at_zero = np.sum(from_mode < 2, axis=0), np.sum(from_zero < 2, axis=0)
     # Where most genes change, the mode is theirs.
     is_of_most = (at_mode > n_genes / 2) & (at_mode > at_zero - _FEW_GENES * n_genes)
+    if level in ("counts", "total") and not of_curves:
+        # Here the genes that change have moved the level themselves, so 0 has no better claim than a clear peak.
+        is_of_most |= (at_mode > n_genes / 3) & (at_mode > 1.5 * at_zero)
     if all_or_none and modes[~is_of_most].any():
         return np.zeros(len(modes))
     needed = np.zeros(len(modes)) if level == "counts" else _FEW_GENES * n_genes
