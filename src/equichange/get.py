@@ -6,6 +6,7 @@ from ._methods.dose.get import benchmark_dose, dose_response, dose_values, point
 from ._methods.eci.get import eci
 from ._methods.enrich.get import enrich
 from ._methods.holdout.get import holdout
+from ._methods.impact.get import impact
 from ._methods.meta.get import meta
 from ._methods.overlap.get import overlap
 from ._methods.power.get import power
@@ -29,6 +30,7 @@ __all__ = [
     "gene_values",
     "guides",
     "holdout",
+    "impact",
     "meta",
     "overlap",
     "point_of_departure",

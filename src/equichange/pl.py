@@ -7,6 +7,7 @@ from ._methods.dose.plot import dose_accumulation, dose_curve, dose_prior, dose_
 from ._methods.eci.plot import eci, eci_intervals
 from ._methods.enrich.plot import enrich
 from ._methods.holdout.plot import holdout
+from ._methods.impact.plot import impact
 from ._methods.power.plot import power
 from ._methods.rank_overlap.plot import rank_overlap
 from ._methods.sam.plot import sam
@@ -33,6 +34,7 @@ __all__ = [
     "guides",
     "heatmap",
     "holdout",
+    "impact",
     "point_of_departure",
     "power",
     "pvalues",

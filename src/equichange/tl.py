@@ -8,6 +8,7 @@ from ._methods.dose.point_of_departure import point_of_departure
 from ._methods.eci.tool import eci
 from ._methods.enrich.tool import enrich
 from ._methods.holdout.tool import holdout
+from ._methods.impact.tool import impact
 from ._methods.meta.tool import meta
 from ._methods.power.tool import power
 from ._methods.rank_overlap.tool import rank_overlap
@@ -28,6 +29,7 @@ __all__ = [
     "eci",
     "enrich",
     "holdout",
+    "impact",
     "meta",
     "point_of_departure",
     "power",

@@ -7,9 +7,10 @@ import numpy as np
 
 from .._fit.stored import experiment_of, load_model, study_design
 from .._numerics.fdr import quiet_correlation
+from .._numerics.model.counts import voom_weights
 from .._numerics.model.linear import divide_or_zero
 from .._numerics.pairs import Pairs
-from .._numerics.residuals import Noise, describe_residuals
+from .._numerics.residuals import Noise, SampleNoise, independent_residuals, sample_noise
 from .._scale.values import to_log2
 from .._store.freshness import read_again
 from .._store.records import Fit, Study
@@ -17,6 +18,8 @@ from .policy import Dependence
 
 # Of a screen, the samples of so many studies are read. They tell the co-expression well enough.
 _MOST_READ = 30
+# How noisy each sample is shows in so many values of a fit.
+_MOST_VALUES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,10 @@ class StudyNoise:
 
     variance: np.ndarray
     """The expected squared error, as studies × genes."""
-    correlation: np.ndarray
-    """Of the noise, per pair."""
     fits: list[Noise]
+    least: np.ndarray
+    most: np.ndarray
+    """Studies × samples: how each sample's noise enters each estimate, at the two ends of what is known of it."""
 
 
 def column_of(studies: Sequence[Study], name: str, dtype: type = np.float32) -> np.ndarray:
@@ -35,15 +39,16 @@ def column_of(studies: Sequence[Study], name: str, dtype: type = np.float32) -> 
     return np.array([study.table[name].to_numpy() for study in studies], dtype)
 
 
-def study_noise(dependence: Dependence, pairs: Pairs) -> StudyNoise:
-    """Gather what the samples tell of the noise. For tables, the quiet genes tell what is shared."""
+def study_noise(dependence: Dependence) -> StudyNoise:
+    """Gather what the samples tell of the noise."""
     studies, links = dependence.studies, dependence.links
     # A moderated variance is the scale of the gene's posterior, whose mean is larger.
     variance = column_of(studies, "se") ** 2 / (1 - np.clip(np.fmax(2 / column_of(studies, "df"), 0), 0, 0.5))
     for number, study in enumerate(studies):
         if study.screen is not None:
             variance[number] = study.table["noise"].to_numpy()
-    coefficients, places = links.coefficients()
+    most, places = links.coefficients()
+    least = most.copy()
     fits = []
     for members in _sharing_residuals(studies):
         of_fit = [studies[number] for number in members]
@@ -56,16 +61,25 @@ def study_noise(dependence: Dependence, pairs: Pairs) -> StudyNoise:
         if fit is None or not len(genes):
             fits.append(Noise(members, None, np.inf))
             continue
-        residuals, levels = _residuals(of_fit, genes)
+        residuals = _residuals(of_fit, genes)
         fits.append(Noise(members, residuals, len(residuals)) if len(residuals) else Noise(members, None, np.inf))
-        if levels is not None:
-            # The models take all samples to be equally noisy, unless the fit has allowed for uneven groups.
-            coefficients[np.ix_(members, places[fit])] *= np.sqrt(levels)
+        if fit in places:
+            noise, cells = _sample_noise(of_fit, genes), np.ix_(members, places[fit])
+            in_fit = divide_or_zero(most[cells], np.sqrt(most[cells] ** 2 @ noise.expected)[:, None])
+            least[cells], most[cells] = in_fit * np.sqrt(noise.least), in_fit * np.sqrt(noise.most)
+            # A fit that has allowed for uneven groups has these errors already.
             even = members[[not _is_inflated(study) for study in of_fit]]
-            variance[even] *= np.vecdot(coefficients[even], coefficients[even])[:, None]
+            variance[even] *= np.vecdot(most[even], most[even])[:, None]
+    return StudyNoise(variance, fits, least, most)
 
-    shared = coefficients[:, (np.count_nonzero(coefficients, axis=0) > 1) & (not dependence.is_ruled_out)]
-    correlation = pairs.products(divide_or_zero(shared, np.linalg.norm(coefficients, axis=1, keepdims=True)))
+
+def pair_correlation(dependence: Dependence, noise: StudyNoise, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+    """Return the correlation of each pair's noise, and how far the true one may lie from it."""
+    studies, links = dependence.studies, dependence.links
+    shared = (np.count_nonzero(noise.most, axis=0) > 1) & (not dependence.is_ruled_out)
+    lengths = np.linalg.norm(noise.most, axis=1, keepdims=True)
+    low, high = (pairs.products(divide_or_zero(end[:, shared], lengths)) for end in (noise.least, noise.most))
+    correlation = (low + high) / 2
     at = pairs.first, pairs.second
     if not dependence.is_ruled_out and any(study.screen is not None for study in studies):
         correlation = correlation + links.screens.of_pairs(pairs)
@@ -73,7 +87,7 @@ def study_noise(dependence: Dependence, pairs: Pairs) -> StudyNoise:
         correlation[by_donors] = links.correlation[at][by_donors]
     if (unknown := links.unknown[at]).any():
         correlation[unknown] = dependence.estimated[at][unknown] if pairs.first.any() else _with_first(studies)[unknown]
-    return StudyNoise(variance, correlation, fits)
+    return correlation, np.abs(high - low) / 2
 
 
 def _sharing_residuals(studies: Sequence[Study]) -> list[np.ndarray]:
@@ -94,27 +108,40 @@ def _is_inflated(study: Study) -> bool:
     return "inflation" in study.table and (study.table["inflation"] > 1).any()
 
 
-def _residuals(studies: Sequence[Study], genes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the residuals of one fit, df × all genes, and how noisy each of its samples is if all were read."""
-    fit = studies[0].fit
-    assert fit is not None
-    if _has_donors(fit):
+def _residuals(studies: Sequence[Study], genes: np.ndarray) -> np.ndarray:
+    """Return the residuals of one fit, df × all genes."""
+    samples = studies[0].samples
+    if samples["donor"].iloc[0] >= 0:
         model = load_model(studies[0], genes)
         values, regression, weights = model.values, model.design.regression, study_design(studies[0]).units["weight"]
-        is_whole = False
     else:
         whole = experiment_of(studies)
         sizes = np.bincount(whole.cells)
         replicated = np.argsort(-sizes[whole.sides[:, 0]], kind="stable")[:_MOST_READ]
         read = [whole.only(number).carrying_samples() for number in replicated]
         rows = np.arange(len(whole)) if len(sizes) <= _MOST_READ else np.unique(np.concatenate(read))
-        values = read_again(studies[0], rows, genes)
-        values, weights = to_log2(values, fit.samples.iloc[rows]), fit.samples["weight"].iloc[rows]
-        regression, is_whole = whole.only(replicated[0]).take(rows).regression, len(rows) == len(whole)
-    found, levels = describe_residuals(values, regression.contrasts(slice(0)), weights.to_numpy())
+        values, weights = to_log2(read_again(studies[0], rows, genes), samples.iloc[rows]), samples["weight"].iloc[rows]
+        regression = whole.only(replicated[0]).take(rows).regression
+    found = independent_residuals(values, regression.contrasts(slice(0)), weights.to_numpy())
     residuals = np.zeros((len(found), len(studies[0].table)), np.float32)
     residuals[:, genes] = found
-    return residuals, levels if is_whole else None
+    return residuals
+
+
+def _sample_noise(studies: Sequence[Study], genes: np.ndarray) -> SampleNoise:
+    """Read all samples of one fit; of a large one, genes from every level of expression."""
+    fit, whole = studies[0].fit, experiment_of(studies[:1])
+    assert fit is not None
+    by_level = genes[np.argsort(studies[0].table["mean_expr"].to_numpy()[genes], kind="stable")]
+    genes = np.sort(by_level[:: 1 + len(genes) * len(whole) // _MOST_VALUES])
+    values = to_log2(read_again(studies[0], np.arange(len(whole)), genes), fit.samples)
+    precision, depths = np.where(np.isnan(values), np.nan, 1), np.ones(len(whole))
+    if fit.voom_trend is not None:
+        depths = fit.samples["library_size"].to_numpy()
+        precision *= voom_weights(values, depths, whole, np.array(fit.voom_trend))
+    return sample_noise(
+        values, whole.regression.contrasts(slice(0)), fit.samples["weight"].to_numpy(), precision, depths
+    )
 
 
 def _with_first(studies: Sequence[Study]) -> np.ndarray:

@@ -15,26 +15,30 @@ from .declaration import Method
 from .registry import methods
 
 
+def chosen_studies(
+    adata: AnnData, method: Method, names: Sequence[str] | None, params: Mapping[str, Any]
+) -> list[Study]:
+    """Return the named studies, if they suit the method. `params` are its arguments, with `de_key` and `across`."""
+    check_unique_genes(adata)
+    studies = select_studies(adata, names, params["de_key"], params["across"])
+    _check_number(method, list(dict.fromkeys(study.name for study in studies)), studies, params["across"])
+    for study in studies:
+        _check_table(method, study, params)
+    return studies
+
+
 def comparisons(
     adata: AnnData, method: Method, names: Sequence[str] | None, params: Mapping[str, Any]
 ) -> list[Comparison]:
-    """Return a comparison for each group that has enough studies, with genes that enough of them tested.
-
-    `params` are the method's arguments, with `de_key` and `across`.
-    """
-    check_unique_genes(adata)
-    studies = select_studies(adata, names, params["de_key"], params["across"])
-    chosen, needs = list(dict.fromkeys(study.name for study in studies)), method.needs
-    _check_number(method, chosen, studies, params["across"])
-    for study in studies:
-        _check_table(method, study, params)
-
+    """Return a comparison for each group that has enough studies, with genes that enough of them tested."""
+    studies, needs = chosen_studies(adata, method, names, params), method.needs
+    chosen = {study.name for study in studies}
     needed = len(chosen) if needs.every_study else needs.min_studies
     found, problems = [], []
     for comparison in by_group(studies, params.get("independent")):
         where = "" if comparison.group is None else f" in {comparison.group!r}"
         if len(comparison.studies) < needed:
-            problems.append(f"there is no DE result of {listing(sorted(set(chosen) - set(comparison.names)))}{where}")
+            problems.append(f"there is no DE result of {listing(sorted(chosen - set(comparison.names)))}{where}")
         elif not (comparison.tested(needs.columns).sum(axis=1) >= needed).any():
             problems.append(f"the studies have no tested genes in common{where}")
         else:

@@ -187,3 +187,26 @@ def test_the_matrix_is_clustered_and_has_no_stars():
     ax = ec.pl.similarity(adata, show=False)
     assert "".join(label.get_text()[0] for label in ax.get_yticklabels()) in ("xxyy", "yyxx")
     assert all(text.get_text().endswith("†") for text in ax.texts)
+
+
+def summed_cells(n_cells, labels, log_fc, rng):
+    """Sums of cells that vary independently, so that a deep sum is precise."""
+    n_cells, rate = np.array(n_cells)[:, None], rng.lognormal(0.5, 1, log_fc.shape[1])
+    counts = rng.poisson(rng.gamma(n_cells * 0.7, 1 / 0.7, log_fc.shape) * rate * 2**log_fc)
+    return ad.AnnData(counts, pd.DataFrame({"group": labels, "n_cells": n_cells[:, 0]}).rename(index=str))
+
+
+@pytest.mark.parametrize(("n_studies", "n_controls"), [(20, 1), (45, 3), (45, 1), (110, 2)])
+def test_inert_perturbations_with_a_deep_control_are_not_alike(n_studies, n_controls):
+    rng = np.random.default_rng(0)
+    labels = [f"p{number}" for number in range(n_studies) for _ in range(3)] + ["control"] * n_controls
+    log_fc = np.zeros((len(labels), 400))
+    log_fc[:6] = rng.normal(0, 0.6, 400)
+    adata = summed_cells([20] * (3 * n_studies) + [2000] * n_controls, labels, log_fc, rng)
+    pairs = ec.get.similarity(fit(adata, case=None))
+    assert pairs["call"][0] == "equivalent"
+    assert np.mean(pairs["call"][1:] != "none") <= 0.01
+
+    names = {label.get_text() for label in ec.pl.similarity(adata, show=False).get_yticklabels()}
+    assert {"p0", "p1"} <= names
+    assert len(names) == n_studies if n_studies <= 100 else len(names) < 30

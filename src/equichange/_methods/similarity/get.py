@@ -12,7 +12,7 @@ from ..._checks.arguments import check_between, check_choice
 from ..._checks.labels import as_label, as_list
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison, by_group
-from ..._dependence.noise import column_of, study_noise
+from ..._dependence.noise import column_of, pair_correlation, study_noise
 from ..._docs import documented
 from ..._numerics.pairs import Pairs, spearman
 from ..._runner.selection import check_evidence, comparisons
@@ -106,7 +106,7 @@ def _compare(comparison: Comparison, alpha: float, has_query: bool) -> pd.DataFr
     pairs = Pairs.of(len(studies), query=has_query)
     log_fc = column_of(studies, "log_fc", float)
     raw, n_genes = spearman(log_fc, pairs)
-    noise = study_noise(dependence, pairs)
+    noise = study_noise(dependence)
     lacks_se, smallest_padj = np.isnan(noise.variance).all(axis=1), np.fmin.reduce(column_of(studies, "padj"), axis=1)
     if has_query and lacks_se[0]:
         # Every change of an exact query is an effect.
@@ -118,7 +118,8 @@ def _compare(comparison: Comparison, alpha: float, has_query: bool) -> pd.DataFr
             listing(study.name for study, lacks in zip(studies, lacks_se, strict=True) if lacks),
         )
     log_fc = log_fc.astype(np.float32)
-    result = compare_effects(log_fc, noise.variance, noise.correlation, noise.fits, pairs, smallest_padj, alpha)
+    correlation, doubt = pair_correlation(dependence, noise, pairs)
+    result = compare_effects(log_fc, noise.variance, correlation, doubt, noise.fits, pairs, smallest_padj, alpha)
 
     names, at = pd.Series([study.name for study in studies]).array, (pairs.first, pairs.second)
     table = pd.DataFrame(

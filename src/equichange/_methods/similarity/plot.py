@@ -32,7 +32,7 @@ from ..._plots.canvas import (
 from . import get
 
 _LABEL = "Correlation of the true effects"
-_MOST_WITH_NUMBERS, _MOST_WITH_DOTS, _MOST_NAMES = 12, 60, 200
+_MOST_WITH_NUMBERS, _MOST_WITH_DOTS, _MOST_NAMES = 12, 60, 100
 # The side of a cell and the height of a name, in inches, and the side of the matrix before cells shrink no more.
 _LARGEST_CELL, _SMALLEST_NAME, _USUAL_SIDE = 0.55, 0.075, 7.0
 
@@ -56,7 +56,8 @@ def similarity(
     """Plot :func:`equichange.get.similarity`: a clustered matrix of all pairs, or the ranking for a query.
 
     A dot marks a significant pair, and a dagger one that shares samples. A grey cell has no correlation, because one
-    of its studies shows no effect.
+    of its studies shows no effect. Of more than 100 studies, the matrix has those in significant pairs, at most the
+    60 strongest; name others with `studies`.
 
     Parameters
     ----------
@@ -95,8 +96,9 @@ def similarity(
     table = get.similarity(adata, studies, query=query, alpha=alpha, independent=independent, across=across, key=key)
     parts = facets(table, group=group)
     if query is None:
+        parts = {title: _most_related(part) for title, part in parts.items()}
         n = max(part["study_b"].nunique() for part in parts.values()) + 1
-        side = 2.2 + np.clip(_USUAL_SIDE, _SMALLEST_NAME * min(n, _MOST_NAMES), _LARGEST_CELL * n)
+        side = 2.2 + np.clip(_USUAL_SIDE, _SMALLEST_NAME * n, _LARGEST_CELL * n)
         axes = panels(parts, ax, (side + 1, side))
         for panel, part in zip(axes, parts.values(), strict=True):
             draw_pairs(part, panel, cluster=cluster)
@@ -105,6 +107,20 @@ def similarity(
         for panel, part in zip(axes, parts.values(), strict=True):
             draw_ranking(part, panel, n_studies)
     return finish(axes, show)
+
+
+def _most_related(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Keep as many studies as a matrix can name, taking those of the strongest pairs first."""
+    called = (pairs["call"] != "none").to_numpy()
+    # The end of the interval nearer to 0 counts, as a weak study's estimate is often ±1.
+    shown_size = np.fmax(pairs["ci_low"], -pairs["ci_high"]).where(called, 0)
+    ranked = pairs[["study_a", "study_b"]].to_numpy()[np.lexsort([pairs["pval"], -shown_size, ~called])]
+    names = pd.unique(ranked.ravel())
+    n_related = len(pd.unique(ranked[: called.sum()].ravel()))
+    chosen = names if len(names) <= _MOST_NAMES else names[: np.clip(n_related, _MOST_WITH_NUMBERS, _MOST_WITH_DOTS)]
+    kept = pairs[pairs["study_a"].isin(chosen) & pairs["study_b"].isin(chosen)]
+    kept.attrs["n_studies"] = len(names)
+    return kept
 
 
 def draw_pairs(pairs: pd.DataFrame, ax: Axes, *, cluster: bool) -> Axes:
@@ -137,6 +153,8 @@ def draw_pairs(pairs: pd.DataFrame, ax: Axes, *, cluster: bool) -> Axes:
         ax.scatter(x[called], y[called], s=size, color=INK, edgecolors="white", linewidths=0.4)
         notes.insert(0, "• significant")
     notes += ["grey: a study shows no effect"] if pairs["correlation"].isna().any() else []
+    if (n_studies := pairs.attrs.get("n_studies", 0)) > len(names):
+        notes.append(f"the {len(names)} of {n_studies:,} studies with the strongest relations")
     ax.set_xlabel("\n".join(notes), fontsize="small")
     return ax
 
@@ -171,7 +189,7 @@ def _clustered(matrix: np.ndarray, has_effect: np.ndarray) -> np.ndarray:
     active = np.flatnonzero(has_effect)
     if len(active) > 2:
         distances = squareform(1 - np.nan_to_num(matrix[np.ix_(active, active)]), checks=False)
-        tree = hierarchy.linkage(distances, "average", optimal_ordering=len(active) <= _MOST_NAMES)
+        tree = hierarchy.linkage(distances, "average", optimal_ordering=True)
         active = active[hierarchy.leaves_list(tree)]
     return np.append(active, np.flatnonzero(~has_effect))
 

@@ -1,8 +1,10 @@
 """What the report says of `get.similarity`."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -12,26 +14,28 @@ from ..._runner.words import sentences
 from ..._store.selection import select_studies, usual_across
 from . import get, plot
 
-# Of more, the pairs are too many to read, and `get.similarity` with a query is the tool.
-_MAX_SIMILAR = 200
+# Of more, the pairs are too many to read, so those with most significant genes are compared.
+_MAX_SIMILAR, _ALPHA = 200, 0.05
 
 
 def _similarity_params(adata: AnnData, key: str) -> Mapping[str, Any]:
     """Compare the studies under a key, or the groups of a single one."""
-    across = usual_across(adata, key)
-    names = list(dict.fromkeys(study.name for study in select_studies(adata, None, key, across)))
-    if len(names) > _MAX_SIMILAR:
-        raise ValueError(f"There are over {_MAX_SIMILAR} {across}.")
-    return {"studies": names, "across": across, "alpha": 0.05}
+    across, n_changed = usual_across(adata, key), Counter[str]()
+    for study in select_studies(adata, None, key, across):
+        n_changed[study.name] += int(np.sum(study.table["padj"].to_numpy() < _ALPHA))
+    strongest = dict(n_changed.most_common(_MAX_SIMILAR))
+    names = [name for name in n_changed if name in strongest]
+    return {"studies": names, "n_studies": len(n_changed), "across": across, "alpha": _ALPHA}
 
 
 def _pairs(stored: Stored) -> pd.DataFrame:
-    pairs = get.similarity(stored.adata, across=stored.params["across"], key=stored.key)
+    pairs = get.similarity(stored.adata, stored.params["studies"], across=stored.params["across"], key=stored.key)
     return most_significant_first(pairs, "correlation")
 
 
 def _similarity_plot(adata: AnnData, *, key: str, **options: Any) -> Any:
-    return plot.similarity(adata, across=usual_across(adata, key), key=key, **options)
+    params = _similarity_params(adata, key)
+    return plot.similarity(adata, studies=params["studies"], across=params["across"], key=key, **options)
 
 
 def _similarity(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -48,7 +52,7 @@ def _similarity(stored: Stored, rows: pd.DataFrame) -> Finding:
     details = []
     for call, lead, first in (("equivalent", "Most alike", -1), ("inverse", "Most opposite", 0)):
         if len(pairs := called[called["call"] == call]):
-            pair = pairs.sort_values("correlation").iloc[first]
+            pair = pairs.sort_values("ci_low" if call == "equivalent" else "ci_high").iloc[first]
             details.append(f"{lead}: {pair['study_a']} and {pair['study_b']}, at {correlation(pair)}.")
     headline = f"Pairs that change alike: {n['equivalent']:,} of {len(rows):,}. In opposite ways: {n['inverse']:,}."
     return Finding(headline, sentences(*details), len(rows) - n["none"])
@@ -62,7 +66,8 @@ SIMILARITY = Chapter(
     caveat="""
         This is the correlation of the true changes over all genes, corrected for noise and for shared samples: 1 is
         alike, and −1 opposite. It is missing for a study that shows no change. The false discovery rate is
-        {{ alpha | percent }}.""",
+        {{ alpha | percent }}.{% if n_studies > studies | length %} Of {{ n_studies | number }} {{ across }}, these are
+        the {{ studies | length }} with most significant genes.{% endif %}""",
     plots=[Plot(_similarity_plot, "The correlation of each pair. A dot marks a significant one.")],
     method="""The correlation of the true effects of each two {{ across }} was estimated with a correction for noise
         and for shared samples.""",

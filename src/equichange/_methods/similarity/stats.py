@@ -14,17 +14,11 @@ from scipy import special
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.model.linear import divide_or_zero
 from ..._numerics.pairs import Pairs, distinct_rows
-from ..._numerics.residuals import Noise
+from ..._numerics.residuals import ASSUMED_DIRECTIONS, TOLERANCE, Noise, independent_directions, precision_weights
 from ..._numerics.tails import critical_value, two_sided
 
-# A table's noise is taken to vary as this many independent genes would. Real samples give 10 to 200.
-ASSUMED_DIRECTIONS = 50
-# Standard errors tell the noise's share only to within about this fraction.
-_TOLERANCE = 0.1
 # The level at which a study counts as showing an effect.
 _EFFECT_LEVEL = 0.025
-# Added to each gene's variance, as a share of the typical one, before it becomes a weight.
-_VARIANCE_OFFSET = 0.25
 
 
 @dataclass(frozen=True)
@@ -64,6 +58,7 @@ def similarity(
     log_fc: np.ndarray,
     variance: np.ndarray,
     noise_correlation: np.ndarray,
+    doubt: np.ndarray,
     fits: Sequence[Noise],
     pairs: Pairs,
     smallest_padj: np.ndarray,
@@ -71,19 +66,21 @@ def similarity(
 ) -> Similarity:
     """Compare the pairs. `variance` is the expected squared error of `log_fc`, and `noise_correlation` is per pair.
 
-    `smallest_padj` is that of each study's genes, since a single gene can prove that there is an effect.
+    The true one may lie `doubt` away from it. `smallest_padj` is that of each study's genes, since a single gene can
+    prove that there is an effect.
     """
     sums = _Sums(log_fc, variance, fits)
     a, b = sums.side(pairs.first, pairs.second), sums.side(pairs.second, pairs.first)
     shared = noise_correlation * np.sqrt(a.noise * b.noise)
     product = pairs.products(sums.effects) - shared
+    product = np.sign(product) * np.maximum(np.abs(product) - doubt * np.sqrt(a.noise * b.noise), 0)
     by_genes = np.maximum(pairs.products(sums.squared_effects), 0)
     both_scores = a.along_other + b.along_other
     # Both scores count the product of the two noises. If the noise is shared, that product varies more.
     noise_product = a.noise * b.noise / np.sqrt(a.directions * b.directions)
     twice = np.minimum(noise_product, np.minimum(a.along_other, b.along_other))
     by_samples = both_scores - twice * (1 - 2 * noise_correlation**2)
-    known = by_genes + (_TOLERANCE * shared) ** 2
+    known = by_genes + (TOLERANCE * shared) ** 2
 
     with np.errstate(divide="ignore", invalid="ignore"):
         same_residuals = sums.fit[pairs.first] == sums.fit[pairs.second]
@@ -104,7 +101,7 @@ def similarity(
         linear = linear / scale + correlation * by_genes / scale**2
         quadratic = correlation**2 * by_genes / scale**2
         for side in (a, b):
-            quadratic += (side.along_itself + (_TOLERANCE * side.noise / 2) ** 2) / side.signal**2
+            quadratic += (side.along_itself + (TOLERANCE * side.noise / 2) ** 2) / side.signal**2
         low, high = _fieller(estimate, constant, linear, quadratic, critical_value(alpha, df) ** 2)
         slope = correlation * scale / a.signal
     low, high = np.minimum(low, correlation), np.maximum(high, correlation)
@@ -125,7 +122,7 @@ class _Sums:
             studies = fit.studies
             tested = ~np.isnan(log_fc[studies] + variance[studies])
             effects, errors = (np.where(tested, values[studies], 0) for values in (log_fc, variance))
-            fit_weights.append(_gene_weights(errors, tested))
+            fit_weights.append(precision_weights(errors, tested))
             weights = fit_weights[-1] * tested
             effects -= divide_or_zero(np.vecdot(effects, weights**2), np.vecdot(weights, weights))[:, None]
             self.effects[studies] = weights * effects
@@ -150,9 +147,9 @@ class _Sums:
                 scores = divide_or_zero(residuals @ self.effects.T, np.sqrt(np.trace(gram)))
                 self._spread[number] = np.vecdot(scores.T, scores.T)
                 self._joint[fit.studies] = scores[:, fit.studies].T @ scores
-                directions = _independent_directions(gram, fit.df)
+                directions = independent_directions(gram, fit.df)
             self._directions[fit.studies] = directions
-            directions = 1 / (1 / directions + _TOLERANCE**2 / 2)
+            directions = 1 / (1 / directions + TOLERANCE**2 / 2)
             self.effect_pval[fit.studies] = special.fdtrc(directions, min(directions * fit.df, 1e9), ratio[fit.studies])
         self._is_table = np.array([fit.residuals is None for fit in fits])[self.fit]
 
@@ -171,21 +168,6 @@ class _Sums:
             along_other[table] = (noise * self._squares[other, self._kind[study]] / ASSUMED_DIRECTIONS)[table]
             along_itself[table] = (noise * squares / ASSUMED_DIRECTIONS)[table]
         return _Side(squares - noise, noise, along_other, along_itself, along_both, directions, self._df[study])
-
-
-def _gene_weights(variance: np.ndarray, tested: np.ndarray) -> np.ndarray:
-    """Let noisy genes count less, and no quiet gene count much more than a typical one."""
-    mean = divide_or_zero(variance.sum(axis=0), tested.sum(axis=0))
-    typical = np.median(mean[mean > 0]) if mean.any() else 1
-    return (tested.any(axis=0) / np.sqrt(_VARIANCE_OFFSET + mean / typical)).astype(np.float32)
-
-
-def _independent_directions(gram: np.ndarray, df: float) -> float:
-    """Estimate (tr Σ)² / tr Σ² from the residuals' inner products."""
-    if df < 2 or not gram.any():
-        return ASSUMED_DIRECTIONS
-    trace_of_square = (np.sum(gram**2) - np.trace(gram) ** 2 / df) / ((df - 1) * (df + 2))
-    return 1 / max(trace_of_square / (np.trace(gram) / df) ** 2, 1e-9)
 
 
 def _fieller(

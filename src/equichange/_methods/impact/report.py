@@ -1,0 +1,39 @@
+"""What the report says of `tl.impact`."""
+
+import pandas as pd
+
+from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
+from ..._runner.words import joined, number
+from . import get, plot
+
+_N_NAMED = 5
+
+
+def _impact(stored: Stored, rows: pd.DataFrame) -> Finding:
+    changing = rows.assign(label=get.row_labels(rows))[rows["padj"] < stored.params["alpha"]]
+    if changing.empty:
+        return Finding(f"None of {len(rows):,} is shown to change expression overall.")
+    largest = joined(f"{row.label} ({number(row.impact)})" for row in changing.head(_N_NAMED).itertuples())
+    verb = "changes" if len(changing) == 1 else "change"
+    headline = f"{len(changing):,} of {len(rows):,} {verb} expression overall."
+    return Finding(
+        headline,
+        f"Largest impact: {largest}.",
+        len(changing),
+    )
+
+
+IMPACT = Chapter(
+    title="How much each one changes",
+    tables=[ResultTable("Impact", get.impact)],
+    by=(),
+    find=_impact,
+    caveat="""
+        Impact is the typical size of the true log2 fold changes over all genes. Unlike the number of significant
+        genes, it does not grow with the number of cells or samples. The false discovery rate is {{ alpha | percent }}.
+        A change of a few genes alone may not show here.""",
+    plots=[Plot(plot.impact, "The largest impacts, with their intervals.", by=())],
+    method="""
+        The impact of each study was estimated as the root mean square of its log2 fold changes, less the share of their
+        noise, and tested with an allowance for co-expression {{ cite("bh") }}.""",
+)
