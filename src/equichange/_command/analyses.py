@@ -170,6 +170,8 @@ def _compare(adata: AnnData, arguments: Namespace, gene_symbols: str | None) -> 
             raise ValueError(
                 f"{option(next(iter(given)))} compares exactly two studies, but there are {n_studies}. Leave it out."
             )
+        if given.get("min_studies", 0) > n_studies:
+            raise ValueError(f"--min-studies is {given['min_studies']}, but there are only {n_studies} {across}.")
         if not given and not use.suits(situation):
             continue
         try:

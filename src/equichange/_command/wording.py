@@ -50,5 +50,9 @@ def _value(code: str) -> str:
     with suppress(ValueError, SyntaxError):
         value = literal_eval(code)
     if isinstance(value, dict):
-        return " ".join(f"{name}={given or ''}" for name, given in value.items())
-    return "" if value is True else str(value)
+        return " ".join(f"{name}={_text(given or '')}" for name, given in value.items())
+    return "" if value is True else _text(value)
+
+
+def _text(value: object) -> str:
+    return "…" if value is Ellipsis else str(value)

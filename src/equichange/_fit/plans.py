@@ -167,7 +167,7 @@ def _slope_plans(
         labels = obs_labels(dataset.obs, condition, "condition")[selected].remove_unused_categories().categories
         raise InputError(
             "{@obs:{condition!r}} holds the labels {names}: name the {@control}, the {@case} or both. For a slope, "
-            "make it a column of numbers with `.astype(float)`.",
+            "make it a column of numbers.",
             condition=condition,
             names=listing(labels),
         )

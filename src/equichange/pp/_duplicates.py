@@ -56,7 +56,7 @@ def refuse_sum_of_logs(study: str, layer: str | None, some_samples: Any) -> None
         where, other_fix = ("`X`", "") if layer is None else (f"The layer {layer!r}", ", or delete that layer")
         raise InputError(
             "{where} of {study!r} holds logs or proportions, whose duplicates cannot be summed. Combine the counts "
-            'alone and take logs afterwards, or pass {@duplicates:{{"{study}": "max_mean"}}}{other_fix}.',
+            'alone and take logs afterwards, or pass {@duplicates:"max_mean"} for it{other_fix}.',
             where=where,
             study=study,
             other_fix=other_fix,

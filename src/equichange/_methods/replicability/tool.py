@@ -82,7 +82,7 @@ def replicability(
         genes = np.flatnonzero(has_test)
         log_fc, se, pvalues = (np.where(tested, comparison.column(name), np.nan) for name in ("log_fc", "se", "pval"))
         test = replicate(log_fc[genes], pvalues[genes], min_studies, comparison.dependence.for_fdr)
-        pooled = random_effects(log_fc, se, comparison.dependence.for_pooling)
+        pooled = random_effects(log_fc, se, comparison.dependence.links.correlation, comparison.dependence.for_pooling)
         if lacking := [study.name for study in comparison.studies if study.table["se"].isna().all()]:
             logger.warning("The random-effects estimate leaves out %s, whose table has no `se`.", listing(lacking))
         both = test.both_ways(alpha)
