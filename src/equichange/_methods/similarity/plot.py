@@ -33,6 +33,7 @@ from . import get
 
 _LABEL = "Correlation of the true effects"
 _MOST_WITH_NUMBERS, _MOST_WITH_DOTS, _MOST_NAMES = 12, 60, 100
+_WIDEST_SHOWN = 1.5
 # The side of a cell and the height of a name, in inches, and the side of the matrix before cells shrink no more.
 _LARGEST_CELL, _SMALLEST_NAME, _USUAL_SIDE = 0.55, 0.075, 7.0
 
@@ -56,8 +57,8 @@ def similarity(
     """Plot :func:`equichange.get.similarity`: a clustered matrix of all pairs, or the ranking for a query.
 
     A dot marks a significant pair, and a dagger one that shares samples. A grey cell has no correlation, because one
-    of its studies shows no effect. Of more than 100 studies, the matrix has those in significant pairs, at most the
-    60 strongest; name others with `studies`.
+    of its studies shows no effect or, among more than 12 studies, too little to tell. Of more than 100 studies, the
+    matrix has those in significant pairs, at most the 60 strongest; name others with `studies`.
 
     Parameters
     ----------
@@ -128,7 +129,9 @@ def draw_pairs(pairs: pd.DataFrame, ax: Axes, *, cluster: bool) -> Axes:
     codes, names = pd.factorize(pd.concat([pairs["study_a"], pairs["study_b"]]))
     first, second = codes.reshape(2, -1)
     matrix = np.full((len(names), len(names)), np.nan)
-    matrix[first, second] = matrix[second, first] = pairs["correlation"]
+    # A weak study's estimates are often ±1, and would outshine the real ones where no numbers are written.
+    is_vague = (pairs["ci_high"] - pairs["ci_low"] > _WIDEST_SHOWN) & (len(names) > _MOST_WITH_NUMBERS)
+    matrix[first, second] = matrix[second, first] = pairs["correlation"].mask(is_vague)
     has_effect = ~np.isnan(matrix).all(axis=1)
     np.fill_diagonal(matrix, np.where(has_effect, 1, np.nan))
     order = _clustered(matrix, has_effect) if cluster else np.arange(len(names))
@@ -152,7 +155,7 @@ def draw_pairs(pairs: pd.DataFrame, ax: Axes, *, cluster: bool) -> Axes:
         size = np.clip(300 / len(names), 4, 14)
         ax.scatter(x[called], y[called], s=size, color=INK, edgecolors="white", linewidths=0.4)
         notes.insert(0, "• significant")
-    notes += ["grey: a study shows no effect"] if pairs["correlation"].isna().any() else []
+    notes += ["grey: a study shows too little effect"] if np.isnan(matrix).any() else []
     if (n_studies := pairs.attrs.get("n_studies", 0)) > len(names):
         notes.append(f"the {len(names)} of {n_studies:,} studies with the strongest relations")
     ax.set_xlabel("\n".join(notes), fontsize="small")
