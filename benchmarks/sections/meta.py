@@ -17,7 +17,7 @@ def levels():
     rows = []
     for design, sizes in product(["independent", "shared control"], [[3] * 3, [3, 6, 20], [3, 3, 5, 8, 10], [3] * 10]):
         runs = []
-        for seed in range(5):
+        for seed in range(10):
             rng = np.random.default_rng(seed)
             mean, tau = (np.arange(N_GENES) < 200) * rng.choice([-1.5, 1.5], N_GENES), rng.choice([0, 0.3, 1], N_GENES)
             effects = mean + tau * rng.normal(size=(len(sizes), N_GENES))
