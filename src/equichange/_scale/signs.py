@@ -101,7 +101,7 @@ def _keep_clear_of_zero(some: np.ndarray, *, is_whole: bool) -> bool:
         return not is_whole and low >= _CLEAR_OF_ZERO
     if is_whole:
         return bool(low >= _CLEAR_OF_ZERO)
-    return (low >= _CLEAR_OF_ZERO or (gaps > 0.03 and lowest > typical / 40)) and not _have_one_count(some)
+    return bool(low >= _CLEAR_OF_ZERO or (gaps > 0.03 and lowest > typical / 40)) and not _have_one_count(some)
 
 
 def _are_rounded_logs(whole: np.ndarray) -> bool:
