@@ -79,3 +79,13 @@ def test_what_needs_samples_says_so(call):
     ec.tl.screen(cells, "target", control="non-targeting")
     with pytest.raises(ValueError, match="comes from the cells of a screen"):
         call(cells)
+
+
+def test_rare_counts_do_not_pass_for_shared_effects():
+    rng = np.random.default_rng(0)
+    target = np.append(np.zeros(1000, int), np.arange(1, 61) % 4 + 1)
+    counts = rng.poisson(rng.gamma(0.5, rng.lognormal(-2.5, 1, 4000), (1060, 4000))).astype(np.int32)
+    cells = ad.AnnData(sparse.csr_matrix(counts), obs=pd.DataFrame({"target": target}).rename(index=str))
+    ec.tl.screen(cells, "target", control=0)
+    ec.tl.sharing(cells)
+    assert (ec.get.sharing(cells)["lfsr"] < 0.05).sum() <= 2

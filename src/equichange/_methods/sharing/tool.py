@@ -153,6 +153,8 @@ def _fit(comparison: Comparison, tested: np.ndarray) -> SharingFit:
 
     new_se, new_df, coexpressed = se.copy(), df.copy(), np.full(len(studies), np.nan)
     for number, study in enumerate(studies):
+        if study.screen is not None:
+            continue  # Its many cells tell its variances.
         # The studies of one fit have pooled their variances already.
         others = [residuals[other] for other in fitted if studies[other].fit is not study.fit]
         if study.fit is not None:
@@ -165,8 +167,17 @@ def _fit(comparison: Comparison, tested: np.ndarray) -> SharingFit:
     study_df = np.nanmedian(np.where(tested, df, np.nan), axis=0)
     uncorrelated = comparison.dependence.is_ruled_out
     known = comparison.independent is None and not links.unknown.any()
+    of_screens = np.array([study.screen is not None for study in studies])
     return share(
-        log_fc, new_se, new_df, links.correlation, coexpressed, study_df, uncorrelated=uncorrelated, known=known
+        log_fc,
+        new_se,
+        new_df,
+        links.correlation,
+        coexpressed,
+        study_df,
+        uncorrelated=uncorrelated,
+        known=known,
+        calibrated=of_screens,
     )
 
 

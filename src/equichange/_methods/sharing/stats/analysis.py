@@ -49,11 +49,14 @@ def share(
     *,
     uncorrelated: bool = False,
     known: bool = False,
+    calibrated: np.ndarray | bool = False,
 ) -> SharingFit:
     """Learn the noise and the mixture, and apply them.
 
     `correlation` is that of the noise, as the designs give it, and the next two are as for `plausible_excess`. Of noise
     that is `uncorrelated`, only the size is learnt. `known` says that `correlation` has all that the studies share.
+    The noise of a `calibrated` study is never less than its standard errors say: the few counts of its rare genes
+    narrow the middle of its z scores, but not their tails.
     """
     normal = NormalEstimates(log_fc, normal_se(log_fc, se, df), positive_definite(correlation))
     z = log_fc / normal.se
@@ -63,7 +66,9 @@ def share(
     nominal, learnt = normal.noise, np.eye(len(correlation)) if uncorrelated else 1
 
     def bounded(noise: np.ndarray) -> np.ndarray:
-        return plausible(learnt * noise, nominal, excess, known=known)
+        noise = plausible(learnt * noise, nominal, excess, known=known)
+        lift = np.where(calibrated, np.maximum(np.diag(noise) ** -0.5, 1), 1)
+        return noise * np.outer(lift, lift)
 
     normal = replace(normal, noise=bounded(quiet))
     estimates = _for_the_mixture(normal, se, df)
