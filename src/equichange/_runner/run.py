@@ -29,9 +29,10 @@ def run(
     *,
     key_added: str,
     copy: bool,
+    lazy: bool = False,
 ) -> AnnData | None:
     """Compute something from `adata`, and store it there or in a copy. A failure leaves `adata` as it was."""
-    check_anndata(adata, writes=not copy)
+    check_anndata(adata, lazy=lazy, writes=not copy)
     check_key(adata, key_added, method.kind)
     outcome = compute()
     adata = copy_of(adata) if copy else adata

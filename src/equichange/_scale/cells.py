@@ -35,7 +35,7 @@ def refuse_cells(samples: Samples) -> None:
         raise InputError(
             "The samples of {label} look like single cells: {zeros:.0%} of their values are 0, and their library size "
             "is about {depth:,.0f}. Cells of one donor are not replicates, so sum their counts per sample with "
-            "{@pp.pseudobulk}. If these are true samples, name their {@scale}.",
+            "{@pp.pseudobulk}. For a pooled screen, use {@tl.screen}. If these are true samples, name their {@scale}.",
             label=samples.label,
             zeros=zeros,
             depth=depth,

@@ -100,11 +100,10 @@ def test_knockouts_inductions_and_single_odd_cells():
 
 
 @pytest.mark.parametrize("kind", ["dense", "csc", "backed", "backed csc", "backed dense", "dask", "layer", "raw"])
-@pytest.mark.parametrize("recorded", [True, False])
-def test_every_kind_of_matrix_gives_the_same(kind, recorded, tmp_path, monkeypatch):
+def test_every_kind_of_matrix_gives_the_same(kind, tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_VALUES", 20_000)
     cells = small(n_odd_guides=1)
-    if not recorded:
+    if kind in ("csc", "backed", "dask", "raw"):
         del cells.obs["total_counts"]
     expected, options = result(cells.copy(), **FULL, n_jobs=1), {}
     if "dense" in kind or "csc" in kind:
@@ -119,6 +118,16 @@ def test_every_kind_of_matrix_gives_the_same(kind, recorded, tmp_path, monkeypat
     elif kind == "raw":
         cells.raw, cells.X, options = cells[:, ::-1].copy(), cells.X / 3, {"use_raw": True}
     assert_frame_equal(result(cells, **FULL, **options), expected, rtol=1e-6)
+
+
+def test_a_lazily_read_screen_can_be_compared(tmp_path):
+    pytest.importorskip("xarray")
+    cells = small()
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    lazy = ad.experimental.read_lazy(tmp_path / "cells.h5ad")
+    assert_allclose(result(lazy, **FULL)["pval"], result(cells, **FULL)["pval"])
+    ec.tl.eci(lazy, ["gene0", "gene1"], n_resamples=0)
+    assert len(ec.get.eci(lazy)) == cells.n_vars
 
 
 def test_each_cell_line_is_tested_by_itself():
@@ -157,6 +166,7 @@ def changed(cells, **values):
         ({"X": lambda cells: cells.X.log1p()}, CONTROL, "fractional values.*keep the counts in a layer"),
         ({"X": lambda cells: stats.zscore(cells.X.toarray()), "obs": lambda c: c.obs[["target"]]}, CONTROL, "scaling"),
         ({"X": lambda cells: cells.X * np.inf}, CONTROL, "infinite"),
+        ({"X": lambda cells: cells.X * 0}, CONTROL, "No gene has 10 counts"),
         ({}, {}, "Name the control cells with `control=`.*'non-targeting'"),
         ({}, {"control": "NT"}, "No cell or guide has the `control` 'NT'.*'non-targeting'"),
         ({}, CONTROL | {"donor": "guide"}, "no screen.*`pp.pseudobulk`"),

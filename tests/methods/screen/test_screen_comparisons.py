@@ -43,7 +43,7 @@ def test_few_shared_controls_do_not_make_inert_perturbations_alike():
     assert (ec.get.replicability(cells)["padj"] < 0.05).sum() <= 1
 
 
-def test_two_cell_lines_and_their_report(tmp_path):
+def test_two_cell_lines():
     cells = ec.datasets.simulate_screen(n_perturbations=4, n_genes=1000, cell_lines=["a", "b"], active=1)
     ec.tl.screen(cells, "target", **FULL, study="cell_line")
     # The knockdown is the same in both lines, so a reversed module needs enough genes to outweigh it.
@@ -56,6 +56,10 @@ def test_two_cell_lines_and_their_report(tmp_path):
     ec.tl.enrich(cells, {"up": list(truth["gene"])}, key="de", min_size=5)
     assert ec.get.enrich(cells).query("group == 'gene0'")["call"].tolist() == ["up", "up"]
 
+
+def test_the_report(tmp_path):
+    cells = ec.datasets.simulate_screen(n_perturbations=1, n_genes=60, n_controls=200, active=1)
+    ec.tl.screen(cells, "target", **FULL)
     ec.report(cells, tmp_path / "screen.html")
     page = (tmp_path / "screen.html").read_text("utf-8")
     assert "Each perturbation by itself" in page

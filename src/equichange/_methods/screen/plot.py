@@ -84,7 +84,7 @@ def _draw(ax: Axes, screen: Screen, studies: list[Study]) -> pd.DataFrame:
             color = _ODD_COLOR if odd else CONTROL_COLOR
             ax.plot(curve["x"], curve["y"], color=color, linewidth=1, alpha=0.8, label=label)
         ax.plot(*_of_perturbations(studies, curves["x"].max()), color=_TARGET_COLOR, linewidth=2, label="perturbations")
-        points = curves[curves["odd"]].drop_duplicates("guide")
+        points = curves[curves["odd"]].sort_values(["y", "x"], ascending=[False, True]).drop_duplicates("guide")
         ax.scatter(points["x"], points["y"], s=10, color=_ODD_COLOR, zorder=3)
     else:
         ranks = np.arange(1, len(tested) + 1) / (len(tested) + 1)

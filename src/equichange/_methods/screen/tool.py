@@ -17,12 +17,14 @@ from ..._runner.run import run
 from ..._store.dataset import Dataset
 from ..._store.inputs import STUDY_COLUMN
 from ..._store.records import Study
+from ..._store.slots import in_memory
 from ..._store.studies import write_screen
 from . import SCREEN
 from .assignment import assign
 from .design import cell_design, lay_out
 from .source import Counts
 from .stats.analysis import Analysis, analyse
+from .stats.controls import MIN_COUNT
 from .studies import own_genes, studies_of
 
 # The results take 52 bytes per perturbation and gene, and the sums 8 per guide and gene.
@@ -138,7 +140,7 @@ def screen(
         group = ("study", lines) if lines is not None else None if groupby is None else ("groupby", groupby)
         assignment = assign(cells, obs, perturbation, control, guide, targets, min_umis)
         design = cell_design(obs, inputs, group, {"block": block, "donor": donor}, as_list(covariates))
-        genes = own_genes(cells.var, assignment.targets)
+        genes = own_genes(in_memory(cells.var), assignment.targets)
         try:
             used = design.complete & (assignment.among_controls | (assignment.members.sum(axis=0) > 0))
             parts = lay_out(assignment, design, counts.depth(obs, used), min_cells)
@@ -148,6 +150,8 @@ def screen(
         except NotCountsError as error:
             raise counts.refusal(str(error)) from None
         _check_totals(analyses)
+        if len(statistics["pval"]) and all(np.isnan(row).all() for row in statistics["pval"]):
+            raise InputError("No gene has {n} counts. Check {@layer} and {@use_raw}.", n=MIN_COUNT)
         arguments: dict[str, Any] = {
             "perturbation": perturbation,
             "control": None if control is None else ", ".join(map(as_label, as_list(control))),
@@ -158,15 +162,14 @@ def screen(
         studies = studies_of(assignment, parts, analyses, statistics, genes, arguments)
         return studies, {name: matrix.T for name, matrix in statistics.items()}
 
+    def store(target: AnnData, outcome: tuple[list[Study], dict[str, np.ndarray]]) -> None:
+        write_screen(target, key_added, *outcome)
+        if not isinstance(target.obs, pd.DataFrame):
+            # After `read_lazy`, later methods need the labels in memory. The counts stay where they are.
+            target.obs, target.var = in_memory(target.obs), in_memory(target.var)
+
     with one_warning():
-        return run(
-            cells,
-            SCREEN,
-            compute,
-            lambda target, outcome: write_screen(target, key_added, *outcome),
-            key_added=key_added,
-            copy=copy,
-        )
+        return run(cells, SCREEN, compute, store, key_added=key_added, copy=copy, lazy=True)
 
 
 def _check_size(n_rows: int, n_genes: int) -> None:
