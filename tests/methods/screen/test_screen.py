@@ -142,11 +142,12 @@ def test_each_cell_line_is_tested_by_itself():
 
 def test_cells_without_labels_or_controls_are_left_out(caplog):
     cells = small()
-    obs = cells.obs = cells.obs.astype({"target": object, "lane": object})
+    obs = cells.obs.astype({"target": object, "lane": object})
     obs.loc[obs["target"] == "gene5", "lane"] = "apart"
     obs.loc[obs.index[obs["target"] == "gene4"][:7], "lane"] = "apart"
     obs.loc[obs.index[obs["target"] == "gene3"][5:], "target"] = None
     obs.loc[obs.index[obs["target"] == "gene2"][:4], "lane"] = None
+    cells.obs = obs
     table = result(cells, **FULL)
     for words in ("7 cells have no control cell", "'gene5'", "'gene3'", "4 cells lack a value"):
         assert words in caplog.text
