@@ -36,7 +36,7 @@ def is_linked(adata):
 def same_patients():
     rna, protein = (ad.read_h5ad(folder / f"cptac/cptac_ucec_{assay}.h5ad") for assay in ("rna", "protein"))
     rna, protein = (assay[assay.obs["group"] == "tumour"].to_df() for assay in (rna, protein))
-    for n in (6, 12, 40):
+    for n in (4, 6, 12, 40):
         for who, offset in (("the same patients", 0), ("strangers", n)):
             orders = [rng.permutation(len(rna)) for _ in range(TRIES)]
             tries = [fitted([rna.iloc[order[:n]], protein.iloc[order[offset : offset + n]]]) for order in orders]

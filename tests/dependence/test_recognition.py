@@ -40,6 +40,11 @@ def test_the_values_tell_individuals_from_strangers(renamed):
             assert found.correlation[0, 1] == pytest.approx(0.6 * same, abs=0.12)
 
 
+def test_two_against_two_are_recognised_by_their_names():
+    assert links(fit(ec.pp.combine(two_assays(4)))).by_donors[0, 1]
+    assert not links(fit(ec.pp.combine(two_assays(4, same=False)))).by_donors[0, 1]
+
+
 @pytest.mark.parametrize("stated", [True, "patient", False])
 def test_the_user_has_the_last_word(stated, tmp_path):
     assays = two_assays(same=not stated)

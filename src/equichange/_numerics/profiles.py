@@ -20,6 +20,8 @@ _COPY_VARIANCE, _COPY_SHARE = 0.01, 0.05
 _COPY_SHARE_OF_COUNTS, _LEAST_COUNT = 0.4, 5
 # The chance that any two studies of strangers are linked: by their names, and by a search among all matchings.
 _LEVEL_OF_NAMES, _LEVEL_OF_SEARCH = 1e-5, 1e-6
+# Two against two can never show so much. Their namesakes pass at this level, if each pair correlates so well.
+_FEW_SAMPLES, _LEVEL_OF_FEW, _CORRELATION_OF_FEW = 4, 0.01, 0.25
 # A search must match so many samples, each so many times better than its next best partner.
 _LEAST_MATCHES, _LEAST_SHARE, _MARGIN = 3, 0.25, 1.5
 # Whatever its p-value, a matching must explain the similarities so well, as the cosine of their angle.
@@ -166,7 +168,12 @@ def _matchings(
 
     for kind in range(first.names.shape[1]):
         names_a, names_b = first.names[a, kind, :, None], second.names[b, kind, None, :]
-        yield from accepted((names_a == names_b) & (names_a >= 0), np.log(_LEVEL_OF_NAMES))
+        namesakes = (names_a == names_b) & (names_a >= 0)
+        yield from accepted(namesakes, np.log(_LEVEL_OF_NAMES))
+        if max(n_a, n_b) <= _FEW_SAMPLES:
+            lengths = np.sqrt(np.einsum("pii,pjj->pij", left, right).clip(0))
+            are_close = ((similarity >= _CORRELATION_OF_FEW * lengths) | ~namesakes).all(axis=(1, 2), keepdims=True)
+            yield from accepted(namesakes & are_close, np.log(_LEVEL_OF_FEW))
     best = _stands_out(similarity, 1) & _stands_out(similarity, 2)
     k = best.sum(axis=(1, 2))
     is_open &= k >= _LEAST_SHARE * min(n_a, n_b)
