@@ -95,10 +95,10 @@ def write_screen(adata: AnnData, key: str, studies: Sequence[Study], statistics:
     """Store a screen in place of the one under a key, beside any other studies. `statistics` are genes × studies."""
     with LOCK:
         old = existing_set(adata, key)
-        others = [] if old is None else np.flatnonzero(old.catalogue["kind"] != "screen")
+        others = np.flatnonzero([] if old is None else old.catalogue["kind"] != "screen")
         if old is None or not len(others):
             return _write_set(adata, key, "de", {}, StudySet.of(studies, statistics=statistics))
-        old = old.take(np.asarray(others))
+        old = old.take(others)
         if taken := sorted(set(old.catalogue["study"]) & {study.name for study in studies}):
             raise ValueError(
                 f"There are other studies named {listing(taken, 5)}. Store the screen under another `key_added`, or "

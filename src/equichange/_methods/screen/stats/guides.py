@@ -53,7 +53,8 @@ def compare_guides(
     makes no guide odd. `control` is the number of the control among the targets, or −1.
     """
     agreement, pval = np.full((2, len(sums)), np.nan)
-    left_out, calibration = np.zeros(len(sums), bool), {}
+    left_out = np.zeros(len(sums), bool)
+    calibration: dict[int, np.ndarray] = {}
 
     def compare(target: int) -> None:
         rows = guides_of[target][~left_out[guides_of[target]]]
