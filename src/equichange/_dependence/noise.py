@@ -32,6 +32,8 @@ class StudyNoise:
     least: np.ndarray
     most: np.ndarray
     """Studies × samples: how each sample's noise enters each estimate, at the two ends of what is known of it."""
+    skew: np.ndarray
+    """Per study: how far a typical gene is biased, in its standard errors, because one side's counts are shallower."""
 
 
 def column_of(studies: Sequence[Study], name: str, dtype: type = np.float32) -> np.ndarray:
@@ -48,7 +50,7 @@ def study_noise(dependence: Dependence) -> StudyNoise:
         if study.screen is not None:
             variance[number] = study.table["noise"].to_numpy()
     most, places = links.coefficients()
-    least = most.copy()
+    least, skew = most.copy(), np.zeros(len(studies))
     fits = []
     for members in _sharing_residuals(studies):
         of_fit = [studies[number] for number in members]
@@ -65,12 +67,14 @@ def study_noise(dependence: Dependence) -> StudyNoise:
         fits.append(Noise(members, residuals, len(residuals)) if len(residuals) else Noise(members, None, np.inf))
         if fit in places:
             noise, cells = _sample_noise(of_fit, genes), np.ix_(members, places[fit])
+            if fit.voom_trend is not None:
+                skew[members] = _skew(most[cells], noise.most, np.nanmedian(variance[members][:, genes]))
             in_fit = divide_or_zero(most[cells], np.sqrt(most[cells] ** 2 @ noise.expected)[:, None])
             least[cells], most[cells] = in_fit * np.sqrt(noise.least), in_fit * np.sqrt(noise.most)
             # A fit that has allowed for uneven groups has these errors already.
             even = members[[not _is_inflated(study) for study in of_fit]]
             variance[even] *= np.vecdot(most[even], most[even])[:, None]
-    return StudyNoise(variance, fits, least, most)
+    return StudyNoise(variance, fits, least, most, skew)
 
 
 def pair_correlation(dependence: Dependence, noise: StudyNoise, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +91,7 @@ def pair_correlation(dependence: Dependence, noise: StudyNoise, pairs: Pairs) ->
         correlation[by_donors] = links.correlation[at][by_donors]
     if (unknown := links.unknown[at]).any():
         correlation[unknown] = dependence.estimated[at][unknown] if pairs.first.any() else _with_first(studies)[unknown]
-    return correlation, np.abs(high - low) / 2
+    return correlation, np.abs(high - low) / 2 + np.abs(noise.skew[pairs.first] * noise.skew[pairs.second])
 
 
 def _sharing_residuals(studies: Sequence[Study]) -> list[np.ndarray]:
@@ -126,6 +130,13 @@ def _residuals(studies: Sequence[Study], genes: np.ndarray) -> np.ndarray:
     residuals = np.zeros((len(found), len(studies[0].table)), np.float32)
     residuals[:, genes] = found
     return residuals
+
+
+def _skew(coefficients: np.ndarray, noise: np.ndarray, variance: float) -> np.ndarray:
+    """Return each study's bias: the log of a count lies below the log of its mean by half of its variance."""
+    # The coefficients of a difference of two means add up to 2 in size.
+    excess = (coefficients @ noise) * np.abs(coefficients).sum(axis=1) / 2
+    return np.log(2) / 2 * divide_or_zero(excess, coefficients**2 @ noise) * np.sqrt(variance)
 
 
 def _sample_noise(studies: Sequence[Study], genes: np.ndarray) -> SampleNoise:

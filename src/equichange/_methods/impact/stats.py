@@ -8,7 +8,7 @@ from ..._numerics.model.linear import divide_or_zero
 from ..._numerics.residuals import ASSUMED_DIRECTIONS, TOLERANCE, Noise, independent_directions, precision_weights
 from ..._numerics.tails import critical_value, upper_tail
 
-# A gene whose squared standard error is larger tells next to nothing of its change, and counts ever less.
+# In a screen, a gene with a larger squared error has too few counts to show its change, and counts ever less.
 _LARGEST_VARIANCE = 0.25
 # Two or three residuals can miss a factor that moves many genes, so they get an allowance.
 _UNSEEN = 0.25
@@ -64,14 +64,15 @@ class _MeanSquare:
         return low
 
 
-def impact(log_fc: np.ndarray, variance: np.ndarray, noise: Noise, alpha: float) -> Impact:
+def impact(log_fc: np.ndarray, variance: np.ndarray, noise: Noise, alpha: float, *, of_cells: bool) -> Impact:
     """Describe the studies of one fit. `variance` is the expected squared error of `log_fc`."""
     tested = ~np.isnan(log_fc + variance)
     log_fc, variance = np.where(tested, [log_fc, variance], 0)
     # From all studies, since the error of one gene in one study may depend on how it changes there.
     level = divide_or_zero(variance.sum(axis=1), tested @ divide_or_zero(variance.sum(axis=0), tested.sum(axis=0)))
     usual = np.outer(level, divide_or_zero(variance.sum(axis=0), level @ tested))
-    evenly = _MeanSquare(log_fc, variance, tested * (_LARGEST_VARIANCE / usual.clip(_LARGEST_VARIANCE)) ** 2, noise)
+    weights = (_LARGEST_VARIANCE / usual.clip(_LARGEST_VARIANCE)) ** 2 if of_cells else 1.0
+    evenly = _MeanSquare(log_fc, variance, tested * weights, noise)
     critical = critical_value(alpha, np.array(noise.df))
     low, high = evenly.signal_at(critical), evenly.signal_at(-critical)
     estimate = np.clip(evenly.observed - evenly.noise, low, high)

@@ -70,7 +70,8 @@ def impact(
             raise ValueError(f"No gene that is left was tested in {chosen[untested.argmax()].label}. Leave it out.")
         table = pd.DataFrame({"study": [study.name for study in chosen]})
         for fit in noise.fits:
-            found = stats.impact(log_fc[fit.studies], noise.variance[fit.studies], fit, alpha)
+            of_cells = chosen[fit.studies[0]].screen is not None
+            found = stats.impact(log_fc[fit.studies], noise.variance[fit.studies], fit, alpha, of_cells=of_cells)
             for column, values in vars(found).items():
                 table.loc[fit.studies, column] = values.astype(float)
         table["padj"] = benjamini_hochberg(table["pval"].to_numpy())
