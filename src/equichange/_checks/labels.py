@@ -70,7 +70,8 @@ def clean_labels(column: pd.Series, named: Collection[str] = ()) -> pd.Series:
     if column.dtype.kind in "iufbMm":
         return column
     codes, levels = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
-    stripped = pd.Series([level.strip() if isinstance(level, str) else level for level in levels], dtype=object)
+    texts = [level.strip() if isinstance(level, str) and level not in named else level for level in levels]
+    stripped = pd.Series(texts, dtype=object)
     stripped = stripped.mask(missing_labels(stripped) & ~stripped.isin(named))
     if stripped.tolist() == list(levels):
         return column
@@ -83,21 +84,24 @@ def refuse_two_spellings(labels: Iterable[object], column: str, named: Collectio
     """Refuse labels that differ only in letter case. With `named`, that is those of which the user names just one."""
     spellings: dict[str, list[str]] = {}
     for label in dict.fromkeys(map(as_label, labels)):
-        spellings.setdefault(label.casefold(), []).append(label)
+        spellings.setdefault(label.strip().casefold(), []).append(label)
     for folded, alike in spellings.items():
         matters = named is None or sum(label in named for label in alike) == 1
         if len(alike) > 1 and matters and not _GENOTYPE.fullmatch(folded):
             raise InputError(
-                "{@obs:{column!r}} holds {spellings}, which differ only in letter case. Spell them alike if they are "
-                "one label, and else rename one.",
+                "{@obs:{column!r}} holds {spellings}, which differ only in letter case or spaces. Spell them alike "
+                "if they are one label, and else rename one.",
                 column=column,
                 spellings=listing(alike),
             )
 
 
 def obs_labels(obs: pd.DataFrame, column: str, argument: str, named: Collection[str] = ()) -> pd.Categorical:
-    """Return a column as clean text labels, in the order of its categories or else of first appearance."""
-    values = clean_labels(obs_column(obs, column, argument), named)
+    """Return a column as text labels, in the order of its categories or else of first appearance."""
+    values = obs_column(obs, column, argument)
+    # Each study and group shows in the results under its own label, so none can change another unseen.
+    if argument not in ("study", "groupby"):
+        values = clean_labels(values, named)
     codes, levels = pd.factorize(values, sort=isinstance(values.dtype, pd.CategoricalDtype))
     merged, labels = pd.factorize(np.array([as_label(level) for level in levels], dtype=object))
     return pd.Categorical.from_codes(np.append(merged, -1)[codes], labels)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._checks.errors import InputError, Message, UnfitStudyError
-from .._checks.labels import as_label, clean_labels, obs_labels
+from .._checks.labels import as_label, obs_labels
 from .._checks.messages import listing
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.linear import Design, row_codes
@@ -209,8 +209,6 @@ def _matrix(obs: pd.DataFrame, plan: FitPlan, formula: Formula, *, factor: bool)
     factors = [plan.condition] if factor else []
     if plan.level_column is not None and not formula.transforms(plan.level_column):
         factors.append(plan.level_column)
-    if plan.level_column is not None:
-        obs = obs.assign(**{plan.level_column: clean_labels(obs[plan.level_column])})
     numeric = [column for column in factors if obs[column].dtype.kind in "iufb"]
     return ModelMatrix(formula, obs.astype(dict.fromkeys(numeric, "category")), plan.label)
 

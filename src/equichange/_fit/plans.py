@@ -195,7 +195,7 @@ def _group_plans(
     dataset: Dataset, request: Request, condition: str, selected: np.ndarray, study: str | None
 ) -> Iterator[FitPlan]:
     cases, controls = (
-        [] if given is None else list(dict.fromkeys(as_label(label).strip() for label in as_list(given)))
+        [] if given is None else list(dict.fromkeys(map(as_label, as_list(given))))
         for given in (request.case, request.control)
     )
     labels = obs_labels(dataset.obs, condition, "condition", [*cases, *controls])
