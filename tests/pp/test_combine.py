@@ -121,3 +121,12 @@ def test_probes_become_genes(convert):
 def test_bad_arguments(studies, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ec.pp.combine(studies, **options)
+
+
+def test_the_genes_of_another_input_do_not_change_a_fit():
+    uneven = make_study(4, 16, n_genes=300)
+    uneven.X[:4] += np.random.default_rng(1).normal(0, 0.4, (4, 300))
+    alone = ec.get.de(fit(uneven.copy())).set_index("gene")["se"]
+    assert "unequal variances" in ec.get.studies(fit(uneven.copy()))["notes"][0]
+    together = ec.get.de(fit(ec.pp.combine({"a": uneven, "b": make_study(n_genes=6000, seed=1)})))
+    np.testing.assert_allclose(together.query("study == 'a'").set_index("gene")["se"][alone.index], alone)

@@ -21,10 +21,11 @@ _CLEAR_Z = 3.0
 
 
 def probe_genes(values: np.ndarray) -> np.ndarray:
-    """Choose genes from all levels of expression, whatever their order."""
-    if len(values) <= _PROBE_GENES:
-        return np.arange(len(values))
-    order = np.argsort(np.round(np.nansum(values, axis=1), 6), kind="stable")
+    """Choose genes from all levels of expression, whatever their order, and none that only other studies measured."""
+    measured = np.flatnonzero(~np.isnan(values).all(axis=1))
+    if len(measured) <= _PROBE_GENES:
+        return measured
+    order = measured[np.argsort(np.round(np.nansum(values, axis=1), 6)[measured], kind="stable")]
     return order[np.linspace(0, len(order) - 1, _PROBE_GENES).astype(int)]
 
 
@@ -107,7 +108,7 @@ def group_inflation(
     ratio = np.exp(log_ratio)
     relative = ratio / (of_residuals * ratio + 1 - of_residuals)
     factor = np.maximum(1 + (relative - 1) @ of_contrasts.T, 1)
-    clear = factor.mean(axis=0) > _CLEAR_INFLATION
+    clear = factor[observed.any(axis=1) if len(observed) > 1 else slice(None)].mean(axis=0) > _CLEAR_INFLATION
     if not clear.any():
         return None
     # The delta method. Each group's ratio is to all the others, so the ratios are negatively correlated.
