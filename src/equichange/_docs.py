@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from inspect import cleandoc, signature
 from textwrap import indent
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _DESCRIPTIONS = {
     "across": """\
 `"groups"` compares the groups of `groupby`, such as cell types, within each study. `studies` then names groups.""",
+    "adata": "With the result.",
     "ax, show": "The Axes to draw on, and whether to show the figure. Default: `sc.settings.autoshow`.",
     "block": "The column of `obs` that pairs samples, such as the subject or the batch. It is a fixed effect.",
     "copy": "Whether to return a copy instead of writing to `adata`.",
@@ -42,15 +44,25 @@ a clear shift of all fold changes. `"none"` takes the values as they are, and co
 What the values are: `"counts"`, whole or estimated; `"linear"`, such as TPM, FPKM, normalised counts and intensities;
 or `"log"`. `"auto"` tells them apart per fit, and refuses single cells and scaled genes. A named scale is trusted.""",
 }
-# A line with a name alone, and no deeper line below it.
-_BARE_NAME = re.compile(rf"^( *)({'|'.join(_DESCRIPTIONS)})\n(?!\1 )", re.MULTILINE)
+_PLOT_RETURNS = "The Axes, or a list for several panels, unless the figure is shown."
+# A line that is not indented, and the indented ones below it.
+_ENTRY = re.compile(r"^(\S.*)(?:\n .*)*", re.MULTILINE)
 
 
 def documented(function: Function) -> Function:
-    """Describe each shared parameter that the docstring lists without a description of its own."""
+    """Describe the shared parameters that the docstring does not, in the order of the signature, and a plot's Axes."""
+    sections = cleandoc(function.__doc__ or "").split("\n\n")
+    heading = "Parameters\n----------\n"
+    at = next((at for at, text in enumerate(sections) if "\n---" in text), len(sections))
+    given = sections.pop(at).removeprefix(heading) if "".join(sections[at:]).startswith(heading) else ""
 
-    def describe(line: re.Match[str]) -> str:
-        return line[0] + indent(_DESCRIPTIONS[line[2]], line[1] + "    ") + "\n"
-
-    function.__doc__ = _BARE_NAME.sub(describe, function.__doc__ or "")
+    entries = {
+        name: f"{names}\n{indent(text, '    ')}" for names, text in _DESCRIPTIONS.items() for name in names.split(", ")
+    }
+    entries |= {name: entry[0] for entry in _ENTRY.finditer(given) for name in entry[1].split(", ")}
+    parameters = signature(function).parameters
+    added = [heading + "\n".join(dict.fromkeys(entries[name] for name in parameters))]
+    if "show" in parameters and not any(text.startswith("Returns\n") for text in sections):
+        added.append(f"Returns\n-------\n{_PLOT_RETURNS}")
+    function.__doc__ = "\n\n".join([*sections[:at], *added, *sections[at:]])
     return function

@@ -20,37 +20,4 @@ from ._methods.sharing.get import sharing, sharing_pairs, sharing_patterns
 from ._methods.similarity.get import similarity
 from ._methods.tost.get import tost
 
-__all__ = [
-    "benchmark_dose",
-    "de",
-    "dose_response",
-    "dose_values",
-    "eci",
-    "enrich",
-    "gene_values",
-    "guides",
-    "holdout",
-    "impact",
-    "meta",
-    "overlap",
-    "point_of_departure",
-    "potency",
-    "power",
-    "rank_overlap",
-    "rank_overlap_map",
-    "replicability",
-    "sam",
-    "sam_genes",
-    "samples",
-    "sdef",
-    "sdef_curve",
-    "sdef_genes",
-    "sdef_tests",
-    "sharing",
-    "sharing_pairs",
-    "sharing_patterns",
-    "signature",
-    "similarity",
-    "studies",
-    "tost",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]

@@ -20,31 +20,4 @@ from ._plots.dotplot import dotplot
 from ._plots.forest import forest
 from ._plots.heatmap import heatmap
 
-__all__ = [
-    "dose_accumulation",
-    "dose_curve",
-    "dose_prior",
-    "dose_shrinkage",
-    "dotplot",
-    "eci",
-    "eci_intervals",
-    "enrich",
-    "forest",
-    "gene",
-    "guides",
-    "heatmap",
-    "holdout",
-    "impact",
-    "point_of_departure",
-    "power",
-    "pvalues",
-    "rank_overlap",
-    "sam",
-    "samples",
-    "sdef",
-    "sdef_null",
-    "sharing",
-    "similarity",
-    "tost",
-    "volcano",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]

@@ -21,25 +21,4 @@ from ._methods.sdef.tool import sdef
 from ._methods.sharing.tool import sharing
 from ._methods.tost.tool import tost
 
-__all__ = [
-    "benchmark_dose",
-    "de",
-    "de_ratios",
-    "dose_response",
-    "eci",
-    "enrich",
-    "holdout",
-    "impact",
-    "meta",
-    "point_of_departure",
-    "power",
-    "rank_overlap",
-    "rbm",
-    "replicability",
-    "sam",
-    "score",
-    "screen",
-    "sdef",
-    "sharing",
-    "tost",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]

@@ -59,10 +59,8 @@ def dotplot(
         or studies alone.
     genes, n_genes
         The genes to show. Default: `n_genes`, taking each column's most significant calls in turn.
-    gene_symbols
     key
         Where that is stored. Default: `"eci"`, or else `"sharing"`, or else `"de"`.
-    ax, show
 
     Returns
     -------

@@ -54,16 +54,9 @@ def forest(
         The studies to show. Default: those of that result, or else all.
     across
         `"groups"` shows the cell types of a study. Default: as in that result, or if there is only one study.
-    group
-    gene_symbols
     key, de_key
         Where that result and the studies are stored. Default: `"meta"`, or else `"replicability"`; and the studies
         that it was made from.
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

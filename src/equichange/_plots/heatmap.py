@@ -54,21 +54,14 @@ def heatmap(
         The studies to show. Default: those of that result, or else all.
     across
         `"groups"` shows the cell types of a study. Default: as in that result, or if there is only one study.
-    group
     cluster
         Whether to order genes and studies by their likeness, with trees. Default: with three studies or more, unless
         `genes` or `studies` gives their order.
     alpha
         A dot marks `padj`, or `lfsr`, below this in that study. Default: that of `tl.sharing`, or 0.05.
-    gene_symbols
     key, de_key
         Where that result and the studies are stored. Default: the first of those three results that there is, and the
         studies that it was made from. `key="de"` shows the studies alone.
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

@@ -23,8 +23,6 @@ def drop_studies(
         With studies.
     names
         The names of the studies to remove.
-    de_key
-    copy
 
     Returns
     -------

@@ -43,14 +43,8 @@ def volcano(
         Genes with `padj` below this are coloured.
     genes, n_genes
         The genes to label. Default: the `n_genes` most significant of the coloured ones.
-    gene_symbols
     key
         Where the studies are stored.
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------
@@ -109,11 +103,6 @@ def pvalues(
         The number of bars.
     key
         Where the result is stored, such as `"rbm"` or `"sam"`.
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

@@ -41,15 +41,8 @@ def gene(
         One of `var_names`.
     studies
         The studies to show. Default: all that have samples.
-    group
-    gene_symbols
     key
         Where the studies are stored.
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

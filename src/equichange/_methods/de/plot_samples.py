@@ -36,14 +36,8 @@ def samples(
         With studies from :func:`equichange.tl.de`. The colours in `uns["<condition>_colors"]` are used.
     studies
         The studies to show. Default: all that have samples.
-    group
     key
         Where the studies are stored. The series of `"dose_response"` or `"benchmark_dose"` are coloured by dose.
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

@@ -73,33 +73,23 @@ def de(
         Default: the one that `pp.combine` made, if any.
     name
         The name of a single study. Default: its level of `study` or its `case`, or `"level: case"` if both vary.
-    groupby
     formula
         One model for all samples, in formulaic's language, such as `"~ genotype * treatment + batch"`. The labels or
         `contrast` pick its contrasts. It may use arithmetic and the usual transforms, but no other Python.
     contrast
         Instead of `condition`: each study's name, with a coefficient of the formula or with `{coefficient: weight}`.
         A wrong name lists the right ones.
-    block
     donor
         The column of `obs` that names the individual. Its samples are modelled as correlated, and studies that share
         individuals as dependent. Default: `block`, whose repeats count as correlated only if they clearly are.
-    covariates
-    scale
     method
         The model. `"auto"` takes voom for counts, limma-trend for linear values and limma for the rest, per fit. It
         down-weights bad samples and allows for groups of unequal variance. A named method is the textbook one. Without
         `scale`, `"voom"` takes the values for counts, and the others for logs unless they are plainly unlogged.
-    normalize
     min_count
         For counts: a gene needs about so many, at the median depth, in as many samples as the smallest group has.
-    log_base
-    layer
-    mask_obs
-    n_jobs
     key_added
         Where to store the studies.
-    copy
 
     Returns
     -------

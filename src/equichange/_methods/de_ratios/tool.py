@@ -70,12 +70,10 @@ def de_ratios(
         Columns of `obs` that the ratio depends on. `log_fc` is the ratio at their average.
     log_base
         The base of the logs. Default: 2, and values that do not look like log ratios are refused.
-    layer
     mask_obs
         The arrays to use, as a boolean array or the name of a boolean column of `obs`.
     key_added
         Where to store the studies.
-    copy
 
     Returns
     -------

@@ -49,24 +49,12 @@ def benchmark_dose(
     ----------
     adata
         Samples × genes, as counts, linear or log values. NaN marks a missing value. Each series needs dose 0.
-    dose, study, control
     bmr
         The benchmark response, in residual standard deviations; for counts, those at the control's level.
-    block
-    covariates
-    groupby
     fdr
         The false discovery rate of the genes that count as responding.
     alpha
         Each limit has the one-sided level 1 − `alpha`, as is usual for benchmark doses.
-    scale
-    log_base
-    normalize
-    layer
-    mask_obs
-    n_jobs
-    key_added
-    copy
 
     Returns
     -------

@@ -54,10 +54,6 @@ def dose_response(
     ----------
     adata
         Samples × genes, as counts, linear or log values. NaN marks a missing value.
-    dose, study, control
-    block
-    covariates
-    groupby
     prior
         How the genes' log EC50s make the prior: `"ml"` by their mean and variance, `"robust"` by their median and
         MAD, `"mixture"` by five normal distributions. `None` does not shrink. Neither does a study with fewer
@@ -77,14 +73,6 @@ def dose_response(
         The selection's threshold for the fold change, not logged.
     alpha
         The intervals have the level 1 − `alpha`.
-    scale
-    log_base
-    normalize
-    layer
-    mask_obs
-    n_jobs
-    key_added
-    copy
 
     Returns
     -------

@@ -43,15 +43,8 @@ def dose_curve(
         One gene, or several for a panel each.
     study
         The study to show. Default: all, in one panel.
-    group
-    gene_symbols
     key
         Where the result is stored. Default: `"dose_response"`, or else `"benchmark_dose"`.
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------
@@ -90,13 +83,6 @@ def dose_shrinkage(
         With the result of :func:`equichange.tl.dose_response`.
     study
         The study to show. Default: a panel for each.
-    group
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------
@@ -132,13 +118,6 @@ def dose_prior(
         With the result of :func:`equichange.tl.dose_response`. A study without a prior gets the histogram alone.
     study
         The study to show. Default: a panel for each.
-    group
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------
@@ -181,14 +160,8 @@ def dose_accumulation(
         The study to show. Default: all, in one panel.
     level
         50, or 10 or 20 for the EC10 or EC20.
-    group
     key
         Where the result is stored. Default: `"dose_response"`, or else `"benchmark_dose"`, which shows BMDs.
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------
@@ -235,13 +208,6 @@ def point_of_departure(
         The study to show. Default: a panel for each.
     n_sets
         The number of sets per panel.
-    group
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

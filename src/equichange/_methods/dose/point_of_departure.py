@@ -55,15 +55,10 @@ def point_of_departure(
         The path of a GMT file, a mapping from names to genes, or a table with `source` and `target`.
     min_genes, min_share
         A set is active if so many of its genes count, and if they are this share of its tested genes.
-    gene_symbols
     n_resamples
         The number of random draws behind the limits.
-    rng
-    n_jobs
     key
         Where the benchmark doses are stored.
-    key_added
-    copy
 
     Returns
     -------

@@ -11,12 +11,6 @@ from ..._runner.getters import gene_result
 def eci(adata: AnnData, *, key: str = "eci") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.eci`.
 
-    Parameters
-    ----------
-    adata
-        With the result.
-    key
-
     Returns
     -------
     A row per gene, most significant first. A gene that either study could not test has NaN, except for a fold

@@ -33,18 +33,8 @@ def eci(
 
     Parameters
     ----------
-    adata
-        With the result.
-    group
     genes, n_genes
         The genes to label. Default: the `n_genes` most significant calls.
-    gene_symbols
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------
@@ -82,14 +72,6 @@ def eci_intervals(
         The genes to show. Default: the `n_genes` most significant.
     statistic
         The index, or the plain ratio of the fold changes.
-    group
-    gene_symbols
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

@@ -60,16 +60,9 @@ def eci(
         need only share a direction.
     alpha
         The false discovery rate of each kind of call. The intervals have level 1 − `alpha`.
-    independent
     n_resamples
         The number of bootstrap resamples. The calibrated p-values do not depend on it, and 0 leaves out the
         interval of the index.
-    rng
-    n_jobs
-    across
-    de_key
-    key_added
-    copy
 
     Returns
     -------

@@ -15,8 +15,6 @@ def enrich(adata: AnnData, *, per_study: bool = False, key: str = "enrich") -> p
 
     Parameters
     ----------
-    adata
-        With the result.
     per_study
         Whether to return each study's own test of each set, without `genes`, instead of the joint one.
     key

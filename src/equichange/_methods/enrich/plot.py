@@ -61,14 +61,8 @@ def enrich(
         `"auto"` takes a matrix for a result with several studies or groups that were tested one by one.
     study
         The study to show, if each was tested by itself. Default: all.
-    group
     key
         As in :func:`equichange.get.enrich`.
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

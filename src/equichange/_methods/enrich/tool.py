@@ -99,12 +99,9 @@ def enrich(
         For `"auto"`, the least correlation between a set's genes in a table, which has no samples to tell it.
     n_resamples
         For `"ecea"`, the number of random sets that normalise a score. P-values can be far below its inverse.
-    rng
-    n_jobs
     key_added
         Where to store the result. Under the default, the sets of another `key` or of other `studies` are kept: they
         move to `f"enrich_{their key}"`.
-    copy
 
     Returns
     -------

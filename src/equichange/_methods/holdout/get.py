@@ -15,7 +15,6 @@ def holdout(adata: AnnData, *, key: str = "holdout") -> pd.DataFrame:
     ----------
     adata
         With the result of :func:`equichange.tl.holdout`.
-    key
 
     Returns
     -------

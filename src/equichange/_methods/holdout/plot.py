@@ -38,13 +38,6 @@ def holdout(
     ----------
     adata
         With the result of :func:`equichange.tl.holdout`.
-    group
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

@@ -41,11 +41,6 @@ def holdout(
         The names of two or more studies. Default: all.
     alpha
         The p-value below which a study agrees or opposes.
-    independent
-    across
-    de_key
-    key_added
-    copy
 
     Returns
     -------

@@ -12,12 +12,6 @@ from ..._store.results import read_result
 def impact(adata: AnnData, *, key: str = "impact") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.impact`.
 
-    Parameters
-    ----------
-    adata
-        With the result.
-    key
-
     Returns
     -------
     A row per study. Those that are shown to change come first, and the largest impact first among them.

@@ -45,8 +45,6 @@ def impact(
         The number of rows to show.
     study, group
         The study and the group to show. Default: all, in one ranking.
-    key
-    ax, show
 
     Returns
     -------

@@ -42,9 +42,6 @@ def impact(
         The names of the studies. Default: all.
     alpha
         The intervals have level 1 − `alpha`, and `n_changed` counts the genes with `padj` below it.
-    de_key
-    key_added
-    copy
 
     Returns
     -------

@@ -15,7 +15,6 @@ def meta(adata: AnnData, *, key: str = "meta") -> pd.DataFrame:
     ----------
     adata
         With the result of :func:`equichange.tl.meta`.
-    key
 
     Returns
     -------

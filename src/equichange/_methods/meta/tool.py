@@ -53,11 +53,6 @@ def meta(
         their changes differ in scale too, as between array platforms.
     alpha
         The intervals cover 1 − `alpha`, and it is the false discovery rate of :func:`equichange.get.signature`.
-    independent
-    across
-    de_key
-    key_added
-    copy
 
     Returns
     -------

@@ -36,7 +36,6 @@ def overlap(
         The names of two or more studies. Default: all.
     alpha
         A gene must have `padj` below this in every study.
-    across
     key
         Where the studies are stored.
 

@@ -11,12 +11,6 @@ from ..._store.results import read_result
 def power(adata: AnnData, *, key: str = "power") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.power`.
 
-    Parameters
-    ----------
-    adata
-        With the result.
-    key
-
     Returns
     -------
     A row per planned size.

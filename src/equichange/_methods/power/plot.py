@@ -33,13 +33,6 @@ def power(
         With the result of :func:`equichange.tl.power`.
     statistic
         What to show.
-    group
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

@@ -59,15 +59,8 @@ def power(
         per study.
     alpha
         The false discovery rate of the planned test.
-    independent
     n_resamples
         The number of simulations per size. Each one refits the distribution, so there are fewer than elsewhere.
-    rng
-    n_jobs
-    across
-    de_key
-    key_added
-    copy
 
     Returns
     -------

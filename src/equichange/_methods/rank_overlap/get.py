@@ -12,12 +12,6 @@ from ..._store.results import read_result
 def rank_overlap(adata: AnnData, *, key: str = "rank_overlap") -> pd.DataFrame:
     """Return the peak of each quadrant of :func:`equichange.tl.rank_overlap`.
 
-    Parameters
-    ----------
-    adata
-        With the result.
-    key
-
     Returns
     -------
     A row per quadrant, most significant first.
@@ -51,12 +45,6 @@ def rank_overlap(adata: AnnData, *, key: str = "rank_overlap") -> pd.DataFrame:
 @documented
 def rank_overlap_map(adata: AnnData, *, key: str = "rank_overlap") -> pd.DataFrame:
     """Return every cell of the map of :func:`equichange.tl.rank_overlap`.
-
-    Parameters
-    ----------
-    adata
-        With the result.
-    key
 
     Returns
     -------

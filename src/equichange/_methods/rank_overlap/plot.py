@@ -44,13 +44,6 @@ def rank_overlap(
     ----------
     adata
         With the result of :func:`equichange.tl.rank_overlap`.
-    group
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

@@ -55,15 +55,8 @@ def rank_overlap(
         The number of genes from one list to the next. Default: the square root of the number of genes.
     alpha
         The level at which plots and messages take a peak as significant.
-    independent
     n_resamples
         The number of permutations per test. If there are at most twice as many arrangements, each is used once.
-    rng
-    n_jobs
-    across
-    de_key
-    key_added
-    copy
 
     Returns
     -------

@@ -63,11 +63,6 @@ def rbm(
         unchanged ones get too small p-values.
     n_resamples
         The number of random resamples.
-    rng
-    n_jobs
-    de_key
-    key_added
-    copy
 
     Returns
     -------

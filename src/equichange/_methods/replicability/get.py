@@ -11,12 +11,6 @@ from ..._runner.getters import gene_result
 def replicability(adata: AnnData, *, key: str = "replicability") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.replicability`.
 
-    Parameters
-    ----------
-    adata
-        With the result.
-    key
-
     Returns
     -------
     A row per gene, most significant first. A gene that too few studies tested has NaN.

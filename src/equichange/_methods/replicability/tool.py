@@ -50,11 +50,6 @@ def replicability(
         both ways; `both_directions` marks it.
     alpha
         The false discovery rate of the genes that replicate up, and of those that replicate down.
-    independent
-    across
-    de_key
-    key_added
-    copy
 
     Returns
     -------

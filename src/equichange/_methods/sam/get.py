@@ -25,11 +25,8 @@ def sam(adata: AnnData, *, delta: float | Sequence[float] | None = None, key: st
 
     Parameters
     ----------
-    adata
-        With the result.
     delta
         One or more thresholds. Default: steps of 0.1, or finer ones if the largest Δ with a call is below 2.
-    key
 
     Returns
     -------
@@ -76,7 +73,6 @@ def sam_genes(adata: AnnData, *, key: str = "sam") -> pd.DataFrame:
     ----------
     adata
         With the result of :func:`equichange.tl.sam`.
-    key
 
     Returns
     -------

@@ -36,12 +36,6 @@ def sam(
         The threshold. Default: the smallest in :func:`equichange.get.sam` whose FDR is at most `alpha`.
     alpha
         The false discovery rate that chooses `delta`.
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

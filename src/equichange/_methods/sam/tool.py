@@ -48,11 +48,6 @@ def sam(
         standard error.
     n_resamples
         The number of random permutations. If the samples have no more arrangements, each is used once.
-    rng
-    n_jobs
-    de_key
-    key_added
-    copy
 
     Returns
     -------

@@ -44,10 +44,8 @@ def score(
     signature
         A table with the columns `source`, `target` and `weight`, as :func:`equichange.get.signature` returns it; or
         a weight for each gene. Genes that `adata` lacks are left out.
-    layer
     key_added
         The column of `obs` to write. It may hold an earlier score, but nothing else.
-    copy
 
     Returns
     -------

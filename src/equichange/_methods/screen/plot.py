@@ -36,7 +36,6 @@ def guides(
         The cell line or cell type to show. Default: a panel for each.
     key
         Where the studies are stored.
-    ax, show
 
     Returns
     -------

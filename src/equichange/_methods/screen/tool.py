@@ -91,13 +91,10 @@ def screen(
         A perturbation, a guide and the control each need so many cells.
     min_umis
         In a matrix of counts, a cell has a guide from so many UMIs. A boolean matrix is taken as it is.
-    layer
     use_raw
         Whether to read the counts from `.raw`. The genes of `var` are tested.
-    n_jobs
     key_added
         Where to store the studies.
-    copy
 
     Returns
     -------

@@ -20,11 +20,8 @@ def sdef(adata: AnnData, *, force: bool = False, key: str = "sdef") -> pd.DataFr
 
     Parameters
     ----------
-    adata
-        With the result.
     force
         Show R and its rules even if permuting samples found no significant overlap.
-    key
 
     Returns
     -------
@@ -65,11 +62,8 @@ def sdef_curve(adata: AnnData, *, force: bool = False, key: str = "sdef") -> pd.
 
     Parameters
     ----------
-    adata
-        With the result.
     force
         Show R even if permuting samples found no significant overlap.
-    key
 
     Returns
     -------
@@ -111,7 +105,6 @@ def sdef_genes(adata: AnnData, rule: str | float = "T_max", *, force: bool = Fal
         `"T_max"`, `"R_max"`, `"R2"`, or a threshold.
     force
         List the genes even if permuting samples found no significant overlap.
-    key
 
     Returns
     -------
@@ -156,12 +149,6 @@ def sdef_genes(adata: AnnData, rule: str | float = "T_max", *, force: bool = Fal
 @documented
 def sdef_tests(adata: AnnData, *, key: str = "sdef") -> pd.DataFrame:
     """Return the tests behind the p-values of :func:`equichange.tl.sdef`, which are the largest of these.
-
-    Parameters
-    ----------
-    adata
-        With the result.
-    key
 
     Returns
     -------

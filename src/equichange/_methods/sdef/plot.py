@@ -44,13 +44,6 @@ def sdef(
         Whether h is on a log scale, which spreads out the small thresholds that the rules tend to choose.
     force
         Show R and its rules even if permuting samples found no significant overlap.
-    group
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------
@@ -87,13 +80,6 @@ def sdef_null(
         With the result of :func:`equichange.tl.sdef`.
     statistic
         The largest (O − E)/√E, which `pval` tests, or the largest T, which `pval_t_max` tests.
-    group
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

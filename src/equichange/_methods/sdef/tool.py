@@ -81,15 +81,8 @@ def sdef(
         Thresholds of your own, each of which gets a row in `get.sdef` and a gene list. They do not enter the test.
     alpha
         The level of the test. The credible band has level 1 − `alpha`.
-    independent
     n_resamples
         The number of permutations per test. If there are at most twice as many arrangements, each is used once.
-    rng
-    n_jobs
-    across
-    de_key
-    key_added
-    copy
 
     Returns
     -------

@@ -17,7 +17,6 @@ def sharing(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     ----------
     adata
         With the result of :func:`equichange.tl.sharing`.
-    key
 
     Returns
     -------
@@ -56,7 +55,6 @@ def sharing_patterns(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     ----------
     adata
         With the result of :func:`equichange.tl.sharing`.
-    key
 
     Returns
     -------
@@ -99,7 +97,6 @@ def sharing_pairs(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     ----------
     adata
         With the result of :func:`equichange.tl.sharing`.
-    key
 
     Returns
     -------

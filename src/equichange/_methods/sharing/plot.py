@@ -54,12 +54,6 @@ def sharing(
         How many sets to show.
     group
         The group to show. Default: panels for each.
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

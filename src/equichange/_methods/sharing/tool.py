@@ -53,11 +53,6 @@ def sharing(
         The names of 2 to 100 studies. Default: all.
     alpha
         The local false sign rate below which a gene is called in a study, and the false discovery rate of each pattern.
-    independent
-    across
-    de_key
-    key_added
-    copy
 
     Returns
     -------

@@ -56,8 +56,6 @@ def similarity(
         a Series of log2 fold changes by gene. A query without standard errors is taken as exact.
     alpha
         The false discovery rate of the calls, over the pairs. The intervals have level 1 − `alpha`.
-    independent
-    across
     key
         Where the studies are stored.
 

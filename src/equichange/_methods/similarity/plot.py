@@ -74,16 +74,8 @@ def similarity(
         Whether to put similar studies next to each other.
     alpha
         The false discovery rate of the calls. The intervals have level 1 − `alpha`.
-    independent
-    across
-    group
     key
         Where the studies are stored.
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

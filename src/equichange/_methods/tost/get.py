@@ -11,12 +11,6 @@ from ..._runner.getters import gene_result
 def tost(adata: AnnData, *, key: str = "tost") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.tost`.
 
-    Parameters
-    ----------
-    adata
-        With the result.
-    key
-
     Returns
     -------
     A row per gene, most significant first. A gene that either study could not test has NaN, except for a fold

@@ -29,18 +29,8 @@ def tost(
 
     Parameters
     ----------
-    adata
-        With the result.
-    group
     genes, n_genes
         The genes to label. Default: the `n_genes` most significant calls.
-    gene_symbols
-    key
-    ax, show
-
-    Returns
-    -------
-    The Axes, or a list for several panels, unless the figure is shown.
 
     Examples
     --------

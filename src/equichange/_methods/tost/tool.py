@@ -54,11 +54,6 @@ def tost(
         letter, which understates the standard errors.
     alpha
         The false discovery rate of each kind of call.
-    independent
-    across
-    de_key
-    key_added
-    copy
 
     Returns
     -------
