@@ -84,7 +84,7 @@ def test_a_new_study_converts_the_old_ones_and_keeps_their_results(adata, tmp_pa
     grown = adata.copy()
     ec.tl.de(grown, "age", mask_obs=grown.obs["study"] == PAIR[0], name="age")
     grown = saved_and_read(grown, tmp_path, "h5ad")
-    assert grown.uns["de"]["params"]["format_version"] == 2
+    assert grown.uns["de"]["params"]["format_version"] == FORMAT_VERSION
     assert not {"de_0", "de_1", "de_2"} & set(grown.varm)
     pd.testing.assert_frame_equal(ec.get.de(grown).query("study != 'age'"), ec.get.de(adata), check_dtype=False)
     for getter in (ec.get.eci, ec.get.tost, ec.get.sam, ec.get.enrich, ec.get.power):

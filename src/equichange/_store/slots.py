@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Held from reading an entry to writing it back, so that threads neither lose nor mix each other's studies.
 LOCK = threading.RLock()
 # The columns that stay categorical when they are read.
