@@ -51,12 +51,12 @@ def of_cells():
     """Every second perturbation lowers a tenth of the genes, by thinning their counts."""
     cells = nuclei()
     counts = sparse.csr_array(cells.X)
-    for n_cells in (25, 100, 400):
+    for n_cells in (10, 30, 100, 400):
         rng, found = np.random.default_rng(n_cells), []
         for _ in range(2 + n_cells // 100):
             labels = dealt(cells, n_cells, rng).obs["target"]
             names = labels.cat.categories.drop("control")
-            effects = -rng.uniform(0.3, 1.5, (cells.n_vars, len(names))) * (
+            effects = -rng.uniform(0.3, 2.5, (cells.n_vars, len(names))) * (
                 rng.random((cells.n_vars, len(names))) < 0.1
             )
             effects[:, 1::2] = 0

@@ -67,10 +67,11 @@ def impact(
             raise ValueError(f"No gene that is left was tested in {chosen[untested.argmax()].label}. Leave it out.")
         table = pd.DataFrame({"study": [study.name for study in chosen]})
         for fit in noise.fits:
-            of_cells = chosen[fit.studies[0]].screen is not None
-            found = stats.impact(log_fc[fit.studies], noise.variance[fit.studies], fit, alpha, of_cells=of_cells)
+            rows = fit.studies
+            errors = None if chosen[rows[0]].screen is None else column_of([chosen[row] for row in rows], "se")
+            found = stats.impact(log_fc[rows], noise.variance[rows], noise.skew[rows], fit, alpha, errors)
             for column, values in vars(found).items():
-                table.loc[fit.studies, column] = values.astype(float)
+                table.loc[rows, column] = values.astype(float)
         table["padj"] = benjamini_hochberg(table["pval"].to_numpy())
         table["n_changed"] = np.sum(column_of(chosen, "padj") < alpha, axis=1)
         if any(study.group is not None for study in chosen):
