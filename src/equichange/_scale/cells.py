@@ -5,7 +5,7 @@ import numpy as np
 from .._checks.errors import InputError
 from .._store.dataset import Samples
 from .log_base import undo_log
-from .signs import LARGEST_LOG, are_counts, probe, scale_of, zeros_stand_apart
+from .signs import LARGEST_LOG, are_counts, probe, scale_of, smallest_positive, zeros_stand_apart
 
 _PROBE_SAMPLES, _PROBE_GENES = 100, 300
 # Few experiments have so many samples, and few have fewer cells.
@@ -22,9 +22,8 @@ def refuse_cells(samples: Samples) -> None:
     zeros, depth, typical_count = np.median(depths, axis=1)
     same_input = samples.whole_inputs()
     obs, are_many = samples[:_MANY].obs, len(same_input) >= _MANY
-    has_traces = obs.index.astype(str).str.contains(_BARCODE).all() or (
-        are_many and not obs.filter(_COLUMNS_OF_CELLS).empty
-    )
+    have_barcodes = obs.index.astype(str).str.contains(_BARCODE).all()
+    has_traces = have_barcodes or (are_many and not obs.filter(_COLUMNS_OF_CELLS).empty)
     # A panel of well expressed genes has fewer zeros.
     is_panel = (
         (has_traces and depth < 50_000 and typical_count <= 20)
@@ -43,7 +42,7 @@ def refuse_cells(samples: Samples) -> None:
 
 
 def _depths(samples: Samples) -> np.ndarray | None:
-    """Return the `_sampling_depths` of some of the samples, if they can stem from shallow counts."""
+    """Return the share of zeros, library size and median count of some samples, if they can be shallow counts."""
     probed = samples[:: 1 + len(samples) // _PROBE_SAMPLES]
     glance = probed[:: 1 + len(probed) // 10].values(slice(None, None, 1 + len(samples.dataset.genes) // _PROBE_GENES))
     # Most bulk data is told at once.
@@ -55,13 +54,17 @@ def _depths(samples: Samples) -> np.ndarray | None:
         return None
     if np.nanmax(values) <= LARGEST_LOG and not are_counts(values):
         # One count of a cell is far from 0, unlike the smallest values of noise that was cut off there.
-        is_cut_off = n_zeros < 0.8 * values.size and np.median(values.min(0, where=values > 0, initial=np.inf)) < 0.15
+        is_cut_off = n_zeros < 0.8 * values.size and np.median(smallest_positive(values)) < 0.15
         if is_cut_off or zeros_stand_apart(values):
             return None
         values = undo_log(values, np.e if np.isnan(base := probed.marks("log_base")[0]) else base)
     elif np.nanmedian(values[:200]) > 20 or (are_counts(values) and scale_of(values) == "log"):
         return None
-    return np.array(_sampling_depths(values))
+    detected = values[(values > 0).any(axis=1)]
+    zeros = (detected == 0).sum(axis=0) / np.maximum((detected >= 0).sum(axis=0), 1)
+    # The smallest positive value stands for one count, so the depth of normalised data is recovered too.
+    counts = np.nan_to_num(detected) / (1 if are_counts(detected) else smallest_positive(detected))
+    return np.array([zeros, counts.sum(axis=0), np.median(probe(counts, 1000, counts.shape[1]), axis=0)])
 
 
 def _are_sparse(zeros: float, depth: float) -> bool:
@@ -76,15 +79,3 @@ def _are_among_sums(others: Samples, depth: float) -> bool:
         return False
     zeros, deep, _ = np.median(depths[:, depths[1] >= np.quantile(depths[1], 0.8)], axis=1)
     return deep > 3 * depth and not _are_sparse(zeros, deep)
-
-
-def _sampling_depths(linear: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each sample's share of zeros, library size and median count, among the genes that any has.
-
-    The smallest positive value stands for one count, so the depth of normalised data is recovered too.
-    """
-    detected = linear[(linear > 0).any(axis=1)]
-    zeros = (detected == 0).sum(axis=0) / np.maximum((detected >= 0).sum(axis=0), 1)
-    one_count = 1 if are_counts(detected) else detected.min(axis=0, where=detected > 0, initial=np.inf)
-    counts = np.nan_to_num(detected) / one_count
-    return zeros, counts.sum(axis=0), np.median(probe(counts, 1000, counts.shape[1]), axis=0)

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_LEAST_GENES = 5
-
 
 def filled_batches(values: np.ndarray, batches: Sequence[np.ndarray]) -> np.ndarray | None:
     """Return the first of some codings of the samples in which batches lack genes, with −1 for the other batches."""
@@ -21,9 +19,7 @@ def filled_batches(values: np.ndarray, batches: Sequence[np.ndarray]) -> np.ndar
             inside = zeros[:, codes == code].sum(axis=1)
             n_lacking = int(np.sum((inside == sizes[code]) & (n_zeros < len(codes))))
             n_patchy = int(np.sum((inside > 0) & (inside < sizes[code])))
-            if n_lacking >= max(_LEAST_GENES, 0.005 * len(zeros), n_patchy) and n_patchy < 0.2 * (
-                len(zeros) - n_lacking
-            ):
+            if n_lacking >= max(5, 0.005 * len(zeros), n_patchy) and 5 * n_patchy < len(zeros) - n_lacking:
                 filled[codes == code] = code
         if (filled >= 0).any():
             return filled

@@ -4,6 +4,8 @@ Arrays are genes × samples, and `None` is no answer.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product, starmap
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from .signs import ENOUGH_GENES, LARGE_LOG, are_shares, probe, scale_of
 BASES = (2.0, np.e, 10.0)
 _PSEUDOCOUNTS = (1.0, 0.5)
 # What people normalise to, before they take logs of that base.
-_USUAL_TOTALS = ((2.0, 1e6), (np.e, 1e6), (np.e, 1e4))
+_USUAL_TOTALS = {2.0: [1e6], np.e: [1e6, 1e4], 10.0: []}
 # The strongest gene of a transcriptome passes this as log2(1 + x), and seldom as a natural log.
 _STRONGEST_GENE = 11
 
@@ -22,10 +24,8 @@ def proven_base(samples: Samples, logs: np.ndarray) -> float | None:
     """Return the base if undoing it gives equal totals, counts times a size factor, or the counts of another layer."""
     if base := _base_from_totals(logs) or _base_from_steps(logs):
         return base
-    for part, other in _beside_other_layers(samples, logs):
-        if scale_of(other) != "log" and (base := _base_from_unlogged(part, other)):
-            return base
-    return None
+    unlogged = (pair for pair in _beside_other_layers(samples, logs) if scale_of(pair[1]) != "log")
+    return next(filter(None, starmap(_base_from_unlogged, unlogged)), None)
 
 
 def assumed_base(samples: Samples, logs: np.ndarray, mark: float) -> float | None:
@@ -54,15 +54,14 @@ def logged_counts(logs: np.ndarray, bases: tuple[float, ...] = BASES) -> tuple[f
     some = np.unique(some[~np.isnan(some)])
     if not len(some) or some[0] < -1.01 or (error := _rounding_error(some)) > 0.01:
         return None
-    for base in bases:
-        for pseudocount in _PSEUDOCOUNTS:
-            counts = undo_log(some, base, pseudocount)
-            slack = (counts + pseudocount) * np.log(base) * error
-            telling = slack < 0.25
-            # Each value would be this near to a whole number by chance in a share of twice its slack.
-            chance = np.log(2 * slack[telling & (counts > 0.5)]).sum()
-            if chance < -25 and (np.abs(counts - counts.round()) <= slack)[telling].all():
-                return base, pseudocount
+    for base, pseudocount in product(bases, _PSEUDOCOUNTS):
+        counts = undo_log(some, base, pseudocount)
+        slack = (counts + pseudocount) * np.log(base) * error
+        telling = slack < 0.25
+        # Each value would be this near to a whole number by chance in a share of twice its slack.
+        chance = np.log(2 * slack[telling & (counts > 0.5)]).sum()
+        if chance < -25 and (np.abs(counts - counts.round()) <= slack)[telling].all():
+            return base, pseudocount
     return None
 
 
@@ -88,13 +87,11 @@ def _base_from_totals(logs: np.ndarray) -> float | None:
     # After quantile normalisation every base gives equal totals.
     exact = totals.shape[1] > 2 and spread[best] < 1e-3 and spread[second] > 30 * spread[best] + 1e-5
     # Three or four samples can agree by chance, but not to this many digits.
-    if exact and (spread[best] / spread[second]) ** (totals.shape[1] - 1) < 1e-7:
-        return BASES[best]
-    for base, usual in _USUAL_TOTALS:
-        is_even = base == BASES[best] and 3 * spread[best] < spread[second] and totals.shape[1] > 3
-        if is_even and ((totals[best] > 0.7 * usual) & (totals[best] < 1.002 * usual)).all():
-            return base
-    return None
+    exact = exact and (spread[best] / spread[second]) ** (totals.shape[1] - 1) < 1e-7
+    is_even = totals.shape[1] > 3 and 3 * spread[best] < spread[second]
+    lowest, highest = totals[best].min(), totals[best].max()
+    is_usual = any(lowest > 0.7 * usual and highest < 1.002 * usual for usual in _USUAL_TOTALS[BASES[best]])
+    return BASES[best] if exact or (is_even and is_usual) else None
 
 
 def _base_from_steps(logs: np.ndarray) -> float | None:
@@ -102,8 +99,6 @@ def _base_from_steps(logs: np.ndarray) -> float | None:
     found = set()
     for sample in logs.T[[0, -1]]:
         lowest = np.unique(sample[~np.isnan(sample)])[:300]
-        if len(lowest) < 15:
-            return None
         # Values that are merely rounded have equal steps as they are.
         misfits = np.array([_misfit_of_steps(part) for part in (*(base**lowest for base in BASES), lowest)])
         best, second = np.argsort(misfits)[:2]
@@ -116,14 +111,11 @@ def _base_from_steps(logs: np.ndarray) -> float | None:
 def _misfit_of_steps(ascending: np.ndarray) -> float:
     """Say how far values typically are from multiples of one step, in such steps. 0.25 is chance."""
     steps = np.diff(ascending)
-    if not steps.all():
-        return 0.25
-    multiples = steps / steps.min()
     # The error of the smallest step would add up over a wide gap.
-    if len(multiples := multiples[multiples < 50]) < 12:
+    if len(near := steps[steps < 50 * steps.min(initial=np.inf)]) < 12:
         return 0.25
     # Among few genes, the closest two may be several counts apart.
-    multiples = np.outer(np.arange(1, 9), multiples)
+    multiples = np.outer(np.arange(1, 9), near / near.min())
     return float(np.mean(np.abs(multiples - multiples.round()), axis=1).min())
 
 
@@ -137,10 +129,10 @@ def _base_from_unlogged(logs: np.ndarray, linear: np.ndarray) -> float | None:
     # Normalising gives each sample a factor, and TPM each gene too.
     x, y = (part - part.mean(axis=1, keepdims=True) for part in (np.log(linear[top]), logs[top]))
     x, y = x - x.mean(axis=0), y - y.mean(axis=0)
-    product, squares = np.sum(x * y), np.sum(x**2)
-    if product <= 0.98 * np.sqrt(squares * np.sum(y**2)):
+    cross, squares = np.sum(x * y), np.sum(x**2)
+    if cross <= 0.98 * np.sqrt(squares * np.sum(y**2)):
         return None
-    return next((base for base in BASES if 0.85 < product / squares * np.log(base) < 1.1), None)
+    return next((base for base in BASES if 0.85 < cross / squares * np.log(base) < 1.1), None)
 
 
 def _look_like_log1p(some: np.ndarray) -> bool:
@@ -165,8 +157,5 @@ def _beside_other_layers(samples: Samples, logs: np.ndarray) -> Iterator[tuple[n
     """Yield a part of the logs with the same part of each other matrix."""
     some, genes = slice(None, None, -(-len(samples) // 6)), slice(None, None, 1 + len(logs) // 4000)
     for name in samples.dataset.layers:
-        if (
-            name != samples.layer
-            and np.isfinite(other := samples.dataset.values(samples.rows[some], name, genes)).any()
-        ):
+        if name != samples.layer and np.isfinite(other := replace(samples[some], layer=name).values(genes)).any():
             yield logs[genes, some], np.nan_to_num(other, posinf=0, neginf=0)

@@ -6,6 +6,8 @@ import numpy as np
 LARGEST_LOG, LARGE_LOG = 64, 30
 # Counts pass through 1, 2 and 3 on their way to 0. Intensities stay above the first, and those of proteins are huge.
 _CLEAR_OF_ZERO, _HUGE = 30, 2e5
+# If so many genes have a sample's smallest value, that is one count of a shallow library, however large.
+_ONE_COUNT = 3
 ENOUGH_GENES = 50
 
 
@@ -16,14 +18,13 @@ def scale_of(values: np.ndarray) -> str:
     some = probe(values)
     if (some < 0).any() or not (some > 0).any():
         return "linear"
-    typical, is_whole = np.median(some[some > 0]), are_counts(values) or _are_partly_whole(some)
-    if typical >= _HUGE and np.quantile(some[some > 0], 0.01) >= _HUGE / 200:
+    is_whole = are_counts(values) or _are_partly_whole(some)
+    have_one_total = not is_whole and common_total(values, 1e-3) is not None
+    if _are_intensities(some, is_whole=is_whole, have_one_total=have_one_total):
         return "intensities"
-    if not is_whole and common_total(values, 1e-3) is not None:
-        return "linear"
-    if _keep_clear_of_zero(some, is_whole=is_whole):
-        return "intensities"
-    return "counts" if (is_whole and not _have_floor(some)) or _differ_in_depth(some) else "linear"
+    # Old arrays pile up at a floor that is far from 0.
+    has_floor = np.nanmin(some) >= _CLEAR_OF_ZERO / 3 and _n_at_smallest(some) > 20 + 0.02 * len(some)
+    return "counts" if (is_whole and not has_floor) or (not have_one_total and _differ_in_depth(some)) else "linear"
 
 
 def are_unlogged(values: np.ndarray) -> bool:
@@ -31,11 +32,9 @@ def are_unlogged(values: np.ndarray) -> bool:
     if np.nanmin(values) < 0:
         # Beside negative values, a few large ones are outliers.
         return bool(np.nanmax(values) > LARGEST_LOG and np.mean(values > LARGE_LOG) > 0.005)
-    if not LARGE_LOG < (largest := np.nanmax(values)) <= LARGEST_LOG:
-        return largest > LARGEST_LOG or are_parts(values)
-    # Logs that go so high are all high.
-    low, typical, high = np.quantile(values[values > 0], [0.01, 0.5, 0.99])
-    return typical < 0.4 * LARGE_LOG or high - low > LARGE_LOG or are_parts(values)
+    # Logs that go as high as a mass spectrometer's are all high.
+    largest = np.nanmax(values)
+    return largest > LARGEST_LOG or (largest > LARGE_LOG and np.median(values[values > 0]) < 12) or are_parts(values)
 
 
 def are_counts(values: np.ndarray) -> bool:
@@ -53,7 +52,7 @@ def zeros_stand_apart(logs: np.ndarray) -> bool:
         return False
     # Values that were cut off at 0 have neighbours just above it.
     lowest = others[min(int(n_zeros) // 20, len(others) // 100)]
-    return lowest > max(3, 0.4 * np.median(others)) and not _have_one_count(some)
+    return lowest > max(3, 0.4 * np.median(others)) and _n_at_smallest(some) < _ONE_COUNT
 
 
 def are_shares(values: np.ndarray) -> bool:
@@ -73,19 +72,11 @@ def common_total(amounts: np.ndarray, tolerance: float = 0.02) -> float | None:
     return float(totals.mean()) if len(amounts) > 2 and np.ptp(totals) < tolerance * totals.mean() else None
 
 
-def can_be_summed(values: np.ndarray) -> bool:
-    """Whether values are amounts, such as counts or TPM, so that those of two features add up."""
-    return np.isnan(values).all() or scale_of(values) != "log"
-
-
 def are_scaled_genes(values: np.ndarray) -> bool:
     """Whether many genes have a mean of 0 and a variance of 1, far more exactly than chance gives."""
     values = values[~np.isnan(values).any(axis=1) & (values != values[:, :1]).any(axis=1)]
-    if not len(values):
-        return False
-    centred = np.abs(values.mean(axis=1)) < 2e-3
-    unit = [np.abs(values.std(axis=1, ddof=ddof) - 1) < 2e-3 for ddof in (0, 1)]
-    return bool(np.mean(centred & (unit[0] | unit[1])) > 0.25)
+    is_unit = np.any([np.abs(values.std(axis=1, ddof=ddof) - 1) < 2e-3 for ddof in (0, 1)], axis=0)
+    return bool(np.sum(is_unit & (np.abs(values.mean(axis=1)) < 2e-3)) > 0.25 * len(values))
 
 
 def probe(values: np.ndarray, n_genes: int = 4000, n_samples: int = 12) -> np.ndarray:
@@ -93,30 +84,30 @@ def probe(values: np.ndarray, n_genes: int = 4000, n_samples: int = 12) -> np.nd
     return values[:: -(-len(values) // n_genes), :: -(-values.shape[1] // n_samples)]
 
 
-def _keep_clear_of_zero(some: np.ndarray, *, is_whole: bool) -> bool:
+def _are_intensities(some: np.ndarray, *, is_whole: bool, have_one_total: bool) -> bool:
     """Whether a 0 can only be a missing value. Counts of strong genes keep clear of it too, but have no gaps."""
     lowest, low, typical = np.quantile(some[some > 0], [0.001, 0.01, 0.5])
     gaps = np.mean(~(some > 0) & (some > 0).any(axis=1, keepdims=True))
-    if gaps < 0.005:
-        return not is_whole and low >= _CLEAR_OF_ZERO
+    if typical >= _HUGE and low >= _HUGE / 200:
+        return True
     if is_whole:
-        return bool(low >= _CLEAR_OF_ZERO)
-    return bool(low >= _CLEAR_OF_ZERO or (gaps > 0.03 and lowest > typical / 40)) and not _have_one_count(some)
+        return bool(low >= _CLEAR_OF_ZERO and gaps >= 0.005)
+    keep_clear = low >= _CLEAR_OF_ZERO or (gaps > 0.03 and lowest > typical / 40)
+    return bool(keep_clear and not have_one_total and (gaps < 0.005 or _n_at_smallest(some) < _ONE_COUNT))
 
 
 def _are_rounded_logs(whole: np.ndarray) -> bool:
     """Whether small whole numbers vary far less than any counts do, whose variance is at least their mean."""
     some = probe(whole)
     some = some[some.mean(axis=1) >= 3]
-    if len(some) < ENOUGH_GENES or some.shape[1] < 2:
-        return False
-    return bool(np.median(some.var(axis=1, ddof=1) / some.mean(axis=1)) < 0.35)
+    is_telling = len(some) >= ENOUGH_GENES and some.shape[1] > 1
+    return is_telling and bool(np.median(some.var(axis=1, ddof=1) / some.mean(axis=1)) < 0.35)
 
 
 def _are_partly_whole(some: np.ndarray) -> bool:
     """Whether many values are whole, as estimated counts are for the genes that share no reads."""
     # The smallest value may be a floor, and rounding makes every last digit as common as 0.
-    fractions = np.where(some > np.maximum(_smallest(some), 0.5), some, np.nan) % 1
+    fractions = np.where(some > np.maximum(smallest_positive(some), 0.5), some, np.nan) % 1
     n_values = np.isfinite(fractions).sum(axis=0)
     whole, other = (np.sum(np.abs((fractions - at + 0.5) % 1 - 0.5) < 2e-3, axis=0) for at in (0, 0.5))
     return bool(np.median(whole - 2 * other - 0.04 * n_values) > 3)
@@ -135,18 +126,11 @@ def _differ_in_depth(some: np.ndarray) -> bool:
     return bool(min(np.ptp(levels), np.ptp(totals)) > least and np.ptp(levels - totals) < np.ptp(totals))
 
 
-def _have_floor(whole: np.ndarray) -> bool:
-    """Whether values pile up at a smallest one that is far from 0, as those of old arrays do."""
-    return bool(
-        np.nanmin(whole) >= _CLEAR_OF_ZERO / 3
-        and np.median(np.sum(whole == _smallest(whole), axis=0)) > 20 + 0.02 * len(whole)
-    )
+def _n_at_smallest(some: np.ndarray) -> float:
+    """Count the genes that share a typical sample's smallest positive value."""
+    return float(np.median(np.sum(some == smallest_positive(some), axis=0)))
 
 
-def _have_one_count(some: np.ndarray) -> bool:
-    """Whether many genes have a sample's smallest value. In a shallow library that is one count, however large."""
-    return bool(np.median(np.sum(some == _smallest(some), axis=0)) >= 3)
-
-
-def _smallest(values: np.ndarray) -> np.ndarray:
+def smallest_positive(values: np.ndarray) -> np.ndarray:
+    """Return that of each sample, or infinity."""
     return values.min(axis=0, where=values > 0, initial=np.inf)

@@ -13,10 +13,10 @@ from .._checks.labels import COUNTERS
 from .._checks.messages import listing
 from .._numerics.model.counts import log_cpm
 from .._store.dataset import Samples
-from . import signs
 from .cells import refuse_cells
 from .filled import filled_batches, without_filled_zeros
 from .log_base import undo_log
+from .signs import scale_of
 from .verdict import ScaleRequest, judge
 
 _PROBE_SAMPLES = 24
@@ -40,9 +40,7 @@ class Measured:
 
 def nonempty_samples(samples: Samples) -> tuple[Samples, list[str]]:
     """Leave out the rows of zeros that decoupler gives a donor who lacks a cell type, with a note."""
-    if not samples.are_pseudobulks:
-        return samples, []
-    if not (empty := ~(np.nan_to_num(samples.values()) != 0).any(axis=0)).any():
+    if not samples.are_pseudobulks or not (empty := ~np.nan_to_num(samples.values()).any(axis=0)).any():
         return samples, []
     if empty.all():
         raise UnfitStudyError("In {label}, no sample has any counts.", label=samples.label)
@@ -116,7 +114,7 @@ def scoring_scale(samples: Samples) -> tuple[bool, Callable[[Any], Any]]:
     try:
         verdict = judge(samples, values, ScaleRequest())
     except ValueError:
-        return signs.can_be_summed(values), lambda block: block
+        return scale_of(values) != "log", lambda block: block
 
     def convert(block: Any) -> Any:
         if not np.isnan(verdict.missing_value):

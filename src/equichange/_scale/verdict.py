@@ -45,18 +45,16 @@ def judge(samples: Samples, values: np.ndarray, request: ScaleRequest) -> Verdic
         meant_as_logs = scale == "limma" or request.log_base is not None
         are_logs = meant_as_logs and np.nanmax(values) <= signs.LARGEST_LOG and not signs.are_parts(values)
         scale = "log" if are_logs else signs.scale_of(values)
-        if scale not in ("log", "counts") and _are_estimated_reads(samples, values):
+        if scale in ("linear", "intensities") and _are_estimated_reads(samples, values):
             scale = "counts"
     elif scale == "linear" and (values > 0).any() and signs.scale_of(values) == "intensities":
         scale = "intensities"
 
-    if scale == "counts":
-        return Verdict("counts")
     if scale == "intensities":
         note = "took log2 of intensities" + (", with 0 as missing" if (values == 0).any() else "")
         return Verdict("intensities", missing_value=0, notes=[note])
-    if scale == "linear":
-        return _of_linear(values, samples.label)
+    if scale != "log":
+        return _of_linear(values, samples.label) if scale == "linear" else Verdict("counts")
     if request.scale == "auto":
         _refuse_scaled(samples, values)
     return _of_logs(samples, values, request)
@@ -71,11 +69,8 @@ def _are_estimated_reads(samples: Samples, values: np.ndarray) -> bool:
 def _of_linear(values: np.ndarray, label: str) -> Verdict:
     if (negative := np.mean(values < 0)) > 0.25 or not (values > 0).any():
         raise InputError(
-            "The values of {label} run from {smallest:,.4g} to {largest:,.4g}. They are no amounts, as too few are "
-            'positive. To fit them as they are, pass {@scale:"log"}.',
-            label=label,
-            smallest=np.nanmin(values),
-            largest=np.nanmax(values),
+            '{span}. They are no amounts, as too few are positive. To fit them as they are, pass {@scale:"log"}.',
+            span=_span(values, label),
         )
     added = 1.0
     if np.nanmax(values) <= signs.LARGE_LOG or signs.are_parts(values):
@@ -115,16 +110,12 @@ def _of_logs(samples: Samples, logs: np.ndarray, request: ScaleRequest) -> Verdi
 
 
 def _of_ratios(values: np.ndarray, log_base: float | None, label: str) -> Verdict:
-    smallest, largest = np.nanmin(values), np.nanmax(values)
     one_sided = len(values) >= 2 * signs.ENOUGH_GENES and np.sum(values < 0) < 0.02 * np.sum(values >= 0)
-    if log_base is None and (max(largest, -smallest) > signs.LARGEST_LOG or one_sided):
+    if log_base is None and (np.nanmax(np.abs(values)) > signs.LARGEST_LOG or one_sided):
         raise InputError(
-            "The values of {label} run from {smallest:,.4g} to {largest:,.4g}, but log ratios lie around 0. Take log2 "
-            "of plain ratios, or use {@tl.de} for intensities and counts. If these are log ratios, pass their "
-            "{@log_base}.",
-            label=label,
-            smallest=smallest,
-            largest=largest,
+            "{span}, but log ratios lie around 0. Take log2 of plain ratios, or use {@tl.de} for intensities and "
+            "counts. If these are log ratios, pass their {@log_base}.",
+            span=_span(values, label),
         )
     return Verdict("log", float(log_base or 2))
 
@@ -145,11 +136,8 @@ def _refuse_unclear(logs: np.ndarray, label: str) -> None:
             f"The values of {label} were logged twice, as when `sc.pp.log1p` runs again, which shrinks their fold "
             "changes. Use the raw counts, or undo one log with `np.expm1`."
         )
-    if (
-        len(logs) >= signs.ENOUGH_GENES
-        and np.nanmin(logs) > 0
-        and np.mean(np.abs(signs.probe(logs).mean(axis=1) - 1.1) < 0.4) > 0.75
-    ):
+    lie_around_one = np.mean(np.abs(signs.probe(logs).mean(axis=1) - 1.1) < 0.4) > 0.75
+    if len(logs) >= signs.ENOUGH_GENES and np.nanmin(logs) > 0 and lie_around_one:
         raise InputError(
             'The values of {label} lie around 1, as ratios do before the log. Pass {@scale:"linear"} if they are such, '
             'or else {@scale:"log"}.',
@@ -172,6 +160,10 @@ def _refuse_scaled(samples: Samples, values: np.ndarray) -> None:
             "fold changes. Use the counts or log values from before scaling, for example with {@layer=}.",
             label=samples.label,
         )
+
+
+def _span(values: np.ndarray, label: str) -> str:
+    return f"The values of {label} run from {np.nanmin(values):,.4g} to {np.nanmax(values):,.4g}"
 
 
 def _name_base(base: float) -> str:

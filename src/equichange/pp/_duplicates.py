@@ -12,7 +12,7 @@ from .._checks.arguments import check_choice
 from .._checks.errors import InputError
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
-from .._scale.signs import can_be_summed
+from .._scale.signs import scale_of
 
 Rule = Literal["sum", "max_mean", "drop"]
 
@@ -51,8 +51,8 @@ def rules_by_input(duplicates: Rule | Mapping[str, Rule] | None, inputs: Sequenc
 
 def refuse_sum_of_logs(study: str, layer: str | None, some_samples: Any) -> None:
     """Refuse to add up the duplicates of a matrix whose values do not add."""
-    values = some_samples.toarray() if sparse.issparse(some_samples) else some_samples
-    if not can_be_summed(np.asarray(values, float).T):
+    values = np.asarray(some_samples.toarray() if sparse.issparse(some_samples) else some_samples, float).T
+    if not np.isnan(values).all() and scale_of(values) == "log":
         where, other_fix = ("`X`", "") if layer is None else (f"The layer {layer!r}", ", or delete that layer")
         raise InputError(
             "{where} of {study!r} holds logs or proportions, whose duplicates cannot be summed. Combine the counts "
