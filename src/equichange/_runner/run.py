@@ -45,12 +45,12 @@ def run_comparison(
     method: Method,
     compare: Callable[[Comparison], pd.DataFrame | Tables],
     params: Mapping[str, Any],
-    *,
     studies: Sequence[str] | None,
     across: str,
     de_key: str,
     key_added: str,
     copy: bool,
+    *,
     n_jobs: int | None = 1,
     decide: Callable[[Sequence[Comparison]], Mapping[str, Any]] = lambda compared: {},
 ) -> AnnData | None:

@@ -83,17 +83,8 @@ def holdout(
         by_sample = pd.DataFrame(scores, columns=["study", "sample", "label", "effect", "score"])
         return {"table": table, "scores": by_sample.astype({"effect": float, "score": float})}
 
-    return run_comparison(
-        adata,
-        HOLDOUT,
-        compare,
-        {"alpha": alpha, "independent": independent},
-        studies=studies,
-        across=across,
-        de_key=de_key,
-        key_added=key_added,
-        copy=copy,
-    )
+    params = {"alpha": alpha, "independent": independent}
+    return run_comparison(adata, HOLDOUT, compare, params, studies, across, de_key, key_added, copy)
 
 
 def _warn_of_tie(comparison: Comparison, side: np.ndarray) -> None:

@@ -4,7 +4,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._docs import documented
-from ..._runner.getters import most_significant_first, with_gene_lists
+from ..._runner.getters import most_significant_first, with_gene_lists, with_studies
 from ..._store.results import read_result
 
 
@@ -37,9 +37,7 @@ def rank_overlap(adata: AnnData, *, key: str = "rank_overlap") -> pd.DataFrame:
     ['quadrant', 'rank_a', 'rank_b', 'n_genes', 'pval', 'genes']
     """
     result = read_result(adata, key, "rank_overlap")
-    table = most_significant_first(with_gene_lists(result), "n_genes")
-    table.attrs["studies"] = result.params["studies"]
-    return table
+    return with_studies(most_significant_first(with_gene_lists(result), "n_genes"), result)
 
 
 @documented

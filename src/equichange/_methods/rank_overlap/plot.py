@@ -62,7 +62,7 @@ def rank_overlap(
     return finish(axes, show)
 
 
-def draw_map(cells: pd.DataFrame, peaks: pd.DataFrame, ax: Axes, studies: list[str], alpha: float) -> Axes:
+def draw_map(cells: pd.DataFrame, peaks: pd.DataFrame, ax: Axes, studies: list[str], alpha: float) -> None:
     """Draw the rows of :func:`equichange.get.rank_overlap_map`, and label them with those of the peaks."""
     corners = np.array([_CORNERS[quadrant] for quadrant in cells["quadrant"]])
     ranks = cells[["rank_a", "rank_b"]].to_numpy()
@@ -107,8 +107,5 @@ def draw_map(cells: pd.DataFrame, peaks: pd.DataFrame, ax: Axes, studies: list[s
         ruler.set_label_text(f"← down      Rank in {shortened(studies[axis], 24)}      up →")
     ax.set(xlim=(0, lengths[0]), ylim=(0, lengths[1]))
     ax.grid(False)
-    bar = ax.figure.colorbar(
-        ScalarMappable(norm, AGREEMENT), ax=ax, shrink=0.7, format=lambda value, _: f"{abs(value):g}"
-    )
+    bar = ax.figure.colorbar(ScalarMappable(norm, AGREEMENT), ax=ax, shrink=0.7, format=lambda x, _: f"{abs(x):g}")
     bar.set_label("Hypergeometric −log$_{10}$ p\n← opposite ways      same way →")
-    return ax

@@ -101,17 +101,7 @@ def rank_overlap(
             tables["table"]["pval"] = [by_signs[signs[order[0]], signs[order[1]]] for signs in QUADRANTS.values()]
         return tables
 
-    return run_comparison(
-        adata,
-        RANK_OVERLAP,
-        compare,
-        params,
-        studies=studies,
-        across=across,
-        de_key=de_key,
-        key_added=key_added,
-        copy=copy,
-    )
+    return run_comparison(adata, RANK_OVERLAP, compare, params, studies, across, de_key, key_added, copy)
 
 
 def _describe(rings: np.ndarray, names: pd.Index, larger_pval: np.ndarray) -> dict[str, pd.DataFrame]:

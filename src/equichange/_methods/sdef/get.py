@@ -175,11 +175,6 @@ def sdef_tests(adata: AnnData, *, key: str = "sdef") -> pd.DataFrame:
     return read_result(adata, key, "sdef").tables["tests"].reset_index(drop=True)
 
 
-def null_distributions(adata: AnnData, key: str) -> pd.DataFrame:
-    """Return each `statistic`'s `value` in the test with its largest p-value, as observed and then per resample."""
-    return read_result(adata, key, "sdef").tables["null"].reset_index(drop=True)
-
-
 def _withheld(result: Result, table: pd.DataFrame, force: bool) -> pd.Series:
     """Mark the rows of comparisons in which permuted samples overlap as much as the real ones."""
     rules = result.tables["rules"]

@@ -12,9 +12,8 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from ..._checks.arguments import check_choice
 from ..._docs import documented
 from ..._plots.canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, panels, wrapped
-from ..._runner.getters import result_params
+from ..._runner.getters import result_params, result_table
 from . import get
-from .get import null_distributions
 
 _AXIS_LABELS = {"pval": "p-value", "padj": "adjusted p-value", "log_fc": "share of genes, by |log2 fold change|"}
 _DIRECTIONS = {"any": "", "same": ", same direction", "opposite": ", opposite directions"}
@@ -92,7 +91,7 @@ def sdef_null(
     check_choice("statistic", statistic, ("excess", "t_max"))
     column, name = ("pval", "(O − E)/√E") if statistic == "excess" else ("pval_t_max", "T")
     params = result_params(adata, key, "sdef")
-    table = null_distributions(adata, key)
+    table = result_table(adata, key, "sdef", "null")
     nulls = facets(table[table["statistic"] == statistic], group=group)
     tests = facets(get.sdef_tests(adata, key=key), group=group)
     axes = panels(nulls, ax, _PANEL_SIZE)
@@ -109,7 +108,7 @@ def sdef_null(
     return finish(axes, show)
 
 
-def draw_curve(curve: pd.DataFrame, rules: pd.DataFrame, params: Mapping[str, Any], ax: Axes, *, log: bool) -> Axes:
+def draw_curve(curve: pd.DataFrame, rules: pd.DataFrame, params: Mapping[str, Any], ax: Axes, *, log: bool) -> None:
     """Draw one comparison, with the common genes along the top."""
     color, h = _color(params), curve["h"]
     ax.axhline(1, color=FAINT, linewidth=0.6)
@@ -140,7 +139,6 @@ def draw_curve(curve: pd.DataFrame, rules: pd.DataFrame, params: Mapping[str, An
     ax.set_ylim(bottom=0)
     title = f"p = {rules['pval'].iloc[0]:.2g}, {rules['verdict'].iloc[0]}"
     ax.legend(title=title, fontsize="x-small", title_fontsize="small", loc="best")
-    return ax
 
 
 def _color(params: Mapping[str, Any]) -> str:

@@ -16,16 +16,7 @@ from ..._docs import documented
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_table
 from ..._store.records import Study, refuse_screens
-from . import SDEF
-from .nulls import (
-    gene_tests,
-    judge,
-    sample_tests,
-    shares_unsigned_noise,
-    summarise_tests,
-    warn_of_unseen_links,
-    with_table_tests,
-)
+from . import SDEF, nulls
 from .stats.curve import Curve, overlap_curve
 from .stats.lists import Grid, depths, top_share
 from .stats.permutation import Lists
@@ -137,21 +128,21 @@ def sdef(
 
         by_genes = null == "genes" or all(study.fit is None for study in ordered)
         testable = dependence.allows_test(SDEF.function)
-        warn_of_unseen_links(dependence, null == "genes", subject)
+        nulls.warn_of_unseen_links(dependence, null == "genes", subject)
         if null == "auto" and testable:
-            testable = not shares_unsigned_noise(dependence, genes, subject)
+            testable = not nulls.shares_unsigned_noise(dependence, genes, subject)
         # Permuted studies have almost no small adjusted p-values, so any list would stand out among theirs.
         tested_scores = _scores(ordered, "pval", genes) if rank_by == "padj" and not by_genes else scores
         lists = Lists(depths(tested_scores, signs, grid.thresholds), grid, orientation, rank_by == "log_fc")
         # Shuffling all of several tables at once would reject when only two of them are related.
         if null == "genes" or (by_genes and len(ordered) == 2):
-            runs = gene_tests(lists, n_resamples, seed)
+            runs = nulls.gene_tests(lists, n_resamples, seed)
         else:
-            runs = list(sample_tests(dependence, genes, lists, n_resamples, seed, n_jobs))
+            runs = list(nulls.sample_tests(dependence, genes, lists, n_resamples, seed, n_jobs))
         if null == "auto" and dependence.links.unknown.any():
-            runs = with_table_tests(runs, dependence, genes, lists, n_resamples, seed)
-        tests, distributions = summarise_tests(runs)
-        verdict = judge(tests, alpha, n_resamples, subject)
+            runs = nulls.with_table_tests(runs, dependence, genes, lists, n_resamples, seed)
+        tests, distributions = nulls.summarise_tests(runs)
+        verdict = nulls.judge(tests, alpha, n_resamples, subject)
 
         curve = overlap_curve(scores, signs, grid.thresholds, alpha=alpha, seed=seed, n_jobs=n_jobs)
         rows = _curve_table(curve, positions)
@@ -174,15 +165,7 @@ def sdef(
     params = {"step": float(step), "null": null, "direction": direction, "rank_by": rank_by, "alpha": alpha}
     params |= {"thresholds": named_thresholds, "independent": independent, "n_resamples": n_resamples, "seed": seed}
     return run_comparison(
-        adata,
-        SDEF.needing(columns=columns),
-        compare,
-        params,
-        studies=studies,
-        across=across,
-        de_key=de_key,
-        key_added=key_added,
-        copy=copy,
+        adata, SDEF.needing(columns=columns), compare, params, studies, across, de_key, key_added, copy
     )
 
 
