@@ -71,18 +71,23 @@ def _dense_chunks(matrix: Any, used: np.ndarray) -> Iterator[Chunk]:
                 yield cells, genes, np.asarray(matrix[cells, genes])
 
 
-def _dask_chunks(matrix: Any, used: np.ndarray) -> Iterator[Chunk]:
-    """Compute a few blocks at a time, on the scheduler that the user has set up."""
-    import dask
-
+def dask_blocks(matrix: Any, used: np.ndarray) -> list[Chunk]:
+    """List the delayed blocks that hold `used` cells. The others are never computed."""
     cell_edges, gene_edges = (np.cumsum([0, *sizes]) for sizes in matrix.chunks)
     blocks = matrix.to_delayed()
-    wanted = [
+    return [
         (slice(top, bottom), slice(left, right), blocks[i, j])
         for i, (top, bottom) in enumerate(pairwise(cell_edges))
         for j, (left, right) in enumerate(pairwise(gene_edges))
         if right > left and used[top:bottom].any()
     ]
+
+
+def _dask_chunks(matrix: Any, used: np.ndarray) -> Iterator[Chunk]:
+    """Compute a few blocks at a time, on the scheduler that the user has set up."""
+    import dask
+
+    wanted = dask_blocks(matrix, used)
     step = max(_BATCH_VALUES // int(np.prod(matrix.chunksize)), 2)
     for start in range(0, len(wanted), step):
         cells, genes, delayed = zip(*wanted[start : start + step], strict=True)

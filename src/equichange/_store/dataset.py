@@ -97,9 +97,7 @@ class Dataset:
         """The columns that define a sample; none unless these are pseudobulks."""
         if kind_of(self._adata, "pseudobulk") == "pseudobulk":
             return [str(column) for column in self._adata.uns["pseudobulk"]["params"].get("by", ())]
-        is_foreign = inputs.is_aggregate(self._adata) or any(
-            column in self.obs for column in inputs.FOREIGN_CELL_COUNTS
-        )
+        is_foreign = inputs.is_aggregate(self._adata) or self.obs.columns.isin(inputs.FOREIGN_CELL_COUNTS).any()
         return inputs.defining_columns(self.obs) if is_foreign else []
 
     def matrix(self, layer: str | None) -> Any:
@@ -115,25 +113,19 @@ class Dataset:
 
     def not_counts(self, layer: str | None, kind: str, use_raw: Message) -> InputError:
         """Say that a matrix has such a `kind` of values, and where counts may be. `use_raw` says how to use `.raw`."""
-        cause = {
-            "negative": ", as after scaling or batch correction",
-            "fractional": ", as after `sc.pp.log1p`"
-            if "log1p" in self._adata.uns
-            else ", as after normalising or a log",
-        }.get(kind, "")
-        others = [name for name in self._adata.layers if name not in (None, layer)]
+        logged = ", as after `sc.pp.log1p`" if "log1p" in self._adata.uns else ", as after normalising or a log"
+        others = [name for name in self.layers if name not in (None, layer)]
+        in_layer = Message("name the layer that holds them with {@layer=} ({names}), or ", names=listing(others))
+        rounding = " Counts that were estimated or corrected for ambient RNA can be rounded first."
         return InputError(
             "{where} has {kind} values{cause}, but only raw counts can be summed. To get them, "
             "{in_layer}{in_raw}load the data again and keep the counts in a layer before normalising.{rounding}",
             where="`X`" if layer is None else f"Layer {layer!r}",
             kind=kind,
-            cause=cause,
-            in_layer=Message("name the layer that holds them with {@layer=} ({names}), or ", names=listing(others))
-            if others
-            else "",
+            cause={"negative": ", as after scaling or batch correction", "fractional": logged}.get(kind, ""),
+            in_layer=in_layer if others else "",
             in_raw="" if self._adata.raw is None else Message("{how} if that holds them, or ", how=use_raw),
-            rounding=" Counts that were estimated or corrected for ambient RNA can be rounded first."
-            * (kind == "fractional"),
+            rounding=rounding if kind == "fractional" else "",
         )
 
     def values(self, rows: np.ndarray, layer: str | None, genes: np.ndarray | slice = slice(None)) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What is known about where samples came from: the inputs of `pp.combine`, and the cells of a pseudobulk."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,8 +24,6 @@ CELL_COUNTS = ["n_cells", *FOREIGN_CELL_COUNTS]
 # A library's size, as scanpy, Seurat, decoupler and edgeR call it.
 TOTALS_COLUMN = "total_counts"
 TOTALS = [TOTALS_COLUMN, "n_counts", "nCount_RNA", "psbulk_counts", "lib.size", "lib_size", "library_size"]
-# In `obs`, each sample's sum, where its file said that the values are estimated counts.
-ESTIMATED_READS = "estimated_reads"
 _USUAL_VARIABILITY = {"dispersions_norm": 0, "variances_norm": 1}
 
 
@@ -51,20 +50,19 @@ def mark_combined(
 ) -> None:
     """Record the inputs, and the genes × inputs mask of what each one measured."""
     adata.varm[MEASURED] = measured
-    params = {} if same_donors is None else {"same_donors": same_donors}
-    write_entry(adata, "combine", "combine", params, {"inputs": pd.DataFrame(inputs)})
+    write_entry(adata, "combine", "combine", {"same_donors": same_donors}, {"inputs": pd.DataFrame(inputs)})
 
 
 def stated_donors(adata: AnnData) -> bool | str | None:
     """Return the `same_donors` of `pp.combine`."""
-    stated = read_entry(adata, "combine", "combine", made_by="pp.combine")[0]["params"].get("same_donors")
+    stated = _combine_entry(adata)["params"].get("same_donors")
     return stated if stated is None or isinstance(stated, str) else bool(stated)
 
 
 def carry_inputs(source: AnnData, target: AnnData) -> None:
     """Give an object with the same genes and unlogged values what `pp.combine` recorded in another."""
     if kind_of(source, "combine") == "combine":
-        inputs = _recorded_inputs(source).assign(log_base=np.nan, scaled=False, summed=True)
+        inputs = _combine_entry(source)["inputs"].assign(log_base=np.nan, scaled=False, summed=True)
         mark_combined(target, inputs.to_dict("records"), np.asarray(source.varm[MEASURED]), stated_donors(source))
 
 
@@ -75,7 +73,7 @@ def mark_pseudobulk(adata: AnnData, by: Sequence[str]) -> None:
 
 def combined_inputs(adata: AnnData, measured: np.ndarray, whole: pd.Series) -> pd.DataFrame:
     """Return what `pp.combine` recorded, with what scanpy has done to the `whole` since."""
-    inputs = _recorded_inputs(adata).copy()
+    inputs = _combine_entry(adata)["inputs"].copy()
     if not np.isnan(whole["log_base"]):
         inputs["log_base"] = whole["log_base"]
     inputs["summed"] = inputs.get("summed", whole["summed"])
@@ -93,7 +91,7 @@ def combined_inputs(adata: AnnData, measured: np.ndarray, whole: pd.Series) -> p
 def positions_of_inputs(adata: AnnData) -> np.ndarray:
     """Return the position of each sample's input in `pp.combine`."""
     labels = np.asarray(adata.obs[INPUT_COLUMN]) if INPUT_COLUMN in adata.obs else [None]
-    codes = pd.Index(list(_recorded_inputs(adata)["name"])).get_indexer(labels)
+    codes = pd.Index(list(_combine_entry(adata)["inputs"]["name"])).get_indexer(labels)
     if (codes < 0).any() or MEASURED not in adata.varm:
         raise ValueError(
             f"`obs[{INPUT_COLUMN!r}]` and `varm[{MEASURED!r}]` say which genes each sample measured, but one was "
@@ -129,8 +127,8 @@ def first_number(obs: pd.DataFrame, columns: list[str]) -> np.ndarray:
     return numbers
 
 
-def _recorded_inputs(adata: AnnData) -> pd.DataFrame:
-    return read_entry(adata, "combine", "combine", made_by="pp.combine")[0]["inputs"]
+def _combine_entry(adata: AnnData) -> dict[str, Any]:
+    return read_entry(adata, "combine", "combine", made_by="pp.combine")[0]
 
 
 def _is_cut_to_variable_genes(adata: AnnData) -> bool:

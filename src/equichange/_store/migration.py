@@ -14,13 +14,11 @@ from .slots import unpacked
 
 def studies_of_format_1(key: str, entry: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> list[Study]:
     """Convert an entry of studies. They keep their fingerprints, so results made from them stay valid."""
-    studies = []
+    studies, params = [], entry["params"]
     for row in unpacked(entry["studies"]).itertuples():
         table, details = tables[row.table.removeprefix(f"{key}_")], entry["details"][row.table]
-        if entry["params"]["kind"] == "dose_response":
-            studies.append(_dose_study(row.study, table, details, entry["params"]))
-        else:
-            studies.append(_de_study(row, table, details))
+        is_dose = params["kind"] == "dose_response"
+        studies.append(_dose_study(row.study, table, details, params) if is_dose else _de_study(row, table, details))
     return studies
 
 
@@ -44,9 +42,7 @@ def tables_of_format_1(
 def _gene_table(table: pd.DataFrame, names: Sequence[str], studies: Sequence[Study]) -> pd.DataFrame:
     """Add `status`, and for a pair `direction` and the fold changes of genes that only one of the `studies` tested."""
     is_pair = "log_fc_a" in table
-    log_fc = (
-        table[["log_fc_a", "log_fc_b"]].to_numpy(copy=True) if is_pair else np.full((len(table), len(names)), np.nan)
-    )
+    log_fc = np.array(table[["log_fc_a", "log_fc_b"]]) if is_pair else np.full((len(table), len(names)), np.nan)
     for study in studies:
         column = log_fc[:, names.index(study.name)]
         rows = np.isnan(column) & (study.group is None or (table["group"] == study.group).to_numpy())
@@ -75,9 +71,8 @@ def _de_study(row: Any, table: pd.DataFrame, details: Mapping[str, Any]) -> Stud
     else:
         columns = np.column_stack([columns, old["effect"]])
         samples = samples.assign(label=record["case"], cell=pd.factorize(old["effect"], sort=True)[0])
-        study = replace(
-            study, kind="ratio", contrast=Contrast(record["case"], weights=tuple(np.eye(columns.shape[1])[-1]))
-        )
+        contrast = Contrast(record["case"], weights=tuple(np.eye(columns.shape[1])[-1]))
+        study = replace(study, kind="ratio", contrast=contrast)
     samples = samples.assign(donor=-1, weight=1.0, **{f"column_{i}": column for i, column in enumerate(columns.T)})
     trend = record["voom_trend"].tolist() if "voom_trend" in record else None
     fit = _fit(samples, record["method"], record["condition"], record.get("layer"))

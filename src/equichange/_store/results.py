@@ -56,9 +56,7 @@ def write_result(
     studies: Sequence[Study],
 ) -> None:
     """Store what was made from some studies. `params` holds `de_key`, and `de_kind` if they are not DE results."""
-    sources = pd.DataFrame(
-        [(study.stored_name, study.fingerprint) for study in studies], None, ["study", "fingerprint"]
-    )
+    sources = pd.DataFrame({"study": study.stored_name, "fingerprint": study.fingerprint} for study in studies)
     params = {**params, "studies": list(dict.fromkeys(study.name for study in studies))}
     write_entry(adata, key, kind, params, {**tables, "sources": sources}, {"genes": name_hashes(adata.var_names)})
 

@@ -53,14 +53,9 @@ def _groups_as_studies(stored: list[Study], names: Sequence[str] | str | None) -
         raise ValueError(f"`studies` names a group twice: {listing(wanted)}. Name each one once.")
     studies = [name for name in wanted if name not in groups] or studies
     groups = [name for name in wanted if name in groups] or groups
+    stored = [replace(study, extras={**study.extras, "stored_name": study.name}) for study in stored]
     return [
-        replace(
-            study,
-            name=group,
-            group=study.name if len(studies) > 1 else None,
-            as_group=True,
-            extras={**study.extras, "stored_name": study.name},
-        )
+        replace(study, name=group, group=study.name if len(studies) > 1 else None, as_group=True)
         for group in groups
         for study in stored
         if study.group == group and study.name in studies

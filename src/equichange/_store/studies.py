@@ -43,10 +43,8 @@ def read_studies(
 ) -> list[Study]:
     """Return the named studies in all their groups, or every study in the order in which they were added."""
     stored = read_set(adata, key, kind)
-    if names is None:
-        return stored.studies(Dataset(adata))
-    known = stored.catalogue["study"]
-    return stored.studies(Dataset(adata), positions_of(known, checked_names(names, stored.catalogue)))
+    rows = None if names is None else positions_of(stored.catalogue["study"], checked_names(names, stored.catalogue))
+    return stored.studies(Dataset(adata), rows)
 
 
 def read_params(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
@@ -58,9 +56,8 @@ def checked_names(names: Sequence[str] | str, catalogue: pd.DataFrame) -> list[s
     """Return the names as text, if each is that of a study and comes once."""
     wanted, known = pd.Index([as_label(name) for name in as_list(names)], object), catalogue["study"].unique()
     if len(unknown := wanted[~wanted.isin(known)]):
-        hint = ""
-        if catalogue["group"][catalogue["grouped"]].eq(unknown[0]).any():
-            hint = ' It is a group; to compare groups, pass `across="groups"`.'
+        is_group = catalogue["group"][catalogue["grouped"]].eq(unknown[0]).any()
+        hint = ' It is a group; to compare groups, pass `across="groups"`.' if is_group else ""
         raise ValueError(f"There is no study {unknown[0]!r}.{hint} The studies are: {listing(known)}.")
     if wanted.has_duplicates:
         twice = wanted[wanted.duplicated()][0]
@@ -161,16 +158,13 @@ def _read_set(adata: AnnData, key: str, kind: str) -> StudySet:
         except KeyError:
             raise IncompleteError(key, made_by) from None
     params, catalogue = entry.pop("params"), entry.pop("studies")
-    residuals = {
-        int(name.removeprefix(_RESIDUALS)): np.asarray(statistics.pop(name))
-        for name in list(statistics)
-        if name.startswith(_RESIDUALS)
-    }
+    statistics = {name: np.asarray(matrix) for name, matrix in statistics.items()}
+    of_screens = [name for name in statistics if name.startswith(_RESIDUALS)]
+    residuals = {int(name.removeprefix(_RESIDUALS)): statistics.pop(name) for name in of_screens}
     if any(matrix.shape[1] != len(catalogue) for matrix in statistics.values()):
         raise IncompleteError(key, made_by)
     of_fits = {name: entry.pop(name) for name in _OF_FITS if name in entry}
     catalogue = catalogue.astype(dict.fromkeys(catalogue.select_dtypes("category"), object))
-    statistics = {name: np.asarray(matrix) for name, matrix in statistics.items()}
     return StudySet(catalogue, statistics, json.loads(params["categories"]), of_fits, entry, residuals)
 
 

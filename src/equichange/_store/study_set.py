@@ -57,6 +57,7 @@ class StudySet:
                 frames.setdefault(name, {})[number] = extras.pop(name)
             contrast = vars(study.contrast)
             design = _json(contrast).encode() + fit_hashes.get(study.fit, b"")
+            details = {"contrast": contrast, "shift": study.shift, "notes": study.notes, "extras": extras}
             rows.append(
                 {
                     "id": number,
@@ -67,9 +68,7 @@ class StudySet:
                     "retest": study.retest,
                     "fit": fit_ids.get(study.fit or study.screen, -1),
                     "fingerprint": study.fingerprint or _fingerprint(study.table, design),
-                    "details": _json(
-                        {"contrast": contrast, "shift": study.shift, "notes": study.notes, "extras": extras}
-                    ),
+                    "details": _json(details),
                 }
             )
         of_fits = {}
@@ -77,13 +76,9 @@ class StudySet:
             of_fits["fits"] = pd.DataFrame({"owner": [fit_ids[fit] for fit in fits], "details": fit_details})
             of_fits["samples"] = _long({fit_ids[fit]: fit.samples for fit in fits})
         if screens:
-            details = [
-                _json(
-                    {name: value for name, value in vars(screen).items() if name not in (*SCREEN_TABLES, "residuals")}
-                )
-                for screen in screens
-            ]
-            of_fits["screens"] = pd.DataFrame({"owner": [fit_ids[screen] for screen in screens], "details": details})
+            apart = (*SCREEN_TABLES, "residuals")
+            texts = [_json({name: part for name, part in vars(one).items() if name not in apart}) for one in screens]
+            of_fits["screens"] = pd.DataFrame({"owner": [fit_ids[screen] for screen in screens], "details": texts})
             for name in SCREEN_TABLES:
                 if len(table := _long({fit_ids[screen]: getattr(screen, name) for screen in screens})):
                     of_fits[name] = table
@@ -91,14 +86,8 @@ class StudySet:
         if statistics is None:
             statistics, categories = _side_by_side([study.table for study in studies])
         residuals = {fit_ids[screen]: screen.residuals for screen in screens}
-        return cls(
-            pd.DataFrame(rows),
-            statistics,
-            categories,
-            of_fits,
-            {name: _long(by_id) for name, by_id in frames.items()},
-            residuals,
-        )
+        of_studies = {name: _long(by_id) for name, by_id in frames.items()}
+        return cls(pd.DataFrame(rows), statistics, categories, of_fits, of_studies, residuals)
 
     def studies(self, dataset: Dataset, positions: Iterable[int] | None = None) -> list[Study]:
         """Return the studies at some positions of the catalogue, or all. Their tables are views, not copies."""
@@ -109,9 +98,8 @@ class StudySet:
         studies = []
         for position, row in zip(positions, rows.itertuples(), strict=True):
             columns = {name: matrix[:, position] for name, matrix in self.statistics.items()}
-            columns |= {
-                name: pd.Categorical.from_codes(columns[name], labels) for name, labels in self.categories.items()
-            }
+            for name, labels in self.categories.items():
+                columns[name] = pd.Categorical.from_codes(columns[name], labels)
             details = json.loads(row.details)
             frames = {name: _rows_of(table, row.id) for name, table in self.of_studies.items()}
             contrast: dict[str, Any] = {
@@ -153,9 +141,8 @@ class StudySet:
         """Add studies. They take the place of those of the same name, in all groups."""
         new = StudySet.of(studies, 1 + int(self.catalogue[["id", "fit"]].to_numpy().max()), statistics)
         kept = np.flatnonzero(~self.catalogue["study"].isin(new.catalogue["study"]))
-        if not len(kept):
-            joined = new
-        else:
+        joined = new
+        if len(kept):
             old = self.take(kept)
             statistics = {
                 name: np.hstack([old._statistic(name, like), new._statistic(name, like)])
@@ -173,9 +160,8 @@ class StudySet:
         return joined.take(np.argsort(names.get_indexer(list(joined.catalogue["study"])), kind="stable"))
 
     def _statistic(self, name: str, like: np.ndarray) -> np.ndarray:
-        if name in self.statistics:
-            return self.statistics[name]
-        return _missing((len(like), len(self.catalogue)), like.dtype)
+        shape = len(like), len(self.catalogue)
+        return self.statistics[name] if name in self.statistics else _missing(shape, like.dtype)
 
     def _fit(self, owner: int) -> Fit:
         fits = self.of_fits["fits"]

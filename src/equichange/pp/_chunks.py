@@ -1,14 +1,13 @@
 """Sum a matrix chunk by chunk, wherever it is stored."""
 
 import threading
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._numerics.cell_sums import add_cells
-from .._store.chunks import chunks_of, is_dask
+from .._store.chunks import chunks_of, dask_blocks, is_dask
 
 # A cluster's task returns dense sums, so it must cover many more cells than samples to be worth sending.
 _TASK_CELLS = 2**14
@@ -31,23 +30,13 @@ def sum_cells(matrix: Any, samples: np.ndarray, n_samples: int) -> np.ndarray:
 
 
 def _add_dask(sums: np.ndarray, matrix: Any, samples: np.ndarray) -> None:
-    """Run on the scheduler that the user has set up. Blocks without a cell to sum are never computed."""
+    """Run on the scheduler that the user has set up."""
     import dask
 
-    cell_edges, gene_edges = (np.cumsum([0, *sizes]) for sizes in matrix.chunks)
-    blocks = matrix.to_delayed()
-    strips = [
-        (
-            slice(left, right),
-            [
-                (blocks[i, j], samples[top:bottom])
-                for i, (top, bottom) in enumerate(pairwise(cell_edges))
-                if (samples[top:bottom] >= 0).any()
-            ],
-        )
-        for j, (left, right) in enumerate(pairwise(gene_edges))
-        if right > left
-    ]
+    # The blocks of the same genes, by their first and last.
+    strips: dict[tuple[int, int], list[tuple[Any, np.ndarray]]] = {}
+    for cells, genes, block in dask_blocks(matrix, samples >= 0):
+        strips.setdefault((genes.start, genes.stop), []).append((block, samples[cells]))
 
     if dask.base.get_scheduler() in (None, dask.threaded.get, dask.local.get_sync):
         # Threads share the result, which saves the memory of partial sums.
@@ -58,20 +47,20 @@ def _add_dask(sums: np.ndarray, matrix: Any, samples: np.ndarray) -> None:
                 add_cells(sums[:, genes], block, its_samples, n_jobs=1)
 
         task = dask.delayed(add, pure=False)
-        dask.compute(*(task(genes, *part) for genes, parts in strips for part in parts))
+        dask.compute(*(task(slice(*ends), *part) for ends, parts in strips.items() for part in parts))
         return
 
     totals = []
-    for genes, parts in strips:
+    for (left, right), parts in strips.items():
         is_sparse = sparse.issparse(matrix._meta)
-        n_cells = _TASK_CELLS if is_sparse else min(_TASK_CELLS, _TASK_DENSE_VALUES // (genes.stop - genes.start))
+        n_cells = _TASK_CELLS if is_sparse else min(_TASK_CELLS, _TASK_DENSE_VALUES // (right - left))
         step = max(n_cells // max(matrix.chunks[0]), 1)
         level = [dask.delayed(_sum_blocks)(parts[i : i + step]) for i in range(0, len(parts), step)]
         while len(level) > 1:
             level = [dask.delayed(_merge)(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         totals += level
-    for (genes, _), (present, total) in zip(strips, dask.compute(*totals), strict=True):
-        sums[present, genes] = total
+    for (left, right), (present, total) in zip(strips, dask.compute(*totals), strict=True):
+        sums[present, left:right] = total
 
 
 def _sum_blocks(parts: list[tuple[Any, np.ndarray]]) -> Partial:
