@@ -8,7 +8,7 @@ from support import fit, make_study
 import equichange as ec
 from equichange._checks.errors import Argument, InputError
 
-TAKE_TEMPLATES = ("InputError", "UnfitStudyError", "Message")
+TAKE_TEMPLATES = ("InputError", "UnfitStudyError", "Message", "warn")
 
 
 def test_an_error_carries_its_arguments_also_to_another_process():

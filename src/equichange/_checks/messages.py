@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
+from .errors import Message
+
 
 class _Logger(logging.LoggerAdapter[logging.Logger]):
     """The standard logger, whose notes also follow `sc.settings.verbosity`."""
@@ -19,6 +21,11 @@ class _Logger(logging.LoggerAdapter[logging.Logger]):
 
 
 logger = _Logger(logging.getLogger("equichange"))
+
+
+def warn(template: str, /, **values: object) -> None:
+    """Log a warning that names arguments, as a `Message`."""
+    logger.warning(Message(template, **values))
 
 
 @contextmanager

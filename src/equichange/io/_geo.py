@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -74,9 +75,8 @@ def from_series(rows: Rows) -> Matrix:
         if name == "!series_matrix_table_begin":
             break
         if name.startswith("!sample_"):
-            fields.append(
-                (name.removeprefix("!sample_").removesuffix("_ch1"), to_text(pd.Series(row[1:], dtype=object)))
-            )
+            cells = to_text(pd.Series(row[1:], dtype=object))
+            fields.append((name.removeprefix("!sample_").removesuffix("_ch1"), cells))
     else:
         raise InputError(
             "It is cut off, or not a series matrix, which has the line `!series_matrix_table_begin`. Download the "
@@ -85,15 +85,11 @@ def from_series(rows: Rows) -> Matrix:
     pieces = in_pieces(_table_rows(rows))
     first = next(pieces)
     samples = [name for name in first.names[1:] if name]
+    obs = _describe(fields, samples)
     if first.cells.empty:
         logger.info("The series matrix has no values. Pass it as `samples` to `io.read_matrix`, with the counts.")
-        matrix = Matrix(
-            np.zeros((len(samples), 0)), pd.DataFrame(index=samples), pd.DataFrame(index=pd.Index([], dtype=str))
-        )
-    else:
-        matrix = matrix_from_pieces(chain([first], pieces), Wanted(first.names[0], samples))
-    matrix.obs = _describe(fields, samples)
-    return matrix
+        return Matrix(np.zeros((len(samples), 0)), obs, pd.DataFrame(index=pd.Index([], dtype=str)))
+    return replace(matrix_from_pieces(chain([first], pieces), Wanted(first.names[0], samples)), obs=obs)
 
 
 def _table_rows(rows: Rows) -> Rows:

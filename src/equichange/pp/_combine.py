@@ -9,9 +9,9 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._checks.arguments import check_choice
-from .._checks.errors import InputError, Message
+from .._checks.errors import InputError
 from .._checks.labels import as_label
-from .._checks.messages import listing, logger
+from .._checks.messages import listing, logger, warn
 from .._numerics.transcripts import length_scaled_counts
 from .._store.dataset import Dataset
 from .._store.inputs import (
@@ -25,13 +25,11 @@ from .._store.inputs import (
 )
 from .._store.slots import in_memory
 from .._store.studies import has_studies, write_studies
-from ._duplicates import GeneMap, Rule, map_genes, refuse_sum_of_logs, rules_by_input
+from ._duplicates import GeneMap, Rule, map_genes, rules_by_input
 from ._gene_names import check_overlap, matchable_names
 from ._orthologues import GeneMapping, translate
 from ._stacking import merge_var, stack_matrices, stack_obs
 from ._tables import by_gene, read_table, table_study
-
-_PROBE_SAMPLES = 50
 
 
 def combine(
@@ -166,16 +164,12 @@ def _checked_inputs(studies: Mapping[str, Any]) -> dict[str, Any]:
             raise TypeError(
                 f"Study {name!r} is a {type(data).__name__}. Pass an AnnData, or a table from `io.read_de`."
             )
-        if isinstance(data, AnnData) and Dataset(data).is_combined:
+        if Dataset(data).is_combined:
             raise ValueError(f"{name!r} is itself combined. Pass all the original inputs to one `pp.combine` call.")
         if not data.n_obs or not data.n_vars:
             raise ValueError(f"{name!r} is empty: {data.n_obs} samples × {data.n_vars} genes. Leave it out.")
         if has_studies(data, "de"):
-            logger.warning(
-                Message(
-                    "The DE results in {name!r} are not carried over. Run {@tl.de} on the combined object.", name=name
-                )
-            )
+            warn("The DE results in {name!r} are not carried over. Run {@tl.de} on the combined object.", name=name)
         if not isinstance(data.obs, pd.DataFrame):  # from read_lazy
             inputs[name] = data.to_memory()
     return inputs
@@ -225,20 +219,10 @@ def _stack(inputs: Mapping[str, AnnData], maps: Mapping[str, GeneMap], genes: pd
         raise ValueError("The inputs have neither `X` nor a layer in common. Put each one's data in `X`.")
     if dropped := [layer or "X" for layer in every_layer if layer not in (*kept, "sum")]:
         logger.warning("Leaving out the layers %s, which some inputs lack.", listing(dropped))
-    for name, layers in zip(inputs, matrices, strict=True):
-        if maps[name].summed is not None:
-            for layer in kept:
-                refuse_sum_of_logs(name, layer, _loaded(layers[layer][:_PROBE_SAMPLES]))
-    gene_maps = [maps[name] for name in inputs]
-    positions = [genes.get_indexer(gene_map.genes) for gene_map in gene_maps]
-    stacked = {
-        layer: stack_matrices(
-            [gene_map.apply(_loaded(layers[layer])) for layers, gene_map in zip(matrices, gene_maps, strict=True)],
-            positions,
-            len(genes),
-        )
-        for layer in kept
-    }
+    positions, stacked = [genes.get_indexer(maps[name].genes) for name in inputs], {}
+    for layer in kept:
+        parts = [maps[name].apply(_loaded(its[layer]), name, layer) for name, its in zip(inputs, matrices, strict=True)]
+        stacked[layer] = stack_matrices(parts, positions, len(genes))
     var = [data.var.iloc[maps[name].features].set_axis(maps[name].genes) for name, data in inputs.items()]
     obs = stack_obs({name: data.obs for name, data in inputs.items()})
     return AnnData(stacked.pop(None, None), obs=obs, var=merge_var(var, genes), layers=stacked)
@@ -253,11 +237,9 @@ def _length_scaled(name: str, data: AnnData, gene_map: GeneMap) -> tuple[AnnData
     layers = {layer: _loaded(matrix) for layer, matrix in _matrices(data).items()}
     tpm, lengths = (layers.pop(layer) for layer in TRANSCRIPT_LAYERS)
     for layer, matrix in layers.items():
-        refuse_sum_of_logs(name, layer, matrix[:_PROBE_SAMPLES])
-        is_counts = layer is None
-        layers[layer] = (
-            length_scaled_counts(matrix, tpm, lengths, gene_map.summed) if is_counts else gene_map.apply(matrix)
-        )
+        layers[layer] = gene_map.apply(matrix, name, layer)  # which refuses logs
+        if layer is None:
+            layers[layer] = length_scaled_counts(matrix, tpm, lengths, gene_map.summed)
     var = data.var.iloc[gene_map.features].set_axis(gene_map.genes)
     genes = AnnData(layers.pop(None, None), obs=data.obs, var=var, layers=layers)
     return genes, GeneMap(gene_map.genes, np.arange(len(var)), None)
@@ -277,6 +259,4 @@ def _loaded(matrix: Any) -> Any:
 
 def _means(data: AnnData) -> np.ndarray:
     matrix = _loaded(next(iter(_matrices(data).values())))
-    return (
-        np.asarray(matrix.mean(axis=0)).ravel() if sparse.issparse(matrix) else pd.DataFrame(matrix).mean().to_numpy()
-    )
+    return np.asarray(matrix.mean(axis=0) if sparse.issparse(matrix) else pd.DataFrame(matrix).mean()).ravel()

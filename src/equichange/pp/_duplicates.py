@@ -1,6 +1,6 @@
 """Turn features into genes, by rules that never look at a p-value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -9,12 +9,13 @@ import pandas as pd
 from scipy import sparse
 
 from .._checks.arguments import check_choice
-from .._checks.errors import InputError
+from .._checks.errors import Argument, InputError
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
 from .._scale.signs import scale_of
 
 Rule = Literal["sum", "max_mean", "drop"]
+_PROBE_SAMPLES = 50
 
 
 @dataclass(frozen=True)
@@ -27,29 +28,32 @@ class GeneMap:
     summed: sparse.csr_matrix | None
     """Features × genes, when duplicates are added up."""
 
-    def apply(self, matrix: Any) -> Any:
+    def apply(self, matrix: Any, study: str, layer: str | None) -> Any:
         """Turn samples × features into samples × genes."""
         if self.summed is not None:
+            _refuse_sum_of_logs(study, layer, matrix[:_PROBE_SAMPLES])
             return matrix @ self.summed
         return matrix if len(self.features) == matrix.shape[1] else matrix[:, self.features]
+
+
+def check_inputs(argument: str, named: Iterable[str], inputs: Collection[str]) -> None:
+    """Refuse an argument that names something other than the inputs."""
+    if unknown := [name for name in named if name not in inputs]:
+        text = "{argument} names {unknown}, but the inputs are {inputs}."
+        raise InputError(text, argument=Argument(argument), unknown=listing(unknown), inputs=listing(inputs))
 
 
 def rules_by_input(duplicates: Rule | Mapping[str, Rule] | None, inputs: Sequence[str]) -> dict[str, Rule | None]:
     """Give each input its rule for duplicates."""
     given = duplicates if isinstance(duplicates, Mapping) else dict.fromkeys(inputs, duplicates)
     rules: dict[str, Rule | None] = {as_label(name): rule for name, rule in given.items()}
-    if unknown := [name for name in rules if name not in inputs]:
-        raise InputError(
-            "{@duplicates} names {unknown}, but the inputs are {inputs}.",
-            unknown=listing(unknown),
-            inputs=listing(inputs),
-        )
+    check_inputs("duplicates", rules, inputs)
     for rule in rules.values():
         check_choice("duplicates", rule, (None, *get_args(Rule)))
     return {name: rules.get(name) for name in inputs}
 
 
-def refuse_sum_of_logs(study: str, layer: str | None, some_samples: Any) -> None:
+def _refuse_sum_of_logs(study: str, layer: str | None, some_samples: Any) -> None:
     """Refuse to add up the duplicates of a matrix whose values do not add."""
     values = np.asarray(some_samples.toarray() if sparse.issparse(some_samples) else some_samples, float).T
     if not np.isnan(values).all() and scale_of(values) == "log":

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from .._checks.errors import InputError, Message
-from .._checks.messages import listing, logger
+from .._checks.errors import InputError
+from .._checks.messages import listing, logger, warn
 from ..io._table.gene_names import mangled_names
 from ..io._table.values import to_genes
 
@@ -61,12 +61,8 @@ def _of_single_genes(study: str, names: Mapping[str, pd.Series]) -> pd.Series:
         if "///" in name or not (are_fields or name in elsewhere or elsewhere.isdisjoint(parts))
     }
     if several := [name for name, gene in renamed.items() if pd.isna(gene)]:
-        logger.warning(
-            "Leaving out %d features of %r that name several genes: %s.",
-            genes.isin(several).sum(),
-            study,
-            listing(several, 3),
-        )
+        n_lost = genes.isin(several).sum()
+        logger.warning("Leaving out %d features of %r that name several genes: %s.", n_lost, study, listing(several, 3))
     return _renamed(genes, renamed)
 
 
@@ -104,13 +100,11 @@ def _without_versions(cleaned: dict[str, pd.Series], merge_par_y: Collection[str
     logger.info("Matching IDs without their versions.")
     for study, genes in stripped.items():
         if len(copies := genes[genes.str.endswith("_PAR_Y", na=False)]):
-            logger.warning(
-                Message(
-                    "In {study!r}, {copies} collide with their copies on chromosome X, and are kept apart from them. "
-                    '{@duplicates:"sum"} merges them.',
-                    study=study,
-                    copies=listing(copies, 3),
-                )
+            warn(
+                "In {study!r}, {copies} collide with their copies on chromosome X, and are kept apart from them. "
+                '{@duplicates:"sum"} merges them.',
+                study=study,
+                copies=listing(copies, 3),
             )
     return stripped
 
@@ -139,9 +133,8 @@ def check_overlap(genes: Mapping[str, pd.Index]) -> None:
         small = " If the overlap is truly that small, subset both to it first." if len(common) else ""
         raise InputError(
             "{one!r} and {other!r} have {n_common} genes in common. {one!r} has names like {of_one}, and {other!r} "
-            "like {of_other}. Use one kind of name in both, for example with {@gene_symbols=} "
-            "or {@gene_map=}; for mouse or "
-            "rat against human, pass {@species=}.{small}",
+            "like {of_other}. Use one kind of name in both, for example with {@gene_symbols=} or {@gene_map=}; for "
+            "mouse or rat against human, pass {@species=}.{small}",
             one=one,
             other=other,
             n_common=f"only {len(common)}" if len(common) else "no",

@@ -7,22 +7,19 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from .._checks.errors import InputError, Message
+from .._checks.errors import InputError
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
 from .._checks.missing import missing_genes
+from ._duplicates import check_inputs
 from ._gene_names import VERSIONED_ID
 
 GeneMapping: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame
 
-_SPECIES = {
-    "human": "human",
-    "homo sapiens": "human",
-    "mouse": "mouse",
-    "mus musculus": "mouse",
-    "rat": "rat",
-    "rattus norvegicus": "rat",
-}
+_SPECIES = ("human", "mouse", "rat")
+_COMMON_NAMES = {"homo sapiens": "human", "mus musculus": "mouse", "rattus norvegicus": "rat"}
+_COMMON_NAMES |= {name: name for name in _SPECIES}
+_MAP_TYPES = (Mapping, pd.Series, pd.DataFrame)
 _KINDS = ("symbol", "ensembl", "entrez")
 # A few symbols, such as C3, are spelt alike in all species.
 _TINY_SHARE = 0.05
@@ -37,19 +34,13 @@ def translate(
     if not isinstance(species, Mapping | None):
         raise TypeError('`species` names the species of each input that is not human: `{"model": "mouse"}`.')
     given = {
-        as_label(study): _SPECIES.get(str(organism).strip().lower(), str(organism))
+        as_label(study): _COMMON_NAMES.get(str(organism).strip().lower(), str(organism))
         for study, organism in (species or {}).items()
     }
     foreign = {study: organism for study, organism in given.items() if organism != "human"}
     maps = _user_maps(gene_map, list(names) if species is None else list(foreign))
-    for argument, studies in ((Message("{@species}"), given), (Message("{@gene_map}"), maps)):
-        if unknown := [study for study in studies if study not in names]:
-            raise InputError(
-                "{argument} names {unknown}, but the inputs are {inputs}.",
-                argument=argument,
-                unknown=listing(unknown),
-                inputs=listing(names),
-            )
+    check_inputs("species", given, names)
+    check_inputs("gene_map", maps, names)
     if unknown := [organism for study, organism in foreign.items() if study not in maps and organism not in _SPECIES]:
         raise InputError(
             "Orthologues are included for 'mouse' and 'rat', not for {unknown}. Pass your own as {@gene_map=}.",
@@ -74,10 +65,8 @@ def translate(
     human += [new[study] for study in foreign if study in new]
     if shipped := [study for study in foreign if study not in maps]:
         kinds = {study: _kind(names[study], foreign[study]) for study in shipped}
-        if human:
-            target = _kind(pd.concat(human), "human")
-        else:
-            target = kinds[shipped[0]] if len(set(kinds.values())) == 1 else "symbol"
+        their_kind = kinds[shipped[0]] if len(set(kinds.values())) == 1 else "symbol"
+        target = _kind(pd.concat(human), "human") if human else their_kind
         new |= {study: _to_human(study, names[study], foreign[study], kinds[study], target) for study in shipped}
 
     taken = {name for genes in (*human, *new.values()) for name in _text(genes.dropna())} if foreign else set()
@@ -96,9 +85,7 @@ def translate(
 def _user_maps(gene_map: Any, default_studies: list[str]) -> dict[str, pd.Series]:
     if gene_map is None:
         return {}
-    if isinstance(gene_map, Mapping) and any(
-        isinstance(pairs, Mapping | pd.Series | pd.DataFrame) for pairs in gene_map.values()
-    ):
+    if isinstance(gene_map, Mapping) and any(isinstance(pairs, _MAP_TYPES) for pairs in gene_map.values()):
         return {as_label(study): _as_series(pairs) for study, pairs in gene_map.items()}
     return dict.fromkeys(default_studies, _as_series(gene_map))
 
@@ -111,9 +98,8 @@ def _as_series(gene_map: Any) -> pd.Series:
         raise TypeError("`gene_map` must be a dictionary, a Series, or a DataFrame of two columns: old and new names.")
     old, new = (_text(column) for _, column in gene_map.explode(gene_map.columns[1]).dropna().items())
     pairs = pd.DataFrame({"old": old.to_numpy(), "new": new.to_numpy()}, dtype=object)
-    return (
-        pairs[~missing_genes(pairs["new"])].drop_duplicates().drop_duplicates("old", keep=False).set_index("old")["new"]
-    )
+    pairs = pairs[~missing_genes(pairs["new"])].drop_duplicates()
+    return pairs.drop_duplicates("old", keep=False).set_index("old")["new"]
 
 
 def _look_up(names: pd.Series, gene_map: pd.Series) -> pd.Series:

@@ -12,16 +12,9 @@ from .._checks.errors import InputError, Message
 from .._checks.labels import as_label, as_list, obs_column
 from .._checks.messages import listing, logger
 from .._numerics.cell_sums import NotCountsError
+from .._store import inputs
 from .._store.dataset import Dataset
-from .._store.inputs import (
-    STUDY_COLUMN,
-    TOTALS_COLUMN,
-    carry_colors,
-    carry_inputs,
-    label_colors,
-    mark_pseudobulk,
-    recorded_totals,
-)
+from .._store.inputs import STUDY_COLUMN, TOTALS_COLUMN
 from .._store.slots import in_memory
 from .._store.studies import has_studies, read_studies, write_studies
 from ._chunks import sum_cells
@@ -85,8 +78,8 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
     if not adata.n_obs or not adata.n_vars:
         raise ValueError(f"Nothing to sum: {adata.n_obs} cells and {adata.n_vars} genes.")
     dataset = Dataset(adata)
-    inputs = dataset.input_codes
-    samples, first_cells, n_cells = _assign_samples(obs, by, inputs, min_cells)
+    input_codes = dataset.input_codes
+    samples, first_cells, n_cells = _assign_samples(obs, by, input_codes, min_cells)
     if len(n_cells) * adata.n_vars > MAX_VALUES:
         raise InputError(
             "{n_samples:,} samples × {n_vars:,} genes is more than {limit:,} sums. Check {@by}, raise "
@@ -101,7 +94,7 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
     except NotCountsError as error:
         raise dataset.not_counts(layer, str(error), Message("pass `adata.raw.to_adata()`")) from None
     for code, measured in enumerate(dataset.measured.T):
-        sums[np.ix_(inputs[first_cells] == code, ~measured)] = np.nan
+        sums[np.ix_(input_codes[first_cells] == code, ~measured)] = np.nan
 
     table = _sample_table(obs, by, samples, first_cells).assign(n_cells=n_cells)
     raw = _raw_sums(adata, samples, len(n_cells))
@@ -109,9 +102,9 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
         table[TOTALS_COLUMN] = totals
     result = AnnData(sums, obs=table, var=in_memory(adata.var).copy())
     result.raw = raw
-    mark_pseudobulk(result, by)
-    carry_inputs(adata, result)
-    carry_colors({column: label_colors(adata, column) for column in table}, result)
+    inputs.mark_pseudobulk(result, by)
+    inputs.carry_inputs(adata, result)
+    inputs.carry_colors({column: inputs.label_colors(adata, column) for column in table}, result)
     if has_studies(adata, "de") and (tables := [study for study in read_studies(adata, "de") if study.kind == "table"]):
         write_studies(result, "de", tables)
     return result
@@ -125,7 +118,7 @@ def _codes(column: pd.Series, *, sort: bool = False) -> np.ndarray:
 
 
 def _assign_samples(
-    obs: pd.DataFrame, by: list[str], inputs: np.ndarray, min_cells: int
+    obs: pd.DataFrame, by: list[str], input_codes: np.ndarray, min_cells: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each cell's sample or −1, and each sample's first cell and number of cells."""
     labels = [_codes(obs_column(obs, column, "by"), sort=True) for column in by]
@@ -135,7 +128,7 @@ def _assign_samples(
         raise InputError("No cell has a label in all of {by}. Fill them in, or change {@by}.", by=listing(by))
 
     key = np.zeros(len(obs), np.int64)
-    for codes in (inputs, *studies, *labels):
+    for codes in (input_codes, *studies, *labels):
         key = key * (int(codes.max()) + 2) + codes + 1
         if key.max() > len(obs):  # renumber, so that many columns cannot overflow
             key = pd.factorize(key, sort=True)[0]
@@ -193,9 +186,9 @@ def _whole_totals(raw: AnnData | None, obs: pd.DataFrame, samples: np.ndarray, t
     """Return each sample's counts from before any genes were dropped, or NaN."""
     used = samples >= 0
     # A column that is constant within samples has their totals already.
-    if not np.isnan(totals := recorded_totals(table)).any() and (table["n_cells"] > 1).any():
+    if not np.isnan(totals := inputs.recorded_totals(table)).any() and (table["n_cells"] > 1).any():
         return totals
-    if not np.isnan(of_cells := recorded_totals(obs)[used]).any():
+    if not np.isnan(of_cells := inputs.recorded_totals(obs)[used]).any():
         return np.bincount(samples[used], of_cells)
     return np.full(len(table), np.nan) if raw is None else raw.X.sum(axis=1)
 

@@ -29,9 +29,8 @@ def stack_matrices(matrices: Sequence[Any], positions: Sequence[np.ndarray], n_g
     stacked = np.full(shape, np.nan, np.result_type(dtype, np.float32)) if has_gaps else np.empty(shape, dtype)
     start = 0
     for matrix, place in zip(matrices, positions, strict=True):
-        stacked[start : start + len(matrix), place[place >= 0]] = (
-            matrix if (place >= 0).all() else matrix[:, place >= 0]
-        )
+        kept = place >= 0
+        stacked[start : start + len(matrix), place[kept]] = matrix if kept.all() else matrix[:, kept]
         start += len(matrix)
     return stacked
 

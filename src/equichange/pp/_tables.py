@@ -10,7 +10,7 @@ from .._store.records import DE_COLUMNS, Study
 from ..io import read_de
 from ..io._results.failed_fits import without_failed_fits
 from ..io._results.tools import SCREEN_TOOLS
-from ._duplicates import GeneMap, map_genes
+from ._duplicates import map_genes
 
 # A whole table may look filtered by chance, but no more often than this.
 _CHANCE = 1e-6
@@ -34,14 +34,13 @@ def read_table(
         ) from None
     for group, rows in _groups(table).items():
         if not complete and (sign := _sign_of_filtering(rows)):
-            where = "" if group is None else f" in {group!r}"
             raise InputError(
                 "The table of {name!r} looks filtered{where}: {sign}. Genes that were chosen for their result make "
                 "every comparison wrong. Export all tested genes (limma `topTable(n=Inf)`, edgeR `topTags(n=Inf)`, "
                 "DESeq2 `results()` unfiltered, Seurat `logfc.threshold=0, only.pos=FALSE`). If the table is whole, "
                 "pass {@complete:True}.",
                 name=name,
-                where=where,
+                where="" if group is None else f" in {group!r}",
                 sign=sign,
             )
     if table.attrs["cells_as_replicates"] and table.attrs["tool"] not in SCREEN_TOOLS:
@@ -59,11 +58,7 @@ def read_table(
 
 def by_gene(name: str, table: pd.DataFrame, names: pd.Series, rule: str | None) -> dict[str | None, pd.DataFrame]:
     """Return each group's results, with a row per gene."""
-    results = {}
-    for group, rows in _groups(table).items():
-        gene_map = _map_genes(name, rows, names[rows.index], rule)
-        results[group] = rows.iloc[gene_map.features].set_axis(gene_map.genes)
-    return results
+    return {group: _one_row_each(name, rows, names[rows.index], rule) for group, rows in _groups(table).items()}
 
 
 def _groups(table: pd.DataFrame) -> dict[str | None, pd.DataFrame]:
@@ -72,7 +67,7 @@ def _groups(table: pd.DataFrame) -> dict[str | None, pd.DataFrame]:
     return {str(group): rows for group, rows in table.groupby("group", sort=False) if rows["pval"].notna().any()}
 
 
-def _map_genes(name: str, table: pd.DataFrame, names: pd.Series, rule: str | None) -> GeneMap:
+def _one_row_each(name: str, table: pd.DataFrame, names: pd.Series, rule: str | None) -> pd.DataFrame:
     """Apply the rule for duplicates, as far as a table allows it."""
     if names.dropna().duplicated().any():
         if rule == "sum":
@@ -90,7 +85,8 @@ def _map_genes(name: str, table: pd.DataFrame, names: pd.Series, rule: str | Non
     # Rows are often sorted by p-value, so their order must not break ties.
     tie_break = pd.util.hash_array(table["mean_expr"].to_numpy() + table["log_fc"].fillna(0).abs().to_numpy())
     ranks = np.argsort(np.lexsort([tie_break, table["mean_expr"].fillna(-np.inf)]))
-    return map_genes(name, names, rule, ranks if rule == "max_mean" else None)
+    gene_map = map_genes(name, names, rule, ranks if rule == "max_mean" else None)
+    return table.iloc[gene_map.features].set_axis(gene_map.genes)
 
 
 def table_study(name: str, group: str | None, table: pd.DataFrame, genes: pd.Index) -> Study:

@@ -59,7 +59,7 @@ def numeric_columns(table: RawTable) -> list[int]:
     return numeric
 
 
-def gene_column(table: RawTable, numeric: list[int], *, of_transcripts: bool) -> int:
+def gene_column(table: RawTable, numeric: list[int], of_transcripts: bool) -> int:
     """Find the names of the rows. Transcripts may have their genes beside them."""
     if not table.has_header:
         return 0

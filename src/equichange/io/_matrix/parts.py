@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.errors import Message
-from ..._checks.messages import listing, logger
+from ..._checks.messages import listing, logger, warn
 from ..._store.inputs import TRANSCRIPT_LAYERS
 from .._table.find import locate
 from .._table.gene_names import mangled_names
@@ -45,7 +44,7 @@ class Matrix:
             logger.warning("Gene names look like a spreadsheet's dates or numbers, and are kept: %s.", listing(dates))
         if genes.has_duplicates:
             text = "Some gene names are repeated: {genes}. `pp.combine` takes a rule as {@duplicates=}."
-            logger.warning(Message(text, genes=listing(genes[genes.duplicated()].unique(), 5)))
+            warn(text, genes=listing(genes[genes.duplicated()].unique(), 5))
         with np.errstate(invalid="ignore"):
             whole = self.values.astype(np.int64, order="C")
         values = whole if np.array_equal(whole, self.values) else np.ascontiguousarray(self.values)
@@ -90,9 +89,8 @@ def matrix_from_pieces(pieces: Iterator[RawTable], wanted: Wanted) -> Matrix:
 
     annotations = [i for i in described if i not in (genes, *repeats) and not is_row_names(first.keys[i])]
     if annotations:
-        logger.info(
-            "These columns describe the genes, and go to `var`: %s.", listing(first.names[i] for i in annotations)
-        )
+        headings = listing(first.names[i] for i in annotations)
+        logger.info("These columns describe the genes, and go to `var`: %s.", headings)
     var = {column_name(first.names[i]): _annotation(cells[i][kept], first.keys[i]) for i in annotations}
     notes = {column_name(name): pd.Series(row).reindex(list(samples)) for name, row in first.sample_notes.items()}
     obs = {name: to_annotation(row) for name, row in notes.items()}
@@ -111,10 +109,7 @@ def _columns(table: RawTable, wanted: Wanted) -> tuple[int, list[int], dict[int,
     """Return the column of the genes, those that repeat its heading, and those of the samples with their names."""
     numeric = numeric_columns(table)
     refuse_short_header(table, numeric, wanted.listed)
-    if wanted.gene is not None:
-        genes = locate(table, wanted.gene)
-    else:
-        genes = gene_column(table, numeric, of_transcripts=wanted.transcripts)
+    genes = gene_column(table, numeric, wanted.transcripts) if wanted.gene is None else locate(table, wanted.gene)
     copies = copies_of(table, genes) + [i for i in numeric if i != genes and table.cells[i].equals(table.cells[genes])]
     if wanted.values is not None and not isinstance(wanted.values, str):
         return genes, copies, {locate(table, str(name)): str(name) for name in wanted.values}

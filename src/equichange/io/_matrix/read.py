@@ -12,8 +12,8 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_choice
-from ..._checks.errors import InputError, Message
-from ..._checks.messages import listing, logger
+from ..._checks.errors import InputError
+from ..._checks.messages import listing, logger, warn
 from ..._store.inputs import ESTIMATED_READS
 from .._geo import from_series, starts_series
 from .._sheets.match import match_samples
@@ -166,11 +166,8 @@ def _align(part: Matrix, first: Matrix, source: Any, first_source: Any) -> None:
 
 def _choose_strand(parts: list[Matrix], sources: list[Any], values: object) -> None:
     """Keep one of STAR's three columns. A stranded library has nearly all its reads on one strand."""
-    star = {
-        str(source): part
-        for source, part in zip(sources, parts, strict=True)
-        if not part.is_named and len(part.obs) > 1
-    }
+    files = zip(map(str, sources), parts, strict=True)
+    star = {source: part for source, part in files if not part.is_named and len(part.obs) > 1}
     if not star:
         return
     if values is None:
@@ -187,12 +184,10 @@ def _choose_strand(parts: list[Matrix], sources: list[Any], values: object) -> N
                 strands=listing(STRANDS),
             )
         values = kinds.pop()
-        logger.warning(
-            Message(
-                "Reading STAR's {values!r} counts. {evidence} {@values=} picks another column.",
-                values=values,
-                evidence=evidence,
-            )
+        warn(
+            "Reading STAR's {values!r} counts. {evidence} {@values=} picks another column.",
+            values=values,
+            evidence=evidence,
         )
     check_choice("values", values, STRANDS)
     for part in star.values():
@@ -217,10 +212,8 @@ def _sample_names(parts: list[Matrix], sources: list[Any]) -> pd.Index:
         ways += [*(list(names) for names in zip(*(path[::-1] for path in paths), strict=False)), headers]
     if len(headers) == len(parts):
         files = [Path("sample" if isinstance(source, pd.DataFrame) else source).absolute() for source in sources]
-        ways += [
-            [_ALIGNMENT.sub("", _ENDINGS.sub("", file.name)) for file in files],
-            [file.parent.name for file in files],
-        ]
+        ways.append([_ALIGNMENT.sub("", _ENDINGS.sub("", file.name)) for file in files])
+        ways.append([file.parent.name for file in files])
     for names in ways:
         if len(set(names)) == len(names):
             return pd.Index(names)

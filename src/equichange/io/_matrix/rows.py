@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from ..._checks.errors import InputError, Message
+from ..._checks.errors import InputError
 from ..._checks.labels import COUNTERS
-from ..._checks.messages import listing, logger
+from ..._checks.messages import listing, logger, warn
 from .._table.raw import RawTable
 
 # Sums and the reads of no gene, but not "Total cholesterol".
@@ -44,7 +44,7 @@ def gene_rows(names: np.ndarray, numbers: np.ndarray, cells: pd.DataFrame, table
         logger.info("Leaving out %d decoys, contaminants and proteins only identified by site.", is_decoy.sum())
 
     if n_lost := ((names == "") & ~is_blank & ~is_decoy & ~is_summary).sum():
-        logger.warning(Message("{n} rows without a gene name are left out. {@gene=} picks another column.", n=n_lost))
+        warn("{n} rows without a gene name are left out. {@gene=} picks another column.", n=n_lost)
     kept = (names != "") & ~is_note & ~is_summary & ~is_decoy
     if not kept.any():
         raise InputError("No row has a gene name. Pick another column with {@gene=}.")

@@ -54,9 +54,8 @@ def summed_to_genes(matrix: Matrix, tx2gene: TranscriptMap) -> Matrix:
 
 def corrected_genes(matrix: Matrix) -> Matrix:
     """Correct counts that are already those of genes, whose lengths differ between samples with their isoforms."""
-    if not np.ptp(matrix.layers[TRANSCRIPT_LAYERS[1]], axis=0).any():
-        return Matrix(matrix.values, matrix.obs, matrix.var)
-    corrected = _summed(matrix, np.arange(len(matrix.var)), matrix.var.index)
+    differ = np.ptp(matrix.layers[TRANSCRIPT_LAYERS[1]], axis=0).any()
+    corrected = _summed(matrix, np.arange(len(matrix.var)), matrix.var.index) if differ else matrix
     return Matrix(corrected.values, matrix.obs, matrix.var)
 
 

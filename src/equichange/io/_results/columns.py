@@ -11,15 +11,7 @@ from ..._checks.errors import InputError
 from ..._checks.messages import listing
 from ..._checks.missing import is_number
 from .._table.find import find_genes, having, locate
-from .._table.headings import (
-    EFFECTS,
-    GALAXY_DESEQ2,
-    NUMBERS,
-    PVALUES,
-    TOOL_NAMES,
-    is_known,
-    simplify,
-)
+from .._table.headings import EFFECTS, GALAXY_DESEQ2, NUMBERS, PVALUES, TOOL_NAMES, is_known, simplify
 from .._table.raw import RawTable
 from .._table.values import to_genes, to_numbers
 
@@ -102,12 +94,9 @@ def why_no_pvalues(table: RawTable, chosen: Mapping[str, int]) -> InputError:
         if len(affixed["pval"]) == 1:
             fix = "If these are the fold changes and raw p-values, pass {@columns:{example}}."
             return InputError(problem + fix, names=names, example=example)
-        return InputError(
-            "It has several contrasts side by side, with p-values in {names}. Read one at a time, and name its "
-            "columns: {@columns:{example}}.",
-            names=listing(affixed["pval"]),
-            example=example,
-        )
+        problem = "It has several contrasts side by side, with p-values in {names}. "
+        fix = "Read one at a time, and name its columns: {@columns:{example}}."
+        return InputError(problem + fix, names=listing(affixed["pval"]), example=example)
     if not table.has_header:
         return InputError("It has no header. Add a first line that names the columns.")
     if "padj" in chosen:
@@ -126,9 +115,8 @@ def why_no_pvalues(table: RawTable, chosen: Mapping[str, int]) -> InputError:
 def _oriented(table: RawTable, columns: Mapping[str, str | None]) -> Mapping[str, str | None]:
     """Accept `{ours: theirs}`, and `{theirs: ours}` as `DataFrame.rename` takes it."""
     forward = all(key in MEANINGS for key in columns)
-    if forward and all(name is None or simplify(name) in table.keys for name in columns.values()):
-        return columns
-    if all(value in MEANINGS and simplify(key) in table.keys for key, value in columns.items()):
+    are_found = forward and all(name is None or simplify(name) in table.keys for name in columns.values())
+    if not are_found and all(value in MEANINGS and simplify(key) in table.keys for key, value in columns.items()):
         return {str(value): key for key, value in columns.items()}
     if forward:
         return columns

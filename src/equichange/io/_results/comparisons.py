@@ -45,9 +45,8 @@ def _labels(table: RawTable, genes: np.ndarray, chosen: Mapping[str, int], *, ma
     labels = pd.DataFrame({i: to_labels(table.cells[i]) for i in asked + named}, index=range(len(genes)))
     if may_annotate:
         notes = [i for i in named if table.keys[i] in ("group", "cluster") and i not in asked]
-        labels = labels.drop(
-            columns=[i for i in notes if _n_repeats(genes, labels[[i]]) == _n_repeats(genes, labels[[]])]
-        )
+        n_repeats = _n_repeats(genes, labels[[]])
+        labels = labels.drop(columns=[i for i in notes if _n_repeats(genes, labels[[i]]) == n_repeats])
 
     if _n_repeats(genes, labels) < _MANY_REPEATS * len(genes):
         return labels
@@ -68,11 +67,8 @@ def _labels(table: RawTable, genes: np.ndarray, chosen: Mapping[str, int], *, ma
         if _n_repeats(features, fewer) <= _n_repeats(features, extended) + 0.05 * n_repeats:
             extended = fewer
     is_explained = _n_repeats(features, extended) <= _UNEXPLAINED * n_repeats
-    return (
-        extended
-        if is_explained and len(extended.drop(columns=labels.columns).drop_duplicates()) <= most_levels
-        else labels
-    )
+    n_levels = len(extended.drop(columns=labels.columns).drop_duplicates())
+    return extended if is_explained and n_levels <= most_levels else labels
 
 
 def _select(table: RawTable, labels: pd.DataFrame, is_named: np.ndarray, group: object) -> np.ndarray:
@@ -97,19 +93,15 @@ def _select(table: RawTable, labels: pd.DataFrame, is_named: np.ndarray, group: 
             matches = comparisons[[set(wanted) <= set(row) for row in comparisons.to_numpy()]]
     if len(matches) == 1:
         return (labels == matches.iloc[0]).all(axis=1).to_numpy()
-    options = [repr(row[0] if len(row) == 1 else tuple(row)) for row in shown.to_numpy()[:41]]
-    if len(options) > 40:
-        options[40] = "…"
-    problem = (
-        "" if group is None else Message("{@group:{group!r}} matches {n} comparisons. ", group=group, n=len(matches))
-    )
+    options = [repr(row[0] if len(row) == 1 else tuple(row)) for row in shown.to_numpy()[:40]]
+    problem = Message("{@group:{group!r}} matches {n} comparisons. ", group=group, n=len(matches))
     raise InputError(
         "{problem}It holds {n_shown} comparisons, by {names}: {options}. Pick one with {@group=}, or keep all cell "
         "types by naming their column in {@groupby=}.",
-        problem=problem,
+        problem="" if group is None else problem,
         n_shown=len(shown),
         names=listing(table.names[i] for i in shown.columns),
-        options=", ".join(options),
+        options=", ".join(options) + (", …" if len(shown) > 40 else ""),
     )
 
 

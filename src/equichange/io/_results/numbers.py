@@ -61,12 +61,11 @@ def _check_ranges(values: Mapping[str, np.ndarray], table: RawTable, chosen: Map
         ("log10_pval", (log_p < 0) & (log_p > 0).any(), "the logs of p-values all have one sign"),
     ):
         if wrong.any():
-            place = table.place(table.cells.index[wrong][0], chosen[meaning])
             raise InputError(
                 "It has {value:g} in {place}, but {rule}. Correct it, or name the right column with "
                 "{@columns:{{{meaning!r}: ...}}}.",
                 value=values[meaning][wrong][0],
-                place=place,
+                place=table.place(table.cells.index[wrong][0], chosen[meaning]),
                 rule=rule,
                 meaning=meaning,
             )
@@ -96,11 +95,10 @@ def _refuse_unlogged(numbers: pd.DataFrame, table: RawTable, chosen: Mapping[str
     for meaning in _LARGEST if is_fitted_mean else ["log_fc"]:
         size = numbers.loc[numbers["log_fc"].notna(), meaning].abs()
         if (size > _LARGEST[meaning]).mean() > 0.01:
-            what = "fold changes" if meaning == "log_fc" else "mean values"
             raise InputError(
                 "Its {what} reach {size:,.0f}, so they are not log2 values: the test seems to have run on values that "
                 "were not logged. Take logs and run it again. If the column holds plain ratios, name it with "
                 "{@columns:{{'fold_change': ...}}}.",
-                what=what,
+                what="fold changes" if meaning == "log_fc" else "mean values",
                 size=size.max(),
             )

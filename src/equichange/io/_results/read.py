@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..._checks.errors import InputError, Message
 from ..._checks.labels import COUNTERS
-from ..._checks.messages import listing, logger
+from ..._checks.messages import listing, logger, warn
 from .._table.find import find_genes, locate
 from .._table.gene_names import mangled_names
 from .._table.headings import EFFECTS, PVALUES, is_known, is_row_names, simplify
@@ -20,17 +20,7 @@ from .._table.values import to_genes
 from .columns import choose_columns, cuffdiff_genes, n_known, why_no_pvalues, with_galaxy_names
 from .comparisons import select_rows
 from .numbers import read_numbers
-from .statistics import (
-    Finding,
-    Origin,
-    Statistics,
-    can_test,
-    has,
-    may_be_shrunken,
-    reconcile,
-    retest,
-    se_from_interval,
-)
+from .statistics import Finding, Origin, Statistics, can_test, has, may_be_shrunken, reconcile, retest, se_from_interval
 from .tools import SCREEN_TOOLS, recognise_tool, tests_cells
 
 _NUMERIC = [field.name for field in fields(Statistics)]
@@ -183,7 +173,7 @@ def _interpret(
     rows[-1] &= (genes[-1] or str(table.cells.iloc[-1, 0])).lower() != "total"
 
     stat_name = table.keys[chosen["stat"]] if "stat" in chosen else ""
-    selected = table.subset(rows)
+    selected = replace(table, cells=table.cells[rows])
     marks = {"tool": tool, "cells_as_replicates": tests_cells(tool, selected), **attrs}
     origin = Origin(tool, table.keys, stat_name, marks["cells_as_replicates"])
     numbers = read_numbers(selected, chosen, tool).assign(gene=genes[rows])
@@ -214,7 +204,7 @@ def _interpret(
     result = _named_rows(result, table.names[chosen["gene"]])
     result.attrs = marks | ({"shrunken": True} if "shrunken" in findings else {})
     for finding in sorted(findings):
-        logger.warning(Message(_FINDINGS[finding]))
+        warn(_FINDINGS[finding])
     if "tool" not in attrs:
         _report(result, table, chosen)
     return result
@@ -237,31 +227,24 @@ def _report(result: pd.DataFrame, table: RawTable, chosen: Mapping[str, int]) ->
     if result["se_derived"].any():
         logger.info("Standard errors are derived from the statistic, the p-value or the interval.")
     if result.attrs["cells_as_replicates"] and tool not in SCREEN_TOOLS:
-        logger.warning(
-            Message(
-                "{tool}'s p-values treat cells as replicates, unless it was run on pseudobulk samples. They are then "
-                "far too small for claims about donors: use {@pp.pseudobulk} and {@tl.de} on the cells instead.",
-                tool=tool,
-            )
+        warn(
+            "{tool}'s p-values treat cells as replicates, unless it was run on pseudobulk samples. They are then "
+            "far too small for claims about donors: use {@pp.pseudobulk} and {@tl.de} on the cells instead.",
+            tool=tool,
         )
     if result["log_fc"].isna().all():
         is_empty = not chosen.keys().isdisjoint(EFFECTS)
         # A table of only genes and p-values is meant that way.
         report = logger.warning if is_empty or len(table.names) > 3 else logger.info
-        cause = (
-            "Their column is empty."
-            if is_empty
-            else "If a column holds them, name it with {@columns=} of {@io.read_de}."
-        )
+        cause = "If a column holds them, name it with {@columns=} of {@io.read_de}."
+        cause = "Their column is empty." if is_empty else cause
         report(Message("The table has no fold changes, so it serves only methods that need p-values alone. " + cause))
     elif n_missing := (result["log_fc"].isna() & result["pval"].notna()).sum():
         logger.warning("%d of %d genes have a p-value but no fold change.", n_missing, len(result))
     if mangled := mangled_names(result["gene"].to_numpy(dtype=object)):
-        logger.warning(
-            Message(
-                "{n_mangled} gene names look like a spreadsheet's dates or numbers: {mangled}. They are kept as they "
-                "are, since 2-Mar can be MARCH2 or MARC2. Export the table again, or pick an ID column with {@gene=}.",
-                n_mangled=len(mangled),
-                mangled=listing(mangled),
-            )
+        warn(
+            "{n_mangled} gene names look like a spreadsheet's dates or numbers: {mangled}. They are kept as they "
+            "are, since 2-Mar can be MARCH2 or MARC2. Export the table again, or pick an ID column with {@gene=}.",
+            n_mangled=len(mangled),
+            mangled=listing(mangled),
         )

@@ -37,6 +37,10 @@ class Statistics:
     padj: np.ndarray
     mean_expr: np.ndarray
 
+    @property
+    def df_or_normal(self) -> np.ndarray:
+        return self.df if has(self.df) else np.full(len(self.df), np.inf)
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -66,7 +70,7 @@ def se_from_interval(table: Statistics, low: np.ndarray, high: np.ndarray) -> No
     half = np.where(high > low, (high - low) / 2, np.nan)
     off_centre = np.abs((low + high) / 2 - table.log_fc) / half
     if has(off_centre) and np.nanmedian(off_centre) < 0.2:
-        usual = quantile(np.array(0.05), table.df if has(table.df) else np.inf)
+        usual = quantile(np.array(0.05), table.df_or_normal)
         table.se = half / (interval_multiple(np.abs(table.log_fc) / half, table.pval) or usual)
 
 
@@ -83,7 +87,7 @@ def may_be_shrunken(table: Statistics, origin: Origin) -> bool:
 def retest(table: Statistics) -> None:
     """Test `log_fc / se`. Genes that the tool gave no p-value, such as outliers, get none."""
     is_tested = ~np.isnan(table.pval) | (not has(table.pval))
-    table.stat, table.df = table.log_fc / table.se, table.df if has(table.df) else np.full(len(table.df), np.inf)
+    table.stat, table.df = table.log_fc / table.se, table.df_or_normal
     table.pval = np.where(is_tested, two_sided(table.stat, table.df), np.nan)
     table.padj = np.full(len(table.df), np.nan)
 
@@ -154,15 +158,12 @@ def _check_against_se(
             "fold changes round yourself, pass {@columns:{{'stat': None}}}."
         )
     # Compare on the scale of the statistic, where tests of one hypothesis differ little.
-    df = df if df is not None else table.df if has(table.df) else np.full(len(table.df), np.inf)
+    df = table.df_or_normal if df is None else df
     rows = (table.pval > 1e-300) & np.isfinite(ratio.value) & ~np.isnan(df)
     claimed, found = quantile(table.pval[rows], df[rows]), ratio[rows]
     tolerance = 0.3 + 0.2 * claimed
-    claims_no_less, claims_no_more = (
-        _mostly(found.low <= claimed + tolerance),
-        _mostly(claimed <= found.high + tolerance),
-    )
-    is_close = claims_no_less and claims_no_more
+    claims_no_less = _mostly(found.low <= claimed + tolerance)
+    is_close = claims_no_less and _mostly(claimed <= found.high + tolerance)
     is_likelihood_ratio = stat_gives_pval and not is_signed
     is_stricter = not is_likelihood_ratio and _mostly(claimed <= found.high)
     shrunken = may_be_shrunken(table, origin)
@@ -189,7 +190,7 @@ def _derive_se(table: Statistics, origin: Origin, df: np.ndarray | None, *, is_s
         table.df[:] = np.nan
         return {"threshold"}
     if df is None:
-        df = table.df if has(table.df) else np.full(len(table.df), np.inf)
+        df = table.df_or_normal
         # A p-value of 0 says only that it is below the others.
         smallest = table.pval.min(where=table.pval > 0, initial=_SIGNIFICANT)
         table.stat = quantile(np.maximum(table.pval, smallest), df)

@@ -36,9 +36,8 @@ class SampleSheet:
 
     def columns(self) -> list[tuple[str, list[str]]]:
         """Return the heading and the text of everything that may name the samples."""
-        index = (
-            [] if isinstance(self.rows.index, pd.RangeIndex) else [(self.rows.index.name or "index", self.rows.index)]
-        )
+        names = self.rows.index
+        index = [] if isinstance(names, pd.RangeIndex) else [(names.name or "index", names)]
         return [
             (str(heading), ["" if pd.isna(cell) else as_label(cell).strip() for cell in cells])
             for heading, cells in (*index, *self.rows.items())
@@ -105,12 +104,10 @@ def _key(cell: object) -> str:
 
 def _is_note(row: np.ndarray) -> bool:
     filled = [cell for cell in row if cell]
-    return not filled or (filled[0].lower() == "total" and _is_sums(filled)) or (len(filled) == 1 and " " in filled[0])
-
-
-def _is_sums(filled: list[str]) -> bool:
-    """Tell a row of totals from a sample called Total, which has a label."""
-    return all(re.search(r"\d", cell) for cell in filled[1:])
+    if not filled or (len(filled) == 1 and " " in filled[0]):
+        return True
+    # Unlike a row of totals, a sample called Total has a label.
+    return filled[0].lower() == "total" and all(re.search(r"\d", cell) for cell in filled[1:])
 
 
 def _n_known(row: Sequence[Any]) -> int:

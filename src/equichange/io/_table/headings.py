@@ -46,16 +46,8 @@ COMPARISONS = (
 GENES = ("gene", "names", "variable")
 
 NUMBER_NAMES = frozenset(name for names in NUMBERS.values() for name in names)
-_OTHER_NAMES = frozenset(
-    {
-        *COMPARISONS,
-        *GENES,
-        *(name for aliases in TOOL_NAMES.values() for name in aliases.values()),
-        "sederived",
-        "defamily",
-        "status",
-    }
-)
+_OF_TOOLS = {name for aliases in TOOL_NAMES.values() for name in aliases.values()}
+_OTHER_NAMES = {*COMPARISONS, *GENES, *_OF_TOOLS, "sederived", "defamily", "status"}
 _ROW_NAMES = re.compile(r"|unnamed\d+|x|x?1|v1|column1|index|level0|row|rownames?|rn")
 _IDENTIFIER = re.compile(
     r"(gene|feature|probe|probeset|transcript|target|protein)(s|ids?|names?)?|ids?|name"

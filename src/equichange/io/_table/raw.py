@@ -45,9 +45,6 @@ class RawTable:
     def place(self, row: object, column: int) -> str:
         return f"{row if isinstance(row, str) else f'row {row}'}, column {self.names[column]!r}"
 
-    def subset(self, rows: Any) -> "RawTable":
-        return replace(self, cells=self.cells[rows])
-
 
 @contextmanager
 def naming(source: Any) -> Iterator[None]:

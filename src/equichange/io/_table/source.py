@@ -107,10 +107,8 @@ def _split(lines: Iterable[str], separator: str, skipped: int) -> Rows:
     line = 1
     try:
         for row in reader:
-            swallowed = reader.line_num > line and any(
-                "\n" in cell and cell.count(separator) >= max(len(row) - 1, 1) for cell in row
-            )
-            if swallowed:
+            broken = [cell for cell in row if "\n" in cell] if reader.line_num > line else ()
+            if any(cell.count(separator) >= max(len(row) - 1, 1) for cell in broken):  # it has swallowed whole rows
                 raise csv.Error
             yield f"line {skipped + line}", row
             line = reader.line_num + 1
@@ -129,9 +127,8 @@ def _from_workbook(content: bytes, sheet: str | int | None, recognise: Recognise
     if sheet is None and len(names) > 1:
         tops = {name: rows(name, TOP_ROWS) for name in names}
         headers = {name: _find_header(top, recognise) for name, top in tops.items()}
-        tables = choose(
-            {name: top[headers[name][1] :] for name, top in tops.items() if headers[name][0] or _width(top) > 1}
-        )
+        filled = [name for name, top in tops.items() if headers[name][0] or _width(top) > 1]
+        tables = choose({name: tops[name][headers[name][1] :] for name in filled})
         known = {name: min(headers[name][0], 2) for name in tables}
         tables = [name for name in tables if known[name] == max(known.values())]
         if len(tables) > 1:

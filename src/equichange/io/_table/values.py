@@ -135,14 +135,11 @@ def to_numbers(table: RawTable, column: int, *, mark: str | None, may_be_large: 
         try:
             numbers[position] = _parse(cell, mark, may_be_large) if isinstance(cell, str) else float(cell)
         except (ValueError, TypeError):
-            fix = (
-                "The header is repeated there: save each table to its own file."
-                if cell == table.names[column]
-                else "Write a plain number there, or NA."
-            )
-            raise ValueError(
-                f"{str(cell)[:60]!r} in {table.place(cells.index[position], column)} is not a number. {fix}"
-            ) from None
+            fix = "Write a plain number there, or NA."
+            if cell == table.names[column]:
+                fix = "The header is repeated there: save each table to its own file."
+            place = table.place(cells.index[position], column)
+            raise ValueError(f"{str(cell)[:60]!r} in {place} is not a number. {fix}") from None
     return numbers
 
 
