@@ -100,9 +100,8 @@ def _of_pair(view: View) -> _Dots:
     table, studies = view.genes, view.genes.attrs["studies"]
     table = table.assign(column=table.get("group", " and ".join(studies)), value=table[view.agreement])
     table = table.assign(sign=table["log_fc_a"], called=table["call"] != "none")
-    return _Dots(
-        table, _in_turn(table), view.quantity, AGREEMENT, reach=1, whose_sign=f" in {shortened(studies[0], 16)}"
-    )
+    whose = f" in {shortened(studies[0], 16)}"
+    return _Dots(table, _in_turn(table), view.quantity, AGREEMENT, reach=1, whose_sign=whose)
 
 
 def _of_effects(adata: AnnData, key: str) -> _Dots:

@@ -97,9 +97,7 @@ def _gene_rows(studies: pd.DataFrame, pooled: pd.Series | None, view: View) -> l
     x = studies["log_fc"]
     half = -special.stdtrit(studies["df"].fillna(np.inf).clip(upper=1e9), view.interval_alpha / 2) * studies["se"]
     labels = [shortened(name, 30) for name in studies["study"]]
-    rows = pd.DataFrame(
-        {"label": labels, "x": x, "low": x - half, "high": x + half, "n": studies["n"], "role": "study"}
-    )
+    rows = studies[["n"]].assign(label=labels, x=x, low=x - half, high=x + half, role="study")
     if pooled is None or view.diamond is None or not np.isfinite(pooled["tau2"]) or studies["se"].count() < 2:
         return rows.to_dict("records")
 
@@ -147,14 +145,10 @@ def _write_columns(rows: pd.DataFrame, ax: Axes, level: str) -> None:
         f"Estimate [{level} CI]": {row.Index: _estimate(row.x, row.low, row.high) for row in estimated.itertuples()},
     }
     size, end = ax.get_yticklabels()[0].get_fontproperties().get_size_in_points(), 0.0
-    place: dict[str, Any] = {
-        "xycoords": ax.get_yaxis_transform(),
-        "textcoords": "offset points",
-        "annotation_clip": False,
-    }
 
     def write(text: str, row: int, **style: Any) -> None:
-        ax.annotate(text, (1, row), (end, 0), ha="right", va="center", size=size, **place, **style)
+        style |= {"ha": "right", "va": "center", "size": size, "annotation_clip": False}
+        ax.annotate(text, (1, row), (end, 0), ax.get_yaxis_transform(), "offset points", **style)
 
     def width(text: str, weight: str = "normal") -> float:
         font = FontProperties(size=size, weight=weight)

@@ -76,9 +76,8 @@ def heatmap(
     check_between("alpha", alpha, 0, 1)
     parts, shown = facets(found.table, group=group), []
     for title, part in parts.items():
-        rows = chosen_genes(
-            adata, telling_genes(found, title, part), genes, n_genes, at_least=1, gene_symbols=gene_symbols
-        )
+        ranked = telling_genes(found, title, part)
+        rows = chosen_genes(adata, ranked, genes, n_genes, at_least=1, gene_symbols=gene_symbols)
         wide = part[part["gene"].isin(rows)].pivot(index="gene", columns="study")
         shown.append([wide[column].loc[rows, part["study"].unique()].astype(float) for column in ("log_fc", "padj")])
     n_rows, n_columns = np.max([log_fc.shape for log_fc, _ in shown], axis=0)
@@ -147,14 +146,8 @@ def _draw_tree(tree: np.ndarray, ax: Axes, side: Literal["top", "right"]) -> Non
 def label_cells(ax: Axes, rows: pd.Index, columns: pd.Index, n_rows: int | None = None) -> None:
     """Name the rows and columns of a matrix."""
     names = [shortened(label, 30) for label in columns]
-    ax.set_xticks(
-        range(len(columns)),
-        names,
-        rotation=45 if len(names) < 20 else 90,
-        ha="right",
-        va="center" if len(names) >= 20 else "top",
-        rotation_mode="anchor",
-    )
+    rotation, align = (45, "top") if len(names) < 20 else (90, "center")
+    ax.set_xticks(range(len(columns)), names, rotation=rotation, ha="right", va=align, rotation_mode="anchor")
     ax.set_yticks(range(len(rows)), [shortened(label, 30) for label in rows])
     ax.set(xlim=(-0.5, len(columns) - 0.5), ylim=((n_rows or len(rows) or 1) - 0.5, -0.5))
     ax.tick_params(labelsize="small")

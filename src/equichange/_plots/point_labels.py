@@ -39,18 +39,12 @@ def label_points(axes: Sequence[Axes], points: Sequence[pd.DataFrame]) -> None:
             corners = ax.transData.inverted().transform(ax.bbox.expanded(1.15, 1.15).get_points())
             ax.set(xlim=corners[:, 0], ylim=corners[:, 1])
     line = {"arrowstyle": "-", "color": FAINT, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1}
+    box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.6, "pad": 0.5}
+    style: dict[str, Any] = _STYLE | {"textcoords": "offset points", "bbox": box}
     for ax, table in waiting:
         for point, offset in zip(table.itertuples(), placed[ax], strict=True):
             if not np.isnan(offset).any():
-                ax.annotate(
-                    literal(point.gene),
-                    (point.x, point.y),
-                    offset,
-                    textcoords="offset points",
-                    arrowprops=line,
-                    bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.6, "pad": 0.5},
-                    **_STYLE,
-                )
+                ax.annotate(literal(point.gene), (point.x, point.y), offset, arrowprops=line, **style)
 
 
 def _label_offsets(ax: Axes, points: pd.DataFrame) -> np.ndarray:

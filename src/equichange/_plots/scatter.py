@@ -43,9 +43,8 @@ def draw_fold_changes(
     for slope, call in ((1, "equivalent"), (-1, "inverse")):
         x = np.array([-2 * reach, 0, 2 * reach])  # labels may widen the axes
         if margin or min_ratio:
-            sides = (
-                (slope * x - margin, slope * x + margin) if margin else (slope * x * min_ratio, slope * x / min_ratio)
-            )
+            y = slope * x
+            sides = (y - margin, y + margin) if margin else (y * min_ratio, y / min_ratio)
             ax.fill_between(x, *sides, color=CALL_COLORS[call], alpha=0.08, lw=0)
         ax.axline((0, 0), slope=slope, color=FAINT, linewidth=0.6, linestyle="--", zorder=0)
     ax.axhline(0, color=FAINT, linewidth=0.6, zorder=0)
@@ -56,17 +55,11 @@ def draw_fold_changes(
 def draw_calls(table: pd.DataFrame, ax: Axes, colors: Mapping[str, str], title: str | None = None) -> Axes:
     """Draw `y` against `x`, coloured by `call`, with a legend above the points that counts the calls."""
     table = table.dropna(subset=["x", "y"])
+    are_many = len(table) >= RASTERIZE_FROM
     for call, color in colors.items():
         points = table[table["call"] == call]
-        ax.scatter(
-            points["x"],
-            points["y"],
-            s=5 if call == "none" else 9,
-            color=color,
-            linewidths=0,
-            rasterized=len(table) >= RASTERIZE_FROM,
-            label=None if call == "none" else f"{call} ({len(points):,})",
-        )
+        size, label = (5, None) if call == "none" else (9, f"{call} ({len(points):,})")
+        ax.scatter(points["x"], points["y"], size, color=color, linewidths=0, rasterized=are_many, label=label)
     style = {"fontsize": "small", "title_fontsize": "small", "handletextpad": 0.1, "columnspacing": 0.6}
     style |= {"frameon": False, "borderpad": 0.2, "borderaxespad": 0.1, "labelspacing": 0.2}
     legend = ax.legend(title=title, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, markerscale=2, **style)

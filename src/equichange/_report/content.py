@@ -27,17 +27,8 @@ from .._store.studies import existing_set, read_studies
 from .studies import SAMPLE_TABLE, STUDY_TABLE, decisions, unfitted_groups
 from .tables import LEGEND, Sheet, read_rows, sheet_of
 
-_BOOKKEEPING = (
-    "kind",
-    "format_version",
-    "parts",
-    "varm",
-    "categories",
-    "de_kind",
-    "origin_fingerprint",
-    "origin_arguments",
-    "set_aside",
-)
+_BOOKKEEPING = {"kind", "format_version", "parts", "varm", "categories", "de_kind"}
+_BOOKKEEPING |= {"origin_fingerprint", "origin_arguments", "set_aside"}
 _LIBRARIES = ("anndata", "numpy", "scipy", "pandas")
 
 
@@ -164,9 +155,8 @@ def collect(adata: AnnData, title: str | None, gene_symbols: str | None) -> Repo
             logger.warning("The report cannot show %r, and says so. %s", section.key, section.problem)
     report.cautions = list(dict.fromkeys(report.cautions))
     names = [section.stored.params["studies"] for section in (*report.studies, *report.results) if section.stored]
-    report.title = f"Expression changes: {joined(names[0], 4)}" if names else "Expression changes"
-    if title is not None:
-        report.title = str(title)
+    usual = f"Expression changes: {joined(names[0], 4)}" if names else "Expression changes"
+    report.title = usual if title is None else str(title)
     return report
 
 
@@ -189,12 +179,12 @@ def _result(report: Report, method: Method, stored: Stored, first_table: pd.Data
         section.subject += f" (stored as “{stored.key}”)"
     listed = first_table if chapter.parts is None else chapter.parts(stored)
     parts = list(_parts(first_table, chapter.by, listed))
-    found = [(part, chapter.find(stored, part.rows)) for part in parts]
+    found = [chapter.find(stored, part.rows) for part in parts]
     labelled = len(parts) > 1 or "group" in listed
     # The cell types of a single study are told apart without its name.
     by_group = len({part.where.get("study") for part in parts}) == 1 and all("group" in part.where for part in parts)
     labels = [part.where["group"] if by_group else part.label if labelled else "" for part in parts]
-    section.findings = [(label, finding) for label, (_, finding) in zip(labels, found, strict=True)]
+    section.findings = list(zip(labels, found, strict=True))
     section.caveat = filled(chapter.caveat, values)
     if len(parts) > 1:
         section.parts_are = "groups" if by_group or values.get("across") == "groups" else "studies"
@@ -202,7 +192,7 @@ def _result(report: Report, method: Method, stored: Stored, first_table: pd.Data
     if chapter.cautions is not None:
         report.cautions += chapter.cautions(stored)
     # If not all parts can be drawn, those with most findings are.
-    weights = {part.label: finding.weight for part, finding in found}
+    weights = {part.label: finding.weight for part, finding in zip(parts, found, strict=True)}
     for plot in chapter.plots:
         drawn = sorted(_parts(first_table, plot.by, listed), key=lambda part: -weights.get(part.label, 0))
         section.galleries.append(Gallery(plot, filled(plot.caption, values), drawn))

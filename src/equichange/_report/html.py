@@ -41,12 +41,8 @@ def write_page(report: Report, path: Path) -> None:
     """Write the page, with its images, tables and scripts inside it."""
     sections = [*report.studies, *report.results]
     limit = figures_per_plot([gallery for section in sections for gallery in section.galleries])
-    galleries = {
-        id(gallery): draw(gallery, section.stored, limit)
-        for section in sections
-        if section.stored
-        for gallery in section.galleries
-    }
+    readable = [(section.stored, section.galleries) for section in sections if section.stored]
+    galleries = {id(gallery): draw(gallery, stored, limit) for stored, its in readable for gallery in its}
     pictures = [picture for drawn, _ in galleries.values() for picture in drawn]
     points = {id(picture): _packed(picture.points) for picture in pictures if picture.points is not None}
     used = _FIXED_BYTES + sum(len(picture.png) * 4 // 3 for picture in pictures) + sum(map(len, points.values()))
@@ -75,10 +71,8 @@ def write_page(report: Report, path: Path) -> None:
 def _fitted(sheets: Sequence[Sheet], room: int) -> list[_Shown]:
     """Share the room among the tables: the smaller ones are whole, and the others are cut to equal sizes."""
     sheets = [_without_empty_columns(sheet) for sheet in sheets]
-    row_bytes = []
-    for sheet in sheets:
-        probe = _first_of_each(sheet.rows, _PROBE_ROWS)
-        row_bytes.append(len(_packed(probe)) / max(len(probe), 1))
+    probes = [_first_of_each(sheet.rows, _PROBE_ROWS) for sheet in sheets]
+    row_bytes = [len(_packed(probe)) / max(len(probe), 1) for probe in probes]
     wanted = [size * min(len(sheet.rows), MAX_ROWS) for size, sheet in zip(row_bytes, sheets, strict=True)]
     shown = {}
     for done, at in enumerate(np.argsort(wanted)):

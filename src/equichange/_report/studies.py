@@ -32,15 +32,12 @@ def unfitted_groups(adata: AnnData, studies: Sequence[Study], groupby: str | Non
 def decisions(studies: Sequence[Study]) -> tuple[list[str], list[str]]:
     """Say what was decided about the studies, and what limits every finding that rests on them."""
     notes: dict[str, list[str]] = {}
-    of_cells = []
     for study in studies:
         texts = [f"{note[0].upper()}{note[1:]}" for note in study.notes]
         if study.extras.get("se_derived"):
             texts.append("Derived the standard errors from the table's other columns")
         if study.extras.get("shrunken"):
             texts.append("Took the fold changes to be shrunken, so that they compare directions but not sizes")
-        if study.extras.get("cells_as_replicates"):
-            of_cells.append(study.name)
         for note in texts:
             notes.setdefault(note, []).append(study.name if study.group is None else f"{study.name} in {study.group}")
     cautions = [
@@ -48,7 +45,7 @@ def decisions(studies: Sequence[Study]) -> tuple[list[str], list[str]]:
         for compared in by_group(studies)
         for repeat, original in compared.dependence.repeats.items()
     ]
-    if of_cells:
+    if of_cells := [study.name for study in studies if study.extras.get("cells_as_replicates")]:
         cautions.append(
             f"The p-values of {joined(dict.fromkeys(of_cells))} treat cells as replicates. Findings that rest on them "
             "hold for these cells only, and may not hold in other donors."

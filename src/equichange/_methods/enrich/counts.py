@@ -24,8 +24,8 @@ def count_sets(
         options = {"n_resamples": params["n_resamples"], "seed": params["seed"], "n_jobs": n_jobs}
         results = ranked_test(calls["eci"].to_numpy(), sets.positions(), **options)
     score, pval = np.array([(found.score, found.pval) for found in results], float).T
-    padj = benjamini_hochberg(pval)
-    table = set_table(sets.names, sets.sizes, score, pval, padj, params["alpha"], is_pair=is_of_pair(calls))
+    columns = {"set": sets.names, "size": sets.sizes, "score": score, "pval": pval, "padj": benjamini_hochberg(pval)}
+    table = set_table(columns, params["alpha"], is_pair=is_of_pair(calls))
 
     owner = np.repeat(np.arange(len(results)), [len(found.genes) for found in results])
     member = np.concatenate([found.genes for found in results])

@@ -58,6 +58,4 @@ def enrich(adata: AnnData, *, per_study: bool = False, key: str = "enrich") -> p
                 f'`method="{result.params["method"]}"` has no test for each study. Run `tl.enrich` without `method`.'
             )
         return most_significant_first(result.tables["studies"], "score")
-    if not per_study:
-        table = with_gene_lists(result)
-    return most_significant_first(table, "score")
+    return most_significant_first(table if per_study else with_gene_lists(result), "score")

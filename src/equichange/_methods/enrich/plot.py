@@ -9,23 +9,8 @@ from matplotlib.axes import Axes
 
 from ..._checks.arguments import check_choice, check_count
 from ..._docs import documented
-from ..._plots.canvas import (
-    AGREEMENT,
-    CALL_COLORS,
-    DIRECTION_COLORS,
-    FAINT,
-    INK,
-    MAX_GENES,
-    NOT_TESTED,
-    UP_DOWN,
-    Drawn,
-    facets,
-    finish,
-    legend_above,
-    panels,
-    rows_height,
-    shortened,
-)
+from ..._plots import canvas
+from ..._plots.canvas import FAINT, INK, MAX_GENES, Drawn, facets, finish, legend_above, panels, rows_height, shortened
 from ..._runner.getters import result_params
 from . import get
 from .keys import key_of_sets
@@ -123,7 +108,10 @@ def draw_sets(table: pd.DataFrame, ax: Axes, *, arrows: bool) -> Axes:
     rows, called = np.arange(len(table)), (table["call"] != "none").to_numpy()
     for call in table["call"].unique():
         chosen = (table["call"] == call).to_numpy()
-        color, name = (CALL_COLORS | DIRECTION_COLORS)[call], "not significant" if call == "none" else call
+        color, name = (
+            (canvas.CALL_COLORS | canvas.DIRECTION_COLORS)[call],
+            "not significant" if call == "none" else call,
+        )
         ax.barh(rows[chosen], table["score"][chosen], color=color, label=name)
     ax.set_yticks(rows, [shortened(name, _LONGEST_NAME) for name in table["set"]], fontsize="small")
     ax.set_ylim(len(table) - 0.4, -0.6)
@@ -143,14 +131,14 @@ def draw_sets(table: pd.DataFrame, ax: Axes, *, arrows: bool) -> Axes:
 
 def draw_set_matrix(
     table: pd.DataFrame, ax: Axes, sets: pd.Index, columns: pd.Index, label: str, *, is_pair: bool
-) -> Axes:
+) -> None:
     """Draw sets × `columns`, whose name is `study` or `group`, and mark the significant scores."""
     y, x = sets.get_indexer(table["set"]), columns.get_indexer(table[columns.name])
     cells = table.assign(x=x, y=y)[(x >= 0) & (y >= 0)]
     scores = np.full((len(sets), len(columns)), np.nan)
     scores[cells["y"], cells["x"]] = cells["score"]
     reach = np.nanmax(np.abs(scores), initial=3)
-    colors = (AGREEMENT if is_pair else UP_DOWN).with_extremes(bad=NOT_TESTED)
+    colors = (canvas.AGREEMENT if is_pair else canvas.UP_DOWN).with_extremes(bad=canvas.NOT_TESTED)
     image = ax.imshow(scores, cmap=colors, vmin=-reach, vmax=reach, aspect="auto")
     ends = "← inverse      equivalent →" if is_pair else "← down      up →"
     ax.figure.colorbar(image, ax=ax, label=f"{label}\n{ends}", shrink=0.8)
@@ -164,7 +152,6 @@ def draw_set_matrix(
     ax.set_xlabel("arrows: significant" + ("; grey: not tested" if np.isnan(scores).any() else ""), fontsize="small")
     ax.tick_params(labelsize="small")
     ax.grid(False)
-    return ax
 
 
 def _leading(table: pd.DataFrame, column: str, n: int) -> pd.Series:

@@ -78,25 +78,16 @@ def _study_scores(
 
 
 def _table(sets: MatchedSets, sizes: np.ndarray, claim: SetClaim, alpha: float) -> pd.DataFrame:
-    is_pair = claim.signs.shape[1] == 2
-    table = set_table(sets.names, sizes, claim.score, claim.pval, claim.padj, alpha, is_pair=is_pair)
+    columns = {"set": sets.names, "size": sizes, "score": claim.score, "pval": claim.pval, "padj": claim.padj}
+    table = set_table(columns, alpha, is_pair=claim.signs.shape[1] == 2)
     return table.assign(direction=directions_of(claim.signs)).dropna(subset="pval")
 
 
-def set_table(
-    names: np.ndarray,
-    sizes: np.ndarray,
-    score: np.ndarray,
-    pval: np.ndarray,
-    padj: np.ndarray,
-    alpha: float,
-    *,
-    is_pair: bool,
-) -> pd.DataFrame:
-    """Make the columns that all methods have. A pair's score is positive if it is equivalent, any other if it is up."""
+def set_table(columns: dict[str, np.ndarray], alpha: float, *, is_pair: bool) -> pd.DataFrame:
+    """Add the `call`. A pair's `score` is positive if it is equivalent, any other if it is up."""
     positive, negative = PAIR_CALLS if is_pair else SIGNED_CALLS
-    calls = first_calls({positive: (padj < alpha) & (score > 0), negative: (padj < alpha) & (score < 0)})
-    return pd.DataFrame({"set": names, "size": sizes, "score": score, "pval": pval, "padj": padj, "call": calls})
+    signs = np.sign(columns["score"]) * (columns["padj"] < alpha)
+    return pd.DataFrame(columns).assign(call=first_calls({positive: signs > 0, negative: signs < 0}))
 
 
 def _carriers(sets: MatchedSets, claim: SetClaim, gene_scores: np.ndarray, genes: np.ndarray) -> pd.DataFrame:

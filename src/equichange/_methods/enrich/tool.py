@@ -129,16 +129,14 @@ def enrich(
     check_between("alpha", alpha, 0, 1)
     if correlation != 0:
         check_between("correlation", correlation, 0, 1)
-    params = {
-        "method": method,
-        "gene_symbols": gene_symbols,
-        "min_size": min_size,
+    params: dict[str, Any] = {"method": method, "gene_symbols": gene_symbols, "min_size": min_size}
+    params |= {
         "max_size": max_size,
         "alpha": float(alpha),
         "correlation": float(correlation),
         "n_resamples": n_resamples,
-        "seed": resampling_seed(n_resamples, rng, n_jobs),
     }
+    params["seed"] = resampling_seed(n_resamples, rng, n_jobs)
 
     def compute() -> tuple[str, Tables]:
         check_unique_genes(adata)

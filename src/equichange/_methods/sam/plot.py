@@ -63,7 +63,7 @@ def sam(
     return finish(axes, show)
 
 
-def draw_sam(table: pd.DataFrame, ax: Axes, delta: float, title: str) -> Axes:
+def draw_sam(table: pd.DataFrame, ax: Axes, delta: float, title: str) -> None:
     """Draw a table of :func:`equichange.get.sam_genes` with the calls at `delta`."""
     call = np.where(table["delta"] >= delta, np.where(table["stat"] > 0, "up", "down"), "none")
     draw_calls(table.assign(x=table["expected"], y=table["stat"], call=call), ax, DIRECTION_COLORS, title)
@@ -71,4 +71,3 @@ def draw_sam(table: pd.DataFrame, ax: Axes, delta: float, title: str) -> Axes:
     for offset in (-delta, delta) if np.isfinite(delta) else ():
         ax.axline((0, offset), slope=1, color=FAINT, linewidth=0.6, linestyle="--", zorder=0)
     ax.set(xlabel="expected d", ylabel="observed d")
-    return ax

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from ..._checks.arguments import check_unique_genes
 from ..._checks.labels import as_label
 from ..._checks.messages import listing, logger
 from ..._docs import documented
@@ -72,6 +73,7 @@ def score(
         dataset = Dataset(adata)
         if (n_samples := len(dataset.obs)) < 2:
             raise ValueError(f"A score compares samples, but there are {n_samples}. Pass an AnnData with more.")
+        check_unique_genes(adata)
         weights = _gene_weights(dataset.genes, signature)
         columns = _column_names(adata, key_added, weights.columns)
         scores = np.empty((n_samples, len(columns)))
@@ -82,10 +84,8 @@ def score(
 
     def store(target: AnnData, scores: pd.DataFrame) -> None:
         target.obs = pd.concat([target.obs.drop(columns=scores.columns, errors="ignore"), scores], axis=1)
-        earlier = (
-            [target.obsm[_WRITTEN].drop(columns=scores.columns, errors="ignore")] if _WRITTEN in target.obsm else []
-        )
-        target.obsm[_WRITTEN] = pd.concat([*earlier, scores.astype(np.float32).set_axis(target.obs_names)], axis=1)
+        earlier = target.obsm.get(_WRITTEN, target.obs[[]]).drop(columns=scores.columns, errors="ignore")
+        target.obsm[_WRITTEN] = pd.concat([earlier, scores.astype(np.float32).set_axis(target.obs_names)], axis=1)
 
     return run(adata, SCORE, compute, store, key_added=key_added, copy=copy)
 
@@ -125,12 +125,8 @@ def _gene_weights(known: pd.Index, signature: pd.DataFrame | pd.Series | Mapping
         )
     if signature.empty:
         raise ValueError("The signature has no genes. A larger `alpha` in `get.signature` may give some.")
-    if not known.is_unique:
-        raise ValueError("Gene names are not unique. Call `adata.var_names_make_unique()`.")
-    genes, weights = (
-        signature["target"].map(as_label),
-        pd.to_numeric(signature["weight"], errors="coerce").astype(float),
-    )
+    genes = signature["target"].map(as_label)
+    weights = pd.to_numeric(signature["weight"], errors="coerce").astype(float)
     sources, names = pd.factorize(np.array([as_label(name) for name in signature.get("source", [""] * len(genes))]))
     if len(names) > _MAX_SIGNATURES:
         raise ValueError(f"The table has {len(names):,} sources, and at most {_MAX_SIGNATURES:,} fit `obs`. Pick some.")
