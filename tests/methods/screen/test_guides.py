@@ -103,6 +103,32 @@ def test_several_guides_per_cell():
         assert_frame_equal(ec.get.de(cells), expected)
 
 
+def test_the_names_of_guides_are_never_matched_by_position(caplog):
+    cells, has, targets = many_guides()
+    ec.tl.screen(cells, "guides", targets=targets, control="safe")
+    expected = ec.get.de(cells)
+    library = pd.DataFrame({"guide": [f"g{number}" for number in range(13)], "target": targets})
+    by_name = library.sort_values("guide", ignore_index=True)
+    mapping = dict(zip(by_name["guide"], by_name["target"], strict=True))
+    cells.uns |= {"mapping": mapping, "sorted": library.sort_values("guide")}
+    for given in (by_name, mapping, pd.Series(mapping), "mapping", "sorted"):
+        with pytest.raises(ValueError, match="plain list of the targets in the order of the columns"):
+            ec.tl.screen(cells, "guides", targets=given, control="safe")
+
+    for stored, given in ((library["guide"].to_numpy(), mapping), (library, by_name), (library, "names")):
+        cells.uns["names"] = stored
+        ec.tl.screen(cells, "guides", targets=given, control="safe")
+        assert_frame_equal(ec.get.de(cells), expected)
+    assert "taken to be the guides of `uns['names']`" in caplog.text
+    cells.uns["other"] = by_name
+    with pytest.raises(ValueError, match="different orders"):
+        ec.tl.screen(cells, "guides", targets="other", control="safe")
+
+    cells.obsm["guides"] = pd.DataFrame(has, cells.obs_names, range(13, 0, -1))
+    ec.tl.screen(cells, "guides", targets=dict(enumerate(targets[::-1], 1)), control="safe")
+    assert_frame_equal(ec.get.de(cells), expected)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from ..._checks.errors import InputError
+from ..._checks.errors import InputError, Message
 from ..._checks.labels import as_label, as_list, obs_labels
 from ..._checks.messages import listing, logger
 from ..._checks.missing import missing_labels
@@ -135,7 +135,7 @@ def _from_matrix(cells: AnnData, key: str, control: object, targets: Any, min_um
         if targets not in cells.uns:
             raise InputError("There is no `uns[{key!r}]`. {@targets} lists the target of each guide.", key=targets)
         targets = in_memory(cells.uns[targets])
-    guide_names, labels = _guides_and_targets(targets, columns, has_guide.shape[1], key)
+    guide_names, labels = _guides_and_targets(targets, columns, cells.uns, has_guide.shape[1], key)
     codes, names, position = (labels.codes, labels.categories, -1)
     if control is not None:
         codes, names, position = _with_one_control(labels, control)
@@ -170,9 +170,10 @@ def _from_matrix(cells: AnnData, key: str, control: object, targets: Any, min_um
 
 
 def _guides_and_targets(
-    targets: Any, columns: pd.Index | None, n_guides: int, key: str
+    targets: Any, columns: pd.Index | None, uns: Mapping[str, Any], n_guides: int, key: str
 ) -> tuple[list[str], pd.Categorical]:
     """Return the name and the target of each column of the matrix."""
+    has_names = isinstance(targets, Mapping) or (isinstance(targets, pd.DataFrame) and "guide" in targets)
     if targets is None and columns is not None:
         targets = pd.Series(columns, columns)
     elif isinstance(targets, pd.DataFrame) and "target" in targets:
@@ -188,7 +189,9 @@ def _guides_and_targets(
             key=key,
         )
     names = pd.Index([as_label(name) for name in targets.index])
-    if columns is not None and not pd.api.types.is_integer_dtype(targets.index):
+    if has_names or not _counts_rows(targets.index):
+        if columns is None:
+            columns = _stored_names(uns, names, n_guides, key)
         if len(unknown := columns[~columns.isin(names)]) or not names.is_unique:
             raise InputError(
                 "{@targets} must name each guide once, but lacks or repeats {guides}.",
@@ -203,3 +206,39 @@ def _guides_and_targets(
             n_targets=len(targets),
         )
     return list(names if columns is None else columns), labels_of(targets.to_frame("target"), "target", "targets")
+
+
+def _counts_rows(index: pd.Index) -> bool:
+    """Whether an index holds row numbers in their order, and so neither names nor the traces of sorting."""
+    return pd.api.types.is_integer_dtype(index) and index.is_monotonic_increasing
+
+
+def _stored_names(uns: Mapping[str, Any], guides: pd.Index, n_guides: int, key: str) -> pd.Index:
+    """Return the names of a bare matrix's columns, from the lists and tables in `uns` that name as many `guides`.
+
+    A mapping has no order, as saving sorts it. Nor has a table whose row numbers show that it was sorted.
+    """
+    orders = {}
+    for name, stored in uns.items():
+        entry: Any = None if isinstance(stored, Mapping) else in_memory(stored)
+        if isinstance(entry, pd.DataFrame):
+            if pd.api.types.is_integer_dtype(entry.index) and not _counts_rows(entry.index):
+                continue
+            entry = entry.get("guide", entry.index)
+        is_list = isinstance(entry, list | tuple) or getattr(entry, "ndim", 0) == 1
+        if is_list and len(entry) == n_guides and all(isinstance(its, str) for its in entry):
+            order = pd.Index([as_label(its) for its in entry])
+            if order.is_unique and order.isin(guides).any():
+                orders[name] = order
+    if len({tuple(order) for order in orders.values()}) != 1:
+        raise InputError(
+            "{@targets} names its guides, but the columns of `obsm[{key!r}]` have no names, and `uns` {found}. Pass a "
+            "plain list of the targets in the order of the columns, or make the matrix a DataFrame with the guides as "
+            "its columns.",
+            key=key,
+            found=f"lists them in different orders, in {listing(orders)}" if orders else "does not give their order",
+        )
+    name, order = next(iter(orders.items()))
+    text = "The columns of `obsm[{key!r}]` have no names, and are taken to be the guides of `uns[{name!r}]`, in order."
+    logger.warning(Message(text, key=key, name=name))
+    return order

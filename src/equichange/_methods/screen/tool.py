@@ -76,6 +76,8 @@ def screen(
     targets
         For a matrix, the target of each guide: a list in the order of the columns, a mapping, a table with the columns
         `guide` and `target`, or the key of one of those in `uns`. Default: each column of a DataFrame is a target.
+        Guides are matched by name. A matrix without column names takes them from a list or table of its guides in
+        `uns`, and otherwise needs the plain list.
     block
         The column of `obs` with the lane or batch. Cells are compared within each.
     donor
