@@ -72,6 +72,32 @@ def test_two_guides_that_disagree_both_stay():
     assert "no majority" in ec.get.studies(cells)["notes"][0]
 
 
+@pytest.mark.parametrize(("n_guides", "n_cells"), [(5, 100), (5, 400), (7, 100)])
+def test_an_effect_of_a_minority_of_guides_is_not_its_targets(n_guides, n_cells):
+    minority = [f"T_{number}" for number in range(n_guides // 2)]
+    effects = {f"T_{number}": [] for number in range(n_guides)} | {name: [0, *[1.5] * 20] for name in minority}
+    _, guides, table = screen_of(effects, n_cells)
+    assert guides.query("odd").index.tolist() == guides.query("left_out").index.tolist() == minority
+    assert (table["padj"] < 0.05).sum() <= 2
+
+
+@pytest.mark.parametrize("n_cells", [100, 400])
+def test_guides_that_split_evenly_are_odd_and_stay(n_cells):
+    effect = [0, *[1.5] * 20]
+    cells, guides, _ = screen_of({"T_1": effect, "T_2": effect, "T_3": [], "T_4": []}, n_cells)
+    assert guides.query("odd").index.tolist() == ["T_1", "T_2", "T_3", "T_4"]
+    assert not guides["left_out"].any()
+    assert "no majority" in ec.get.studies(cells)["notes"][0]
+
+
+def test_two_weaker_guides_are_not_odd_but_two_dead_ones_are():
+    effect = np.array([-2, *[1.5] * 20])
+    weaker = np.log2(1 + (2**effect - 1) / 2)
+    effects = {"T": [effect] * 3 + [weaker] * 2, "U": [effect] * 2 + [weaker] * 3, "V": [effect] * 3 + [[]] * 2}
+    _, guides, _ = screen_of({f"{name}_{i}": its[i] for name, its in effects.items() for i in range(5)}, 200)
+    assert guides.query("odd").index.tolist() == guides.query("left_out").index.tolist() == ["V_3", "V_4"]
+
+
 def many_guides():
     rng = np.random.default_rng(0)
     targets = [*np.repeat(["A", "B", "C"], 3), *["safe"] * 4]

@@ -10,6 +10,7 @@ from ...._numerics.fdr import benjamini_hochberg
 from ...._numerics.parallel import kernel, map_tiles
 from .controls import MIN_COUNT, Controls, Loads
 from .counts import excess_squares, mid_p_score
+from .splits import smaller_side
 
 # The false discovery rate of the odd guides. It is strict, as their cells are left out.
 ALPHA = 0.01
@@ -49,7 +50,8 @@ def compare_guides(
     """Compare the guides, which are rows of `sums` and `loads`. `guides_of` lists those to test, target by target.
 
     One odd guide makes all the others differ from their rest. So the worst of a target is set aside, and the others
-    are compared again, as long as those that agree are the majority. A target's own gene, at `target_genes` or −1,
+    are compared again, as long as those that agree are the majority. Guides that are odd in the same way hide in
+    each other's rest, so they are also tested, and set aside, together. A target's own gene, at `target_genes` or −1,
     makes no guide odd. `control` is the number of the control among the targets, or −1.
     """
     agreement, pval = np.full((2, len(sums)), np.nan)
@@ -60,16 +62,20 @@ def compare_guides(
         rows = guides_of[target][~left_out[guides_of[target]]]
         comparison = _compare(sums[rows], loads[rows], controls, target_genes[target], target == control)
         for row, (its_agreement, n_genes, scores) in zip(rows, comparison, strict=True):
-            smallest = np.sort(2 * special.ndtr(-np.abs(scores)))
-            # Simes's test holds under the co-expression of the genes.
-            simes = np.min(smallest * n_genes / np.arange(1, len(smallest) + 1), initial=1)
-            agreement[row], pval[row] = its_agreement, max(simes, 1e-300) if n_genes else np.nan
+            agreement[row], pval[row] = its_agreement, _simes(scores, n_genes)
             strength[row] = np.sum(np.maximum(scores**2 - _CLEAR**2, 0))
             if target == control and n_genes:
+                smallest = np.sort(2 * special.ndtr(-np.abs(scores)))
                 ranks = np.unique(np.geomspace(1, n_genes, _N_RANKS).round().astype(int))
                 calibration[row] = np.array([ranks / (n_genes + 1), np.maximum(smallest[ranks - 1], 1e-300)])
+        # Control guides get no allowance for their efficiency, so they cannot hide.
+        if target != control:
+            in_question, together = _compare_sides(sums[rows], loads[rows], controls, target_genes[target])
+            sides[target] = rows[in_question]
+            pval[sides[target]] = np.minimum(pval[sides[target]], together)
 
     strength = np.zeros(len(sums))
+    sides: dict[int, np.ndarray] = {}
     pending = [target for target, rows in enumerate(guides_of) if len(rows) > 1]
     padj = pval
     while pending:
@@ -79,10 +85,39 @@ def compare_guides(
         for target, rows in enumerate(guides_of):
             remaining = rows[~left_out[rows]]
             suspects = remaining[padj[remaining] < ALPHA]
-            if len(suspects) and len(remaining) - 1 > len(rows) / 2:
-                left_out[suspects[np.lexsort([pval[suspects], -strength[suspects]])[0]]] = True
+            if not len(suspects):
+                continue
+            worst = sides.get(target, suspects[:0])
+            if not len(worst) or not np.isin(worst, suspects).all():
+                worst = suspects[np.lexsort([pval[suspects], -strength[suspects]])[:1]]
+            if len(remaining) - len(worst) > len(rows) / 2:
+                left_out[worst] = True
                 pending.append(target)
     return GuideTests(agreement, pval, padj, left_out | (padj < ALPHA), left_out, calibration)
+
+
+def _simes(scores: np.ndarray, n_genes: int) -> float:
+    """Test whether any gene differs. Simes's test holds under the co-expression of the genes."""
+    smallest = np.sort(2 * special.ndtr(-np.abs(scores)))
+    simes = np.min(smallest * n_genes / np.arange(1, len(smallest) + 1), initial=1)
+    return max(simes, 1e-300) if n_genes else np.nan
+
+
+def _compare_sides(sums: np.ndarray, loads: Loads, controls: Controls, target_gene: int) -> tuple[np.ndarray, float]:
+    """Test several guides that differ alike against the others. Mark them, or all if they are half, with a p-value."""
+    side = smaller_side(sums, loads, controls, target_gene)
+    if not side.any():
+        return side, 1.0
+    both = np.array([side, ~side])
+    pooled = np.array([sums[its].sum(axis=0) for its in both])
+    comparison = _compare(pooled, Loads(both @ loads.design, both @ loads.squares), controls, target_gene, False)
+    pvalues = [_simes(scores, n_genes) for _, n_genes, scores in comparison]
+    # The data chose the side, so the p-value pays for every choice of as many guides, and for their number.
+    n_guides, n_side = len(side), int(side.sum())
+    choices = special.comb(n_guides, n_side) * (n_guides // 2)
+    if 2 * n_side == n_guides:
+        return np.ones(n_guides, bool), min(pvalues) * choices
+    return side, pvalues[0] * choices
 
 
 def _compare(
