@@ -20,7 +20,7 @@ from .columns import MAX_CROSSED_LEVELS, label_codes
 
 # With fewer genes, or fewer distinct values, two samples can be equal by chance.
 _ENOUGH_TO_RECOGNISE = 20
-_NAMES_OF_DONORS = re.compile("donor|patient|subject|individual|participant|animal|mouse", re.IGNORECASE)
+NAMES_OF_DONORS = re.compile("donor|patient|subject|individual|participant|animal|mouse", re.IGNORECASE)
 
 
 def describe_samples(samples: Samples, values: np.ndarray, donor: str | None) -> pd.DataFrame:
@@ -64,7 +64,7 @@ def pseudobulk_repeats(samples: Samples, cells: np.ndarray, named: str | None) -
     # The condition is among the columns that define a sample.
     codes = {column: code for column, code in codes.items() if row_codes(cells, code).max() > cells.max()}
     repeated = [column for column, code in codes.items() if row_codes(cells, code).max() + 1 < len(samples)]
-    donors = [named] if named in codes else [column for column in repeated if _NAMES_OF_DONORS.search(column)]
+    donors = [named] if named in codes else [column for column in repeated if NAMES_OF_DONORS.search(column)]
     if not donors and repeated and len(repeated) == len(codes):
         donors = [column for column in repeated if row_codes(cells, codes[column]).max() == codes[column].max()]
         if not donors and named is None:

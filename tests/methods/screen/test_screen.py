@@ -186,6 +186,42 @@ def test_bad_input_is_refused_with_the_fix(change, options, message):
     assert not cells.varm
 
 
+@pytest.mark.parametrize("column", ["donor", "Patient_ID"])
+def test_a_cohort_is_refused_without_naming_its_donors(column):
+    rng = np.random.default_rng(0)
+    donor = np.arange(400) % 8
+    # Cells that could not be assigned share a label.
+    labels = np.where(np.arange(400) < 24, "doublet", donor.astype(str))
+    cells = as_cells(rng.poisson(3, (400, 20)), ill=donor < 4, **{column: labels})
+    with pytest.raises(ValueError, match=f"different donors.*{column}.*`pp.pseudobulk`"):
+        ec.tl.screen(cells, "ill", control=False)
+
+
+def test_columns_that_only_sound_like_a_cohort_are_not_refused():
+    cells = small()
+    expected, obs, rng = result(cells.copy(), **CONTROL), cells.obs, np.random.default_rng(0)
+    cells.obs = obs.assign(
+        donor=rng.integers(4, size=len(obs)),
+        donor_probability=rng.random(len(obs)),
+        mouse_gene=obs["target"],
+        individual_guide=obs["guide"],
+        construct=obs["guide"],
+        patient=None,
+    )
+    assert_frame_equal(result(cells, **CONTROL), expected)
+
+
+def test_a_number_that_marks_the_perturbed_cells_is_refused(caplog):
+    cells = small()
+    is_perturbed, lane = cells.obs["target"] != "non-targeting", cells.obs["lane"].cat.codes
+    cells.obs = cells.obs.assign(dose=is_perturbed + lane * 2.0, day=lane, one=(cells.obs["target"] == "gene0") * 1)
+    with pytest.raises(ValueError, match=r"'dose' differs between the control cells.*out of `covariates`"):
+        ec.tl.screen(cells, "target", **FULL, covariates="dose")
+    ec.tl.screen(cells, "target", **FULL, covariates=["day", "one"])
+    assert "'one' does not vary among the controls" in caplog.text
+    assert "'day'" not in caplog.text
+
+
 def test_a_screen_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(tool, "MAX_TESTS", 500)
     with pytest.raises(ValueError, match="6 guides or perturbations × 100 genes"):

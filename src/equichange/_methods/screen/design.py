@@ -14,6 +14,11 @@ from .assignment import Assignment, labels_of
 from .stats.analysis import Layout
 from .stats.controls import Cells, cell_covariates, scaled_rows
 
+SUM_THE_CELLS = Message(
+    "So this is no screen: if the condition belongs to whole donors or samples, those are the replicates. Sum "
+    "their cells with {@pp.pseudobulk}, and test the sums with {@tl.de}."
+)
+
 
 @dataclass(frozen=True)
 class CellDesign:
@@ -24,6 +29,7 @@ class CellDesign:
     covariates: np.ndarray
     complete: np.ndarray
     blocked_by: list[str]
+    sloped_by: list[str]
 
 
 @dataclass(frozen=True)
@@ -45,13 +51,13 @@ def cell_design(
 ) -> CellDesign:
     """Read the columns. `group` is an argument and its column, and `blocks` maps arguments to theirs."""
     factors = [(argument, column) for argument, column in blocks.items() if column is not None]
-    slopes = []
+    slopes = {}
     for column in dict.fromkeys(covariates):
         if (values := obs_column(obs, column, "covariates")).dtype.kind in "iuf":
-            slopes.append(values.to_numpy(float, na_value=np.nan))
+            slopes[column] = values.to_numpy(float, na_value=np.nan)
         else:
             factors.append(("covariates", column))
-    numbers = np.array(slopes).reshape(-1, len(obs)).T
+    numbers = np.array(list(slopes.values())).reshape(-1, len(obs)).T
     block, complete = inputs.astype(np.int64), np.isfinite(numbers).all(axis=1)
     for argument, column in factors:
         labels = labels_of(obs, column, argument)
@@ -65,7 +71,7 @@ def cell_design(
         if not complete.any():
             raise InputError("No cell has a value in all of {columns}. Fill them in.", columns=needed)
         logger.warning("%d cells lack a value in %s, and are left out.", np.count_nonzero(~complete), needed)
-    return CellDesign(groups, block, numbers, complete, [column for _, column in factors])
+    return CellDesign(groups, block, numbers, complete, [column for _, column in factors], list(slopes))
 
 
 def lay_out(assignment: Assignment, design: CellDesign, depth: np.ndarray, min_cells: int) -> list[Part]:
@@ -144,10 +150,7 @@ def _explain(skipped: dict[str, list[str]], design: CellDesign, min_cells: int, 
         "small": Message("there are fewer cells than {@min_cells:{n}}", n=min_cells),
     }
     fixes = {
-        "apart": Message(
-            "So this is no screen: if the condition belongs to whole donors or samples, those are the replicates. Sum "
-            "their cells with {@pp.pseudobulk}, and test the sums with {@tl.de}."
-        ),
+        "apart": SUM_THE_CELLS,
         "uncontrolled": Message("Check {@control}, and that every cell line or cell type has control cells."),
         "small": Message(
             "{@perturbation} should name each cell's target. If the rows are samples and not cells, use {@tl.de}."

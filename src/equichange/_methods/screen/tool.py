@@ -21,6 +21,7 @@ from ..._store.slots import in_memory
 from ..._store.studies import write_screen
 from . import SCREEN
 from .assignment import assign
+from .confounding import check_slopes, refuse_cohort
 from .design import cell_design, lay_out
 from .source import Counts
 from .stats.analysis import Analysis, analyse
@@ -139,10 +140,12 @@ def screen(
         group = ("study", lines) if lines is not None else None if groupby is None else ("groupby", groupby)
         assignment = assign(cells, obs, perturbation, control, guide, targets, min_umis)
         design = cell_design(obs, inputs, group, {"block": block, "donor": donor}, as_list(covariates))
+        refuse_cohort(obs, perturbation, assignment, design)
         genes = own_genes(in_memory(cells.var), assignment.targets)
         try:
             used = design.complete & (assignment.among_controls | (assignment.members.sum(axis=0) > 0))
             parts = lay_out(assignment, design, counts.depth(obs, used), min_cells)
+            check_slopes(design, parts)
             _check_size(sum(len(part.rows) for part in parts), counts.shape[1])
             layouts = [part.layout for part in parts]
             analyses, statistics = analyse(counts.read, counts.shape, layouts, counts.genes, genes, min_cells, n_jobs)
