@@ -179,3 +179,11 @@ def test_the_plot_draws_each_control_guide_and_names_the_odd_one():
     ec.tl.screen(cells, "target", control="non-targeting")
     with pytest.raises(ValueError, match="again with `guide=`"):
         ec.pl.guides(cells)
+
+
+def test_the_plot_shows_a_single_hit_among_many_perturbations():
+    cells, _, _ = screen_of({f"P{number}_1": [] for number in range(20)} | {"T_1": [3]}, n_cells=40)
+    (line,) = [line for line in ec.pl.guides(cells, show=False).lines if line.get_label() == "perturbations"]
+    plt.close("all")
+    assert line.get_ydata().max() == 12
+    assert line.get_xdata().max() == pytest.approx(np.log10(21 * 200 + 1))

@@ -71,8 +71,7 @@ def _draw(ax: Axes, screen: Screen, studies: list[Study]) -> pd.DataFrame:
     """Draw a panel, and return the points to name."""
     tested = screen.guides.reindex(columns=["member", "guide", "pval", "odd"]).dropna(subset="pval").sort_values("pval")
     if tested.empty:
-        end = np.log10(len(studies[0].table))
-        ax.plot(*_of_perturbations(studies, end), color=_TARGET_COLOR, linewidth=2, label="perturbations")
+        ax.plot(*_of_perturbations(studies), color=_TARGET_COLOR, linewidth=2, label="perturbations")
         points = tested.assign(x=0.0, y=0.0)
     elif len(screen.calibration):
         curves = screen.calibration.assign(x=_height(screen.calibration["expected"]))
@@ -82,7 +81,7 @@ def _draw(ax: Axes, screen: Screen, studies: list[Study]) -> pd.DataFrame:
             label = "odd control guides" if odd else "control guides"
             color = _ODD_COLOR if odd else CONTROL_COLOR
             ax.plot(curve["x"], curve["y"], color=color, linewidth=1, alpha=0.8, label=label)
-        ax.plot(*_of_perturbations(studies, curves["x"].max()), color=_TARGET_COLOR, linewidth=2, label="perturbations")
+        ax.plot(*_of_perturbations(studies), color=_TARGET_COLOR, linewidth=2, label="perturbations")
         points = curves[curves["odd"]].sort_values(["y", "x"], ascending=[False, True]).drop_duplicates("guide")
         ax.scatter(points["x"], points["y"], s=10, color=_ODD_COLOR, zorder=3)
     else:
@@ -100,12 +99,12 @@ def _draw(ax: Axes, screen: Screen, studies: list[Study]) -> pd.DataFrame:
     return points.nlargest(_N_LABELLED, "y").rename(columns={"guide": "gene"})
 
 
-def _of_perturbations(studies: list[Study], end: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the quantiles of all perturbations' p-values, as far out as the control guides' reach."""
+def _of_perturbations(studies: list[Study]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the quantiles of all perturbations' p-values, out to the smallest: the hits are few among all pairs."""
     pvalues = np.concatenate([study.table["pval"].to_numpy() for study in studies], dtype=np.float32)
-    x = np.linspace(0, end, _N_POINTS)
     ordered = np.sort(pvalues[~np.isnan(pvalues)])
-    return (x, _height(ordered[(10**-x * (len(ordered) - 1)).astype(int)])) if len(ordered) else (x[:0], x[:0])
+    ranks = np.unique(np.geomspace(1, max(len(ordered), 1), _N_POINTS).round().astype(int))[: len(ordered)]
+    return _height(ranks / (len(ordered) + 1)), _height(ordered[ranks - 1])
 
 
 def _height(pvalues: np.ndarray | pd.Series) -> np.ndarray:
