@@ -23,8 +23,8 @@ def check_anndata(adata: Any, *, lazy: bool = False, writes: bool = False) -> No
         )
     if writes and adata.isbacked and adata.is_view:
         raise ValueError(
-            "A part of a backed AnnData cannot store results. Load it with `.to_memory()`, or pass the whole object "
-            "and choose samples with `mask_obs`."
+            "A part of a backed AnnData cannot store results. Load it with `.to_memory()`, or pass `copy=True` "
+            "and keep what is returned."
         )
 
 

@@ -74,7 +74,7 @@ def _draw_scores(verdicts: pd.DataFrame, samples: pd.DataFrame, ax: Axes) -> Non
         text, color = f"{study.verdict}\n{', '.join(facts)}", _VERDICT_COLORS[study.verdict]
         ax.annotate(text, (1, row), (6, 0), fontsize="small", color=color, **place)
         if np.isfinite(study.pval) and np.isnan(study.auc):
-            ax.annotate("a table, without samples", (0.5, row), (0, 0), ha="center", size="small", color=FAINT, **place)
+            ax.annotate("no samples to score", (0.5, row), (0, 0), ha="center", size="small", color=FAINT, **place)
     ax.set_yticks(range(len(names)), [shortened(name, 30) for name in names], fontsize="small")
     ax.set(ylim=(len(names) - 0.5, -0.5), xlabel="Score on the other studies' signature (SD)")
     ax.grid(False)
