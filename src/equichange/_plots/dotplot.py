@@ -16,7 +16,7 @@ from .._docs import documented
 from .._runner.view import View
 from .._store.slots import kind_of
 from .canvas import AGREEMENT, CALL_COLORS, FAINT, INK, UP_DOWN, Drawn, finish, panels, rows_height, shortened
-from .estimates import estimates, results_for, view_of
+from .estimates import estimates, most_called, results_for, view_of
 from .genes import chosen_genes, gene_labels
 from .heatmap import label_cells, telling_genes
 
@@ -50,7 +50,8 @@ def dotplot(
     """Plot genes against cell types or studies, as triangles that point up or down and grow with the significance.
 
     For :func:`equichange.tl.eci`, the colour is the ECI, and a triangle points the way of the first study. Otherwise
-    the colour is the fold change. Calls have a dark outline, and a cross marks a gene that was not tested.
+    the colour is the fold change. Calls have a dark outline, and a cross marks a gene that was not tested. Of more than
+    100 columns, the 40 with most calls are shown.
 
     Parameters
     ----------
@@ -78,8 +79,13 @@ def dotplot(
     key = key or next((kind for kind in kinds if kind_of(adata, kind) == kind), "de")
     view = view_of(adata, key, kind) if (kind := kind_of(adata, key) or "") in kinds else View()
     found = _of_effects(adata, key) if view.agreement is None else _of_pair(view)
-    rows = pd.Index(chosen_genes(adata, found.ranked, genes, n_genes, at_least=1, gene_symbols=gene_symbols))
-    columns, dots = pd.Index(found.table["column"].unique()), found.table[found.table["gene"].isin(rows)]
+    table, note = most_called(found.table, "column", found.table["called"])
+    rows = pd.Index(
+        chosen_genes(
+            adata, _in_turn(table) if note else found.ranked, genes, n_genes, at_least=1, gene_symbols=gene_symbols
+        )
+    )
+    columns, dots = pd.Index(table["column"].unique()), table[table["gene"].isin(rows)]
     if genes is None:  # each gene beside the others of the column in which it is strongest
         best = dots.iloc[np.lexsort([-dots["value"].abs(), dots["padj"]])].drop_duplicates("gene")
         rows = pd.Index(best["gene"].iloc[np.argsort(columns.get_indexer(best["column"]), kind="stable")])
@@ -90,6 +96,7 @@ def dotplot(
     scale = ScalarMappable(Normalize(-reach, reach), found.colors)
     _draw_dots(dots, panel, scale, found.error_rate, found.whose_sign)
     label_cells(panel, pd.Index(gene_labels(adata, rows, gene_symbols)), columns)
+    panel.set_xlabel(note)
     width = 0.35 / (len(columns) + 1)
     panel.figure.colorbar(scale, panel.inset_axes((1 + 2 * width, 0, width, 0.33)), label=found.quantity)
     return finish(axes, show)

@@ -19,6 +19,9 @@ from .._store.selection import select_studies, usual_across
 from .._store.slots import kind_of
 from .._store.studies import has_studies
 
+# A matrix with more columns than the first number shows only the second.
+_MAX_COLUMNS, _N_CHOSEN = 100, 40
+
 
 @dataclass(frozen=True)
 class Estimates:
@@ -68,6 +71,16 @@ def estimates(
         if fits:
             de_key, across = params["de_key"], params["across"]
     return _of_studies(adata, studies, de_key or "de", across)
+
+
+def most_called(table: pd.DataFrame, column: str, called: pd.Series) -> tuple[pd.DataFrame, str]:
+    """If `column` has too many labels to draw, keep the rows of those with most calls. Return a note that says so."""
+    labels = table[column].unique()
+    if len(labels) <= _MAX_COLUMNS:
+        return table, ""
+    findings = table.assign(called=called).groupby(column, observed=True).agg({"called": "sum", "padj": "min"})
+    chosen = findings.sort_values(["called", "padj"], ascending=[False, True]).index[:_N_CHOSEN]
+    return table[table[column].isin(chosen)], f"The {_N_CHOSEN} of {len(labels):,} with most calls"
 
 
 def _of_studies(adata: AnnData, names: Sequence[str] | None, de_key: str, across: str | None) -> Estimates:

@@ -84,7 +84,10 @@ def forest(
             rows += _gene_rows(part[part["gene"] == name], None if pooled is None else pooled.loc[name], view)
         shown.append((pd.DataFrame(rows), f"{literal(label)}: " if len(genes) == 1 else ""))
     if (n_rows := max(len(rows) for rows, _ in shown)) > _MAX_ROWS:
-        raise ValueError(f"This plot has {n_rows} rows, but at most {_MAX_ROWS} fit. `pl.heatmap` shows many genes.")
+        raise ValueError(
+            f"This plot has {n_rows} rows, but at most {_MAX_ROWS} fit. Name fewer with `studies` or `gene`, or use "
+            "`pl.heatmap`, which shows many."
+        )
 
     axes = panels(parts, ax, (7.5, rows_height(n_rows)))
     for panel, (rows, name) in zip(axes, shown, strict=True):

@@ -54,6 +54,12 @@ def top_genes(estimates: pd.DataFrame) -> pd.DataFrame:
     return worst.sort_values("pval", kind="stable")
 
 
+def most_often_called(estimates: pd.DataFrame, alpha: float) -> pd.DataFrame:
+    """Order the genes of such a table by the number of studies that call them, and then by their smallest p-value."""
+    genes = estimates.assign(called=estimates["padj"] < alpha).groupby("gene", sort=False, as_index=False)
+    return genes.agg({"called": "sum", "pval": "min"}).sort_values(["called", "pval"], ascending=[False, True])
+
+
 def rows_of(table: pd.DataFrame, genes: list[str]) -> pd.DataFrame:
     """Return the rows of some genes, in their order, from a table with a row per gene."""
     return table.set_index("gene").loc[genes].rename_axis("gene").reset_index()

@@ -13,8 +13,8 @@ from scipy.spatial.distance import pdist
 from .._checks.arguments import check_between
 from .._docs import documented
 from .canvas import FAINT, INK, NOT_TESTED, UP_DOWN, Drawn, facets, finish, panels, rows_height, shortened
-from .estimates import Estimates, estimates
-from .genes import chosen_genes, gene_labels, top_genes
+from .estimates import Estimates, estimates, most_called
+from .genes import chosen_genes, gene_labels, most_often_called, top_genes
 
 _OPTIMAL_UP_TO = 200
 # The colours end at this multiple of the lower quartile of the called effects.
@@ -51,7 +51,8 @@ def heatmap(
         The genes to show. Default: the `n_genes` first of that result, for `tl.sharing` from each pattern in turn; or
         else those whose largest p-value is smallest.
     studies
-        The studies to show. Default: those of that result, or else all.
+        The studies to show. Default: those of that result, or else all. Of more than 100, the 40 with most calls are
+        shown, and without a result the genes that most of those call.
     across
         `"groups"` shows the cell types of a study. Default: as in that result, or if there is only one study.
     cluster
@@ -74,9 +75,13 @@ def heatmap(
     found = estimates(adata, "heatmap", key=key, de_key=de_key, studies=studies, across=across)
     alpha = found.view.alpha if alpha is None else alpha
     check_between("alpha", alpha, 0, 1)
-    parts, shown = facets(found.table, group=group), []
-    for title, part in parts.items():
-        ranked = telling_genes(found, title, part)
+    parts, shown, notes = facets(found.table, group=group), [], []
+    for title, whole in parts.items():
+        part, note = most_called(whole, "study", whole["padj"] < alpha) if studies is None else (whole, "")
+        notes.append(note)
+        # No gene changes in all of so many studies, so its largest p-value says nothing.
+        by_calls = note and found.view.genes is None
+        ranked = most_often_called(part, alpha) if by_calls else telling_genes(found, title, part)
         rows = chosen_genes(adata, ranked, genes, n_genes, at_least=1, gene_symbols=gene_symbols)
         wide = part[part["gene"].isin(rows)].pivot(index="gene", columns="study")
         shown.append([wide[column].loc[rows, part["study"].unique()].astype(float) for column in ("log_fc", "padj")])
@@ -84,7 +89,8 @@ def heatmap(
     axes = panels(parts, ax, (3 + min(0.4 * n_columns, 3 + 0.17 * n_columns), max(rows_height(n_rows) + 0.3, 3.5)))
     reach = _color_limit(shown, alpha)
 
-    for panel, (log_fc, padj) in zip(axes, shown, strict=True):
+    for panel, (log_fc, padj), note in zip(axes, shown, notes, strict=True):
+        panel.set_xlabel(note)
         by_default = cluster is None and log_fc.shape[1] > 2
         # Where a gene was not tested, its mean stands in, so that gaps do not make a cluster.
         values = log_fc.T.fillna(log_fc.mean(axis=1)).T.fillna(0).to_numpy()

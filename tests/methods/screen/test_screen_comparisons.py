@@ -1,4 +1,5 @@
 import anndata as ad
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,3 +94,36 @@ def test_rare_counts_do_not_pass_for_shared_effects():
     ec.tl.screen(cells, "target", control=0)
     ec.tl.sharing(cells)
     assert (ec.get.sharing(cells)["lfsr"] < 0.05).sum() <= 2
+
+
+def test_plots_of_many_perturbations_show_those_with_most_calls():
+    cells = ec.datasets.simulate_screen(n_perturbations=120, n_genes=130, n_cells=30, n_controls=300, active=0.2)
+    ec.tl.screen(cells, "target", control="non-targeting")
+    table = ec.get.de(cells)
+    calls = (table["padj"] < 0.05).groupby(table["study"].astype(str)).sum()
+    for plot in (ec.pl.heatmap, ec.pl.dotplot):
+        ax = plot(cells, show=False)
+        shown = [label.get_text() for label in ax.get_xticklabels()]
+        assert len(shown) == 40
+        assert calls[shown].min() >= calls.drop(shown).max()
+        assert ax.get_xlabel() == f"The 40 of {len(calls)} with most calls"
+    with pytest.raises(ValueError, match="Name fewer with `studies`"):
+        ec.pl.forest(cells, show=False)
+    plt.close("all")
+
+
+def test_messages_fit_a_screen(tmp_path):
+    cells = ec.datasets.simulate_screen(n_perturbations=3, n_genes=200, n_controls=300, active=1)
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    part = ad.read_h5ad(tmp_path / "cells.h5ad", backed="r")[cells.obs["target"] != "gene1"]
+    with pytest.raises(ValueError, match="or pass `copy=True`"):
+        ec.tl.screen(part, "target", control="non-targeting")
+    assert len(ec.get.studies(ec.tl.screen(part, "target", control="non-targeting", copy=True))) == 2
+
+    ec.tl.screen(cells, "target", control="non-targeting")
+    ec.report(cells, tmp_path / "report.html")
+    assert "Imported tables" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+    ec.tl.holdout(cells)
+    texts = [text.get_text() for text in ec.pl.holdout(cells, show=False).texts]
+    plt.close("all")
+    assert "no samples to score" in texts
