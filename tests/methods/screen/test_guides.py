@@ -187,3 +187,12 @@ def test_the_plot_shows_a_single_hit_among_many_perturbations():
     plt.close("all")
     assert line.get_ydata().max() == 12
     assert line.get_xdata().max() == pytest.approx(np.log10(21 * 200 + 1))
+
+
+def test_a_number_that_marks_a_target_of_a_matrix_is_refused():
+    cells, has, targets = many_guides()
+    cells.obs = cells.obs.assign(has_a=has[:, :3].any(axis=1) * 1, n_guides=has.sum(axis=1), constant=0.1)
+    with pytest.raises(ValueError, match="'has_a' sets the cells of 'A' apart"):
+        ec.tl.screen(cells, "guides", targets=targets, covariates="has_a")
+    ec.tl.screen(cells, "guides", targets=targets, covariates=["n_guides", "constant"])
+    assert_allclose(cells.varm["de_log_fc"][:10, 0], -1, atol=0.2)

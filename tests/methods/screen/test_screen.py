@@ -215,10 +215,12 @@ def test_a_number_that_marks_the_perturbed_cells_is_refused(caplog):
     cells = small()
     is_perturbed, lane = cells.obs["target"] != "non-targeting", cells.obs["lane"].cat.codes
     cells.obs = cells.obs.assign(dose=is_perturbed + lane * 2.0, day=lane, one=(cells.obs["target"] == "gene0") * 1)
-    with pytest.raises(ValueError, match=r"'dose' differs between the control cells.*out of `covariates`"):
-        ec.tl.screen(cells, "target", **FULL, covariates="dose")
+    cells.obs["nearly"] = (is_perturbed | ((~is_perturbed).cumsum() <= 3)) * 1
+    for name in ("dose", "nearly"):
+        with pytest.raises(ValueError, match=f"'{name}' sets the perturbed cells apart.*out of `covariates`"):
+            ec.tl.screen(cells, "target", **FULL, covariates=name)
     ec.tl.screen(cells, "target", **FULL, covariates=["day", "one"])
-    assert "'one' does not vary among the controls" in caplog.text
+    assert "Too few control cells vary in 'one'" in caplog.text
     assert "'day'" not in caplog.text
 
 

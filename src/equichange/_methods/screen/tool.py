@@ -145,7 +145,7 @@ def screen(
         try:
             used = design.complete & (assignment.among_controls | (assignment.members.sum(axis=0) > 0))
             parts = lay_out(assignment, design, counts.depth(obs, used), min_cells)
-            check_slopes(design, parts)
+            check_slopes(design, parts, assignment.targets)
             _check_size(sum(len(part.rows) for part in parts), counts.shape[1])
             layouts = [part.layout for part in parts]
             analyses, statistics = analyse(counts.read, counts.shape, layouts, counts.genes, genes, min_cells, n_jobs)
