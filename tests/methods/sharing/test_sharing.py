@@ -193,3 +193,12 @@ def test_an_inert_drug_costs_the_early_responses_no_calls():
     n_calls = ec.get.sharing(adata).query("direction != 'none'")["study"].value_counts()
     # Four drugs act, at two times.
     assert (n_calls > 200).sum() == 8
+
+
+def test_a_clear_effect_survives_a_gene_that_is_noisy_in_another_study():
+    adata = external_study("data/mammary/GSE60450")
+    ec.tl.de(adata, "cell_type", case="luminal", control="basal", study="status")
+    ec.tl.sharing(adata)
+    tnfsf11 = ec.get.sharing(adata).set_index(["gene", "study"]).loc[("21943", "virgin")]
+    assert tnfsf11["direction"] == "up"
+    assert tnfsf11["log_fc"] == pytest.approx(5.41, abs=1)

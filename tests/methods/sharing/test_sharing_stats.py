@@ -175,3 +175,9 @@ def test_tables_borrow_variances_only_if_genes_have_them_in_common():
         assert np.median(df) == gain
         pvalues = 2 * stats.t.sf(np.abs(log_fc / se)[:, 0] / factor, df)
         assert 0.035 < np.mean(pvalues < 0.05) < 0.07
+
+
+def test_other_studies_raise_the_error_of_a_clear_change_only_so_far():
+    log_fc, factor = np.array([20, 20, 20, 1, np.nan]), np.array([4, 1.2, 0.8, 4, 1])
+    se = variances.borrowed_se(log_fc, np.array([1, 1, 1, 1, np.nan]), np.array([6, np.inf, 6, 6, np.inf]), factor)
+    np.testing.assert_allclose(se, [1.5, 1.2, 0.8, 4, np.nan])

@@ -158,7 +158,7 @@ def _fit(comparison: Comparison, tested: np.ndarray) -> SharingFit:
             factor, new_df[:, number] = variances.from_tables(log_fc, se, df, number)
         else:
             factor, new_df[:, number] = variances.from_samples(residuals[number], others, df[:, number])
-        new_se[:, number] *= factor
+        new_se[:, number] = variances.borrowed_se(log_fc[:, number], se[:, number], df[:, number], factor)
     study_df = np.nanmedian(np.where(tested, df, np.nan), axis=0)
     uncorrelated = comparison.dependence.is_ruled_out
     known = comparison.independent is None and not links.unknown.any()

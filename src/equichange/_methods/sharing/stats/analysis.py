@@ -11,6 +11,7 @@ from .mixture import MANY_DF, NormalEstimates, fit_mixture
 from .noise import common_df, plausible, plausible_excess, positive_definite, quiet_covariance, weighted_covariance
 from .patterns import fixed_patterns, learn_patterns
 from .posterior import Posterior, posterior, with_gaps
+from .variances import BEYOND_DOUBT
 
 # The mixture is learnt from the genes that stand out most, and from an even sample of the others.
 _TOP_GENES, _OTHER_GENES = 1000, 3000
@@ -19,8 +20,8 @@ _MAX_SCALES = 10
 # So many genes that the mixture is learnt from give one to learn its gaps from.
 _GAP_STEP = 3
 MAX_PULL = 3
-# The false discovery rate of the genes that change beyond doubt, and the t statistic of an ordinary error.
-_BEYOND_DOUBT, _ORDINARY_T = 0.01, 2
+# The t statistic of an ordinary error.
+_ORDINARY_T = 2
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def _for_the_mixture(normal: NormalEstimates, se: np.ndarray, df: np.ndarray) ->
     """
     in_common = common_df(normal.noise, np.nanmedian(np.where(np.isnan(se), np.nan, df), axis=0))
     normal, df = replace(normal, common_df=in_common), 1 / np.maximum(1 / df - 1 / in_common, 1 / MANY_DF)
-    sure = benjamini_hochberg(_pvalues(normal)) < _BEYOND_DOUBT
+    sure = benjamini_hochberg(_pvalues(normal)) < BEYOND_DOUBT
     size = np.minimum(np.abs(normal.effect), np.where(sure, _ORDINARY_T, np.inf)[:, None] * se)
     return replace(normal, se=normal_se(size, se, df))
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
+from ...._numerics.fdr import benjamini_hochberg
 from ...._numerics.model.linear import Levels, divide_or_zero
 from ...._numerics.model.moderation import Prior, fit_prior, log_variance_moments, moderate, prior_from_moments
 from ...._numerics.parallel import tiles
@@ -17,6 +18,10 @@ _MAX_EXPLAINED = 0.75
 # A t distribution with so few df gives changed genes little say in a fit of the scale.
 _ROBUST_DF = 3
 _MIN_GENES = 200
+# The false discovery rate of the genes that change beyond doubt.
+BEYOND_DOUBT = 0.01
+# The most that other studies may raise such a gene's standard error.
+_MAX_RAISE = 1.5
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,16 @@ def _coexpression(gram: np.ndarray, df: float) -> float:
     if df < 2 or not gram.any():
         return np.nan
     return (np.sum(gram**2) * df**2 / np.trace(gram) ** 2 - df) / ((df - 1) * (df + 2))
+
+
+def borrowed_se(log_fc: np.ndarray, se: np.ndarray, df: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """Apply a factor to one study's standard errors, within a bound where it shows a change beyond doubt.
+
+    A gene can be far noisier in one study than in another, which must not undo the other's clear result. Some
+    raise must stay: a study that a noise factor fools is as sure of its genes, and those are noisy everywhere.
+    """
+    sure = benjamini_hochberg(2 * special.stdtr(df, -np.abs(log_fc / se))) < BEYOND_DOUBT
+    return se * np.where(sure, np.minimum(factor, _MAX_RAISE), factor)
 
 
 def from_samples(study: Residuals, others: list[Residuals], df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
