@@ -104,4 +104,5 @@ def test_equal_to_tximport():
     paths = [tx2gene.parent / sample / "quant.sf" for sample in expected.index]
     assert_allclose(ec.io.read_matrix(paths, tx2gene=tx2gene).to_df()[expected.columns], expected, rtol=1e-8)
     combined = ec.pp.combine({"one": ec.io.read_matrix(paths)}, gene_map=pd.read_csv(tx2gene, sep="\t"))
-    assert_allclose(combined.to_df()[expected.columns.str.replace(r"\.\d+$", "", regex=True)], expected, rtol=1e-8)
+    without_versions = expected.columns.str.replace(r"\.\d+", "", regex=True)
+    assert_allclose(combined.to_df()[without_versions], expected, rtol=1e-8)

@@ -33,7 +33,11 @@ def test_exported_results_give_the_same_answers(fitted, kind, tmp_path):
         pd.testing.assert_frame_equal(found[exact], expected[exact])
         assert (found.filter(like="ci_") - expected.filter(like="ci_")).abs().mean().lt(0.05).all()
     ec.tl.eci(adata, independent=False)
-    np.testing.assert_allclose(ec.get.eci(adata)["padj"], stats.false_discovery_control(ec.get.eci(adata)["pval"]))
+    found = ec.get.eci(adata)
+    # Each direction is a list by itself, adjusted over all genes.
+    for listed in (found["eci"] > 0, found["eci"] < 0):
+        adjusted = stats.false_discovery_control(found["pval"].where(listed, 1))
+        np.testing.assert_allclose(found["padj"][listed], adjusted[listed])
 
 
 def test_a_table_beside_samples(fitted, tables):

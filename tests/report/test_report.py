@@ -99,7 +99,7 @@ def everything():
     for key in ("de", "by_type"):  # converted once, instead of at every read
         write_studies(adata, key, read_studies(adata, key))
     sets = {"changed": adata.var_names[:20], "other": adata.var_names[80:]}
-    for method in (ec.tl.sharing, ec.tl.meta, ec.tl.holdout):
+    for method in (ec.tl.sharing, ec.tl.meta, ec.tl.holdout, ec.tl.impact):
         method(adata)
     ec.tl.rank_overlap(adata, ["a/logs", "table"], n_resamples=30)
     ec.tl.enrich(adata, sets, key="sharing", key_added="sets")
@@ -114,8 +114,11 @@ def test_every_result_is_described(everything):
     reported = [method for method in methods().values() if method.report_order is not None]
     assert {method.name for method in reported} == makers | {"similarity"}
     assert {own.key for own in report.results} == set(adata.uns) - {"combine"}
-    assert {method.chapter.title for method in reported} <= {own.title for own in report.results}
-    for section in (*report.results, *report.studies):
+    cells = ec.datasets.simulate_screen(n_perturbations=3, n_genes=100, n_controls=300)
+    screen = collect(ec.tl.screen(cells, "target", control="non-targeting", copy=True), None, None)
+    sections = (*report.results, *report.studies, *screen.results, *screen.studies)
+    assert {method.chapter.title for method in reported} <= {own.title for own in sections}
+    for section in sections:
         assert not section.problem
         assert not [column.name for sheet in section.sheets for column in sheet.columns if not column.meaning]
     assert not re.search(r"\bnan\b|None|[{}]", report.methods + "".join(own.caveat for own in report.results))
