@@ -24,6 +24,17 @@ def test_numbers_that_describe_a_gene(name):
     assert list(read_matrix(with_columns(name, "N1", "T")).obs_names) == ["N1", "T"]
 
 
+@pytest.mark.parametrize("name", ["NCBI_ID", "MGI ID", "baseMean", "lfcSE", "padj", "tx_count"])
+def test_one_annotation_among_the_samples(name):
+    adata = read_matrix(with_columns("P", "T", "WT_ID", name))
+    assert (list(adata.obs_names), list(adata.var)) == (["P", "T", "WT_ID"], [name])
+
+
+@pytest.mark.parametrize("names", [["WT_count", "Tx_count"], ["WT_count", "KO"]])
+def test_samples_that_end_in_count(names):
+    assert list(read_matrix(with_columns("exon_count", *names)).obs_names) == names
+
+
 @pytest.mark.parametrize(
     ("patterns", "values", "read"),
     [

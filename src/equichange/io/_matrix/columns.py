@@ -20,13 +20,15 @@ _GDC_STRANDS = ("unstranded", "strandedfirst", "strandedsecond")
 _PROPERTY = (
     "chr|chrom|chromosome|seqnames?|seqid|scaffold|contig|start|end|stop|position|strand|len|length|width|size|tss|gc"
     "|(exon|transcript)count|version|taxid|taxonid|hgnc|total|sum|mean|average|gid|gweight|decoy|exons|transcripts|isoforms"
-    "|sequences|peptides|psms|proteotypic|coverage|charge|molweight"
+    "|sequences|peptides|psms|proteotypic|coverage|charge|molweight|(ncbi|mgi|rgd|omim)id"
 )
 _QUALIFIER = (
     "gene|transcript|tx|exon|exonic|cds|feature|protein|precursor|sequence|row|eff|effective|ensembl|combined|unique"
     "|razor|all|name|id|n|no|num|number|of|pos|bp|kb|kda|percent|percentage|content"
 )
 _ANNOTATION = re.compile(rf"({_QUALIFIER}){{0,3}}({_PROPERTY})({_PROPERTY}|{_QUALIFIER}){{0,3}}")
+# Columns that only a test writes. Others, such as `P`, `T` or `logCPM`, may as well hold a sample.
+_OF_A_TEST = {"lfcse"}.union(*(NUMBERS[key] for key in ("log_fc", "pval", "padj", "mean_expr"))) - {"p", "logcpm"}
 # The headings of genes that `is_identifier` leaves to the content.
 _FEATURE = re.compile(r"(mirna|locus|locustag|orf|tag|otu|metabolite|compound|accession|uniprot|peptide|refseq)(s|id)?")
 
@@ -115,8 +117,13 @@ def sample_columns(
         if _holds_ids(table.names[i])
         or _ANNOTATION.fullmatch(table.keys[i])
         or _is_numbering(table, i)
+        or table.keys[i] in _OF_A_TEST
         or (is_result and table.keys[i] in (*NUMBER_NAMES, "b", "pct1", "pct2"))
     }
+    # Beside `ctrl_count`, `tx_count` is the treated sample, and not the number of transcripts.
+    counts = {i for i in numeric if i not in described and table.keys[i].endswith("count")}
+    if {table.keys[i] for i in counts} == {"txcount"}:
+        described |= counts
     described.update(*(copies_of(table, i) for i in described))
     named, n_listed = _listed_columns(table, numeric, listed)
     # The sheet may call a sample Start. A column of it that matches annotations alone is about something else.
