@@ -27,6 +27,8 @@ def test_row_numbers_name_no_sample(write, heading, first):
     [
         ("1 2 3", ",mouse,group\n1,M3,a\n2,M2,a\n3,M1,b\n", "0 match by name"),
         ("1 2 3", "id,mouse,group\n1,3,a\n2,2,a\n3,1,b\n", "'id', 'mouse' all hold"),
+        ("001 002 003", "mouse,group\n1,a\n2,a\n3,b\n", "'001'.*by 'mouse': '1'"),
+        ("01 001 002", "sample,group\n1,a\n2,b\n", "'01', '001'.*by 'sample': '1'"),
         ("1 2 3 4", "mouse,batch\nw,1\nx,1\ny,2\nz,2\n", "2 match by name"),
         ("a1 a2 b1 b2", "mouse,partner\nw,\nx,\ny,a1\nz,a2\n", "2 match by name"),
         ("wt1 wt2 pre.drug1", "sample,group\nwt1,a\nwt2,a\ndrug1,b\n", "'pre.drug1'.*'drug1'"),
@@ -39,6 +41,13 @@ def test_row_numbers_name_no_sample(write, heading, first):
 def test_doubtful_matches_are_refused(write, samples, sheet, message):
     with pytest.raises(ValueError, match=message):
         read_matrix(matrix(*samples.split()), samples=write(sheet))
+
+
+def test_a_spreadsheet_dropped_the_zeros(write):
+    sheet = write("replicate,sample,group\n1,10,c\n2,1,a\n10,2,b\n")
+    for samples in (sheet, pd.read_csv(sheet)):
+        obs = read_matrix(matrix("001", "002", "010"), samples=samples).obs
+        assert obs["group"].to_dict() == {"001": "a", "002": "b", "010": "c"}
 
 
 def test_what_one_side_lacks_is_left_out_and_named(write, caplog):

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..._checks.errors import InputError
 from ..._checks.messages import listing, logger
+from ..._checks.missing import is_number
 from .._table.headings import is_row_names, simplify
 from .read import SampleSheet
 
@@ -95,7 +96,7 @@ def _counts_rows(heading: str, labels: list[str]) -> bool:
 
 def _best_attempt(names: Sequence[str], columns: list[tuple[str, list[str]]]) -> _Attempt:
     """Take the column that matches most samples, by the strictest way that does."""
-    ways = [_ways(names, list(dict.fromkeys(filter(None, labels)))) for _, labels in columns]
+    ways = [_ways(names, heading, list(dict.fromkeys(filter(None, labels)))) for heading, labels in columns]
     best: list[_Attempt] = []
     for matches in zip(*ways, strict=True):
         attempts = [_Attempt(*column, found) for column, found in zip(columns, matches, strict=True)]
@@ -105,7 +106,7 @@ def _best_attempt(names: Sequence[str], columns: list[tuple[str, list[str]]]) ->
         if most == len(names):
             break
     if not best[0].found:
-        return max(best, key=lambda attempt: len({label for label in attempt.labels if not label.isdecimal()}))
+        return max(best, key=lambda attempt: (attempt.is_headed_as_names, _variety(attempt.labels)))
     # Another column may name each sample's partner.
     best = [attempt for attempt in best if attempt.is_headed_as_names] or best
     if any(attempt.rows != best[0].rows for attempt in best):
@@ -116,10 +117,19 @@ def _best_attempt(names: Sequence[str], columns: list[tuple[str, list[str]]]) ->
     return best[0]
 
 
-def _ways(names: Sequence[str], labels: list[str]) -> Iterator[dict[str, str]]:
+def _variety(labels: list[str]) -> tuple[int, int]:
+    """Names differ from row to row, and are words more often than numbers."""
+    return len(set(labels)), sum(not is_number(label) for label in set(labels))
+
+
+def _ways(names: Sequence[str], heading: str, labels: list[str]) -> Iterator[dict[str, str]]:
     """Match from strict to loose. All samples go the same way, so `treated_1` cannot take `non-treated_1` alone."""
     exact = set(labels)
     yield {name: name for name in names if name in exact}
+    # A spreadsheet turns 001 into 1. Under another heading, such numbers may count rows or replicates.
+    numbers = exact if re.fullmatch("sample(id|name)?", simplify(heading)) else set()
+    unpadded = [(name, re.sub(r"^0+(?=\d+$)", "", name)) for name in names]
+    yield _one_to_one([pair for pair in unpadded if pair[1] in numbers])
     for skipped in range(_MAX_WORDS):
         for has_ending in (False, True):
             yield _one_to_one(_within(names, labels, skipped, has_ending))
