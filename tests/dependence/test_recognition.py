@@ -93,6 +93,15 @@ def test_a_copy_is_no_replicate(counts, exact):
             fit(pairs)
 
 
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_copy_in_the_other_group_is_refused(counts):
+    adata = make_study(3, 3, counts=counts)
+    adata.X[3] = adata.X[0]
+    with refused(adata, "'s3' are those of 's0', but their conditions differ.*mask_obs"):
+        fit(adata)
+    assert len(ec.get.samples(fit(adata, mask_obs=adata.obs_names != "s3"))) == 5
+
+
 def test_look_alikes_of_one_batch_are_no_copies():
     rng, adata = np.random.default_rng(0), make_study(8, 8)
     adata.X = 8 + rng.normal(size=(2, 200))[np.arange(16) % 2] + rng.normal(0, 0.15, adata.shape)

@@ -78,3 +78,14 @@ def test_other_python_is_not_run(adata, term, tmp_path):
 )
 def test_the_usual_transforms_work(adata, term):
     assert ec.get.de(fit(adata, formula=f"~ group + {term}"))["pval"].notna().all()
+
+
+@pytest.mark.parametrize("term", ["{}sqrt(u)", "{}log1p(u)", "C({}sqrt(u) > 7)"])
+def test_roots_and_logs_need_no_prefix(adata, term):
+    plain, of_numpy = (ec.get.de(fit(adata.copy(), formula="~ group + " + term.format(np_))) for np_ in ("", "np."))
+    np.testing.assert_array_equal(plain["pval"], of_numpy["pval"])
+
+
+def test_a_caret_is_answered_with_the_power_sign(adata):
+    with refused(adata, r"`\^` are .*`\*\*`"):
+        fit(adata, formula="~ group + I(u^2)")

@@ -137,3 +137,21 @@ def test_the_donors_are_the_replicates_of_a_difference_of_slopes():
     found = ec.get.de(adata).set_index("gene")["pval"][adata.var_names].to_numpy()
     assert 0.025 < np.mean(found[100:] < 0.05) < 0.075
     assert np.mean(found[:100] < 0.01) > 0.9
+
+
+@pytest.mark.parametrize("word", ["unknown", "null", "-"])
+def test_the_labels_that_the_rest_pools_are_named(word):
+    adata = study(group=["control"] * 6 + ["case"] * 4 + [word] * 2)
+    pooled = ", ".join(map(repr, sorted(["control", word])))
+    assert f"pooled {pooled} as the controls" in notes(ec.tl.de(adata, "group", case="case", copy=True))
+    assert "pooled" not in notes(ec.tl.de(adata, "group", case="case", control=["control", word], copy=True))
+    assert "pooled" not in notes(ec.tl.de(study(), "group", case="case", copy=True))
+
+
+@pytest.mark.parametrize("model", [{"covariates": "x"}, {"formula": "~ group + x"}])
+def test_a_slope_over_few_repeated_numbers_is_noted(model):
+    numbers = [101, 205, 310] * 4
+    assert "the 3 values of 'x' as a slope" in notes(fit(study(x=numbers), **model))
+    assert_same(fit(study(x=pd.Categorical(numbers)), **model), fit(study(x=list("abc") * 4), **model))
+    for column in (pd.Categorical(numbers), AGES, [101, 205] * 6):
+        assert "slope" not in notes(fit(study(x=column), **model))

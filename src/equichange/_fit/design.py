@@ -49,7 +49,7 @@ def design_fit(dataset: Dataset, plan: FitPlan, options: FitOptions, make_model:
     samples, of_empty = nonempty_samples(samples if complete.all() else samples[complete])
     if len(samples) < len(obs):
         obs = obs[np.isin(plan.samples, samples.rows)]
-    plan, notes = replace(plan, samples=samples.rows), notes + of_gaps + of_empty
+    plan, notes = replace(plan, samples=samples.rows), [*plan.notes, *notes, *of_gaps, *of_empty]
     model = make_model(obs, plan)
 
     donor, parts = pseudobulk_repeats(samples, model.cells, options.donor or options.block)

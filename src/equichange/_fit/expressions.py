@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._checks.errors import InputError
 
 MAX_CHARACTERS, MAX_PRODUCTS, MAX_POWER = 5_000, 20_000, 20
 _SPLINES = {"bs", "cr", "cs", "cc", "poly"}
-_MATHS = {"log", "log2", "log10", "exp", "exp2"}
-_OF_NUMPY = _MATHS | {"log1p", "sqrt", "square", "abs", "sin", "cos", "arcsinh", "round", "floor", "ceil", "pi"}
+# Formulaic has the other functions itself.
+CONTEXT = {"sqrt": np.sqrt, "log1p": np.log1p}
+_MATHS = {"log", "log2", "log10", "exp", "exp2", *CONTEXT}
+_OF_NUMPY = _MATHS | {"square", "abs", "sin", "cos", "arcsinh", "round", "floor", "ceil", "pi"}
 _OF_NUMPY |= {"minimum", "maximum", "clip", "where", "mean", "median", "std"}
 _CODINGS = {"treatment", "sum", "helmert", "diff", "poly"}
 _FUNCTIONS = {"C", "I", "center", "scale", "standardize", "exp10", "contr.SAS", *_SPLINES, *_MATHS}
@@ -101,7 +104,7 @@ class Expression:
         if (inner := self._inside_c) is None:
             columns = [] if _has(self.tree, ast.Compare) else [data[name] for name in self.columns.values()]
             return max((len(column.cat.categories) for column in columns if column.dtype == "category"), default=0)
-        scope = {**TRANSFORMS, **{alias: data[name] for alias, name in self.columns.items()}}
+        scope = {**TRANSFORMS, **CONTEXT, **{alias: data[name] for alias, name in self.columns.items()}}
         # The tree has been checked.
         values = eval(compile(ast.Expression(inner), "<formula>", "eval"), {"__builtins__": {}}, scope)
         return len(pd.Categorical(values).categories)
@@ -185,7 +188,7 @@ def _width(call: ast.Call) -> float:
 def _not_allowed(code: str) -> InputError:
     return InputError(
         "A formula cannot hold {code!r}. It takes columns, arithmetic, comparisons, and the transforms `C`, `I`, "
-        "`log`, `log2`, `log10`, `exp`, `np.sqrt`, `center`, `scale`, `poly`, `bs` and `cr`. R's `factor` and `ns` are "
-        "`C` and `cr` here. Put anything else into a column of {@obs}.",
+        "`log`, `log2`, `log10`, `log1p`, `exp`, `sqrt`, `center`, `scale`, `poly`, `bs` and `cr`. R's `factor`, `ns` "
+        "and `^` are `C`, `cr` and `**` here. Put anything else into a column of {@obs}.",
         code=code,
     )

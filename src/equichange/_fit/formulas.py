@@ -11,7 +11,7 @@ import pandas as pd
 from .._checks.errors import InputError, Message, UnfitStudyError
 from .._checks.labels import as_label
 from .._checks.messages import listing
-from .expressions import Expression, refuse_long_expansion
+from .expressions import CONTEXT, Expression, refuse_long_expansion
 from .variables import model_variables
 
 MAX_COLUMNS = 200
@@ -99,7 +99,7 @@ class ModelMatrix:
                 self.data[name] = pd.Categorical(self.data[name].astype(object), of_call)
         with formula.explaining_errors(), np.errstate(all="ignore"):
             self._check_size()
-            matrix = formula.parsed.get_model_matrix(self.data, output="numpy", na_action="ignore", context={})
+            matrix = formula.parsed.get_model_matrix(self.data, output="numpy", na_action="ignore", context=CONTEXT)
         self._spec, self.columns = matrix.model_spec, np.asarray(matrix, float)
         self.names = list(self._spec.column_names)
         self._refuse_many(len(self.names))
@@ -114,7 +114,7 @@ class ModelMatrix:
         changed = self.data.copy()
         changed[column] = pd.Series(value, changed.index, changed[column].dtype)
         with self.formula.explaining_errors():
-            return np.asarray(self._spec.get_model_matrix(changed, context={}), float)
+            return np.asarray(self._spec.get_model_matrix(changed, context=CONTEXT), float)
 
     def contrast(self, weights: Mapping[str, float], *, optional: bool) -> np.ndarray:
         """Turn weights by the coefficients' names into a weight per column."""

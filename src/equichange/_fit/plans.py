@@ -43,6 +43,7 @@ class FitPlan:
     """The levels that the factors in those contrasts have in the whole call, so that they mean the same in each fit."""
     replicated: bool = False
     """Whether cases and controls each need replicates of their own."""
+    notes: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -248,6 +249,7 @@ def _group_plans(
                             studies[name] = Contrast(case, control, level or "")
                 if studies:
                     rows = np.flatnonzero(samples)
+                    rest = [] if controls else sorted(set(labels[rows]) - set(fitted_cases))
                     yield FitPlan(
                         "groups",
                         studies,
@@ -258,6 +260,7 @@ def _group_plans(
                         pooled,
                         level_column,
                         replicated=not one_fit,
+                        notes=(f"pooled {listing(rest, 20)} as the controls",) if len(rest) > 1 else (),
                     )
                 else:
                     logger.warning("Skipped %s: it lacks cases or controls.", listing([group or fitted_levels[0]]))

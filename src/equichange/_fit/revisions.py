@@ -40,15 +40,23 @@ def revised_design(
 def _without_copies(
     design: FitDesign, experiment: Experiment, values: np.ndarray, library_sizes: np.ndarray
 ) -> FitDesign | None:
-    """Leave out a sample that repeats another of its condition, unless `donor` has said that they belong together."""
+    """Leave out a sample that repeats another, unless `donor` has said that they belong together."""
     noise = np.full(len(experiment), residual_noise(values.T, experiment.regression))
-    originals = find_copies(values.T, library_sizes, noise, experiment.cells)
+    originals = find_copies(values.T, library_sizes, noise)
     are_copies = originals >= 0
     if experiment.donors is not None:
         are_copies &= experiment.donors != experiment.donors[originals]
     if not are_copies.any():
         return None
     names = design.samples.names
+    if (crossed := are_copies & (experiment.cells != experiment.cells[originals])).any():
+        raise UnfitStudyError(
+            "In {label}, the values of {copies} are those of {originals}, but their conditions differ. Correct the "
+            "matrix, or leave out the wrongly labelled samples with {@mask_obs}.",
+            label=design.plan.label,
+            copies=listing(names[crossed], 20),
+            originals=listing(names[originals[crossed]], 20),
+        )
     copies, of = listing(names[are_copies], 20), listing(names[originals[are_copies]], 20)
     note = f"left out {copies}, whose values are those of {of}"
     plan = replace(design.plan, samples=design.samples.rows[~are_copies])

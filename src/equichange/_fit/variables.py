@@ -27,6 +27,11 @@ def model_variables(obs: pd.DataFrame, arguments: Mapping[str, str]) -> tuple[pd
             values = values.astype("category")
             if stored.dtype.kind in "iuf":
                 notes.append(f"took the numbers of {name!r} for labels, not for a slope")
+        elif argument in ("covariates", "formula") and _may_be_labels(values):
+            notes.append(
+                f"fitted the {values.nunique()} values of {name!r} as a slope: for a factor, make the column "
+                "categorical or put a letter before each"
+            )
         if values.dtype.kind == "f" and stored.dtype.kind not in "iufb":
             notes.append(f"took the text of {name!r} for numbers")
         if values.dtype.kind not in "iufb":
@@ -71,6 +76,14 @@ def is_numbering(values: pd.Series, *, by_values: bool) -> bool:
         return False
     count_up = levels[0] in (0, 1) and levels[-1] - levels[0] < len(levels) <= min(len(numbers) / 2, 2 * MANY_LEVELS)
     return bool(_NAME_OF_LABELS.fullmatch(name) or (by_values and count_up and not _NAME_OF_AMOUNTS.search(name)))
+
+
+def _may_be_labels(values: pd.Series) -> bool:
+    """Whether a few numbers are each held by several samples, under a name that does not tell what they are."""
+    if values.dtype.kind not in "iuf" or _NAME_OF_AMOUNTS.search(_words_of(values.name)):
+        return False
+    sizes = values.value_counts()
+    return bool(2 < len(sizes) <= 2 * MANY_LEVELS and sizes.min() > 1)
 
 
 def _words_of(name: object) -> str:

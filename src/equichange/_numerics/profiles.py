@@ -35,14 +35,12 @@ def residual_noise(values: np.ndarray, model: Regression) -> float:
     return float(np.nansum(variance) / max(np.isfinite(variance).sum(), 1))
 
 
-def find_copies(
-    values: np.ndarray, library_sizes: np.ndarray, noise: np.ndarray, sets: np.ndarray | None = None
-) -> np.ndarray:
-    """Return the position of an earlier sample of which each is a copy, or −1. With `sets`, it is of the same set.
+def find_copies(values: np.ndarray, library_sizes: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Return the position of an earlier sample of which each is a copy, or −1.
 
     A sample with a library size holds `log_cpm` of counts. `noise` is the `residual_noise` of each sample's fit.
     """
-    nearest = _nearest_earlier(values, sets)
+    nearest = _nearest_earlier(values)
     differences = values - values[nearest]
     both = ~np.isnan(differences)
     centred = np.nan_to_num(_centred(differences, (1,)))
@@ -70,7 +68,7 @@ def _centred(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     return values
 
 
-def _nearest_earlier(values: np.ndarray, sets: np.ndarray | None) -> np.ndarray:
+def _nearest_earlier(values: np.ndarray) -> np.ndarray:
     centred = np.nan_to_num(_centred(values, (1, 0, 1))).astype(np.float32)
     halves, nearest = np.vecdot(centred, centred) / 2, np.full(len(values), -1)
     step = max(_TILE_VALUES // len(values), 1)
@@ -78,9 +76,7 @@ def _nearest_earlier(values: np.ndarray, sets: np.ndarray | None) -> np.ndarray:
         rows = np.arange(start, min(start + step, len(values)))
         closeness = centred[rows] @ centred[: rows[-1]].T - halves[: rows[-1]]
         closeness[:, start:][np.arange(start, rows[-1]) >= rows[:, None]] = -np.inf
-        if sets is not None:
-            closeness[sets[rows, None] != sets[: rows[-1]]] = -np.inf
-        nearest[rows] = np.where(closeness.max(axis=1) > -np.inf, closeness.argmax(axis=1), -1)
+        nearest[rows] = closeness.argmax(axis=1)
     return nearest
 
 
