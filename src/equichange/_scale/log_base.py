@@ -125,7 +125,8 @@ def _base_from_unlogged(logs: np.ndarray, linear: np.ndarray) -> float | None:
     if usable.sum() < ENOUGH_GENES:
         return None
     # At the top, neither a pseudocount nor a transform that stabilises the variance bends the line.
-    top = np.flatnonzero(usable)[np.argsort(logs[usable].mean(axis=1))[-max(usable.sum() // 10, ENOUGH_GENES // 2) :]]
+    n_top = max(int(usable.sum()) // 10, ENOUGH_GENES // 2)
+    top = np.flatnonzero(usable)[np.argsort(logs[usable].mean(axis=1))[-n_top:]]
     # Normalising gives each sample a factor, and TPM each gene too.
     x, y = (part - part.mean(axis=1, keepdims=True) for part in (np.log(linear[top]), logs[top]))
     x, y = x - x.mean(axis=0), y - y.mean(axis=0)
