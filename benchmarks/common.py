@@ -67,7 +67,7 @@ def markdown(rows):
     return "\n".join("| " + " | ".join(line) + " |" for line in lines) + "\n"
 
 
-def publish(page, name, rows):
+def publish(page, name, rows, *, show=True):
     """Print a table, and put it in place of the one below `<!-- table: name -->` in a page.
 
     The page is one of `benchmarks/results`, or else of the manual.
@@ -75,7 +75,8 @@ def publish(page, name, rows):
     table, path = markdown(rows), Path(__file__).parent / "results" / f"{page}.md"
     if not path.exists():
         path = Path(__file__).parents[1] / "docs" / f"{page}.md"
-    print(f"{name}\n\n{table}", flush=True)
+    if show:
+        print(f"{name}\n\n{table}", flush=True)
     marker = f"<!-- table: {name} -->\n\n"
     text, n_found = re.subn(re.escape(marker) + r"(\|.*\n)*", lambda _: marker + table, path.read_text("utf-8"))
     if n_found != 1:
