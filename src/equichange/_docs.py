@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Callable
+from functools import wraps
 from inspect import cleandoc, signature
 from textwrap import indent
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from ._checks.arguments import check_n_jobs
+from ._numerics.threads import limited_threads
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,7 +39,9 @@ show, and for tables what their quiet genes show.""",
     "layer": "The layer to use instead of `X`.",
     "log_base": "The base of log values. Default: what the values show, else what `sc.pp.log1p` recorded, else 2.",
     "mask_obs": "The samples to use, as a boolean array or the name of a boolean column of `obs`.",
-    "n_jobs": "The number of threads. Default: all usable cores. It does not change the result.",
+    "n_jobs": """\
+The number of threads, which does not change the result. Default: `OMP_NUM_THREADS` or `NUMBA_NUM_THREADS` where set,
+and otherwise all usable cores.""",
     "normalize": """\
 `"tmm"` is edgeR's TMM for counts, and `"total"` takes their library sizes from `obs`. `"auto"` is TMM, and also removes
 a clear shift of all fold changes. `"none"` takes the values as they are, and counts per million.""",
@@ -50,6 +56,19 @@ _ENTRY = re.compile(r"^(\S.*)(?:\n .*)*", re.MULTILINE)
 
 
 def documented(function: Function) -> Function:
+    """Make a function public: it keeps to its number of threads, and gets its whole docstring."""
+    _complete_docstring(function)
+
+    @wraps(function)
+    def within_threads(*args: Any, **kwargs: Any) -> Any:
+        check_n_jobs(n_jobs := kwargs.get("n_jobs"))
+        with limited_threads(n_jobs):
+            return function(*args, **kwargs)
+
+    return cast(Function, within_threads)
+
+
+def _complete_docstring(function: Callable[..., Any]) -> None:
     """Describe the shared parameters that the docstring does not, in the order of the signature, and a plot's Axes."""
     sections = cleandoc(function.__doc__ or "").split("\n\n")
     heading = "Parameters\n----------\n"
@@ -65,4 +84,3 @@ def documented(function: Function) -> Function:
     if "show" in parameters and not any(text.startswith("Returns\n") for text in sections):
         added.append(f"Returns\n-------\n{_PLOT_RETURNS}")
     function.__doc__ = "\n\n".join([*sections[:at], *added, *sections[at:]])
-    return function

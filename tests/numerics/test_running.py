@@ -11,9 +11,12 @@ import threading
 import pandas as pd
 import pytest
 from support import fitted_studies, refused
+from threadpoolctl import threadpool_info
 
 import equichange as ec
+from equichange._docs import documented
 from equichange._numerics.parallel import map_tiles
+from equichange._numerics.threads import thread_count
 
 METHODS = {
     "eci": lambda adata, **options: ec.get.eci(ec.tl.eci(adata, copy=True, **options)),
@@ -66,6 +69,41 @@ def test_an_interrupt_leaves_the_anndata_as_it_was(method, monkeypatch):
     monkeypatch.setattr("concurrent.futures.Future.result", interrupt)
     with refused(adata, None, KeyboardInterrupt):
         getattr(ec.tl, method)(adata)
+
+
+@pytest.mark.parametrize(
+    ("environment", "n_jobs", "expected"),
+    [
+        ({}, None, 8),
+        ({"OMP_NUM_THREADS": "3"}, None, 3),
+        ({"OMP_NUM_THREADS": "4,2", "NUMBA_NUM_THREADS": ""}, None, 4),
+        ({"OMP_NUM_THREADS": "4", "NUMBA_NUM_THREADS": "2"}, None, 2),
+        ({"OMP_NUM_THREADS": "64"}, None, 8),
+        ({"OMP_NUM_THREADS": "1"}, 5, 5),
+        ({"OMP_NUM_THREADS": "1"}, -1, 8),
+    ],
+)
+def test_a_call_keeps_to_its_threads(monkeypatch, environment, n_jobs, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+
+    @documented
+    def call(*, n_jobs=None):
+        of_blas = {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+        return thread_count(), set(map_tiles(lambda _: thread_count(), range(9), label="test")), of_blas - {1}
+
+    assert call(n_jobs=n_jobs) == (expected, {1}, set())
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_progress_shows_only_on_a_terminal(monkeypatch, capsys, is_terminal):
+    monkeypatch.setattr("equichange._checks.messages._QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    list(map_tiles(abs, range(20), label="Working"))
+    assert ("Working" in capsys.readouterr().err) == is_terminal
 
 
 def python(code, **environment):

@@ -51,7 +51,7 @@ def check_count(name: str, value: Any, low: int, high: int | None = None) -> Non
 def check_n_jobs(n_jobs: Any) -> None:
     """Refuse a number of threads that means nothing."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise _must_be("n_jobs", "a number of threads, or -1 or `None` for all cores", n_jobs)
+        raise _must_be("n_jobs", "a number of threads, or -1 for all cores", n_jobs)
 
 
 def resampling_seed(

@@ -1,4 +1,4 @@
-"""The package's logger, and the wording that its messages share."""
+"""The package's logger and progress bar, and the wording that its messages share."""
 
 import logging
 import sys
@@ -8,6 +8,8 @@ from itertools import islice
 from typing import Any
 
 from .errors import Message
+
+_QUIET_SECONDS = 3
 
 
 class _Logger(logging.LoggerAdapter[logging.Logger]):
@@ -51,6 +53,17 @@ def one_warning() -> Iterator[None]:
             logger.info("%s", message)
     if lines:
         logger.warning("%s", "\n".join(lines))
+
+
+def progress_bar(label: str, total: int) -> Any:
+    """Return a bar that appears once work has taken a while, and only where someone watches: never in a log."""
+    from tqdm import tqdm
+
+    is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    bar_format = "{l_bar}{bar}| {remaining} left"
+    return tqdm(
+        desc=label, total=total, bar_format=bar_format, delay=_QUIET_SECONDS, leave=False, disable=not is_watched
+    )
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from anndata.abc import CSCDataset, CSRDataset
 from scipy import sparse
-from tqdm import tqdm
+
+from .._checks.messages import progress_bar
 
 # Stored values read at a time: at most 130 MB with their indices.
 CHUNK_VALUES = 2**23
@@ -29,7 +30,7 @@ def chunks_of(matrix: Any, used: np.ndarray) -> Iterator[Chunk]:
         yield slice(None), slice(None), matrix
         return
     read = _sparse_chunks if isinstance(matrix, CSRDataset | CSCDataset) else _dense_chunks
-    with tqdm(total=np.prod(matrix.shape), desc="Reading", unit_scale=True, delay=3, leave=False) as bar:
+    with progress_bar("Reading", int(np.prod(matrix.shape))) as bar:
         for cells, genes, block in (_dask_chunks if is_dask(matrix) else read)(matrix, used):
             yield cells, genes, block
             bar.update(block.shape[0] * block.shape[1])

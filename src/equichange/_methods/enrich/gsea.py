@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._numerics.parallel import map_tiles, thread_count
+from ..._numerics.parallel import map_tiles
+from ..._numerics.threads import thread_count
 from .stats import Enrichment, lean_pvalue
 
 # GSEApy keeps a running sum over all genes for each set, so sets go to it in batches of this many sums.
