@@ -1,7 +1,8 @@
 """Signatures for one study from the others. `z` is genes × studies, NaN where not tested."""
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from .model.linear import divide_or_zero
 from .signature import chance_variance
@@ -103,5 +104,5 @@ def concordance(scores: np.ndarray, effect: np.ndarray) -> float:
         return np.nan
     untied = [(len(effect) ** 2 - np.sum(n**2)) / 2 for n in (np.unique(scores, return_counts=True)[1], counts)]
     # Kendall's tau-b gives back the whole number of pairs in order less those out of order.
-    surplus = np.round(np.nan_to_num(stats.kendalltau(effect, scores).statistic) * np.sqrt(untied[0] * untied[1]))
+    surplus = np.round(np.nan_to_num(scipy.stats.kendalltau(effect, scores).statistic) * np.sqrt(untied[0] * untied[1]))
     return float(1 + surplus / untied[1]) / 2

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import scipy
 from anndata import AnnData
-from scipy.stats import truncnorm, ttest_ind
 
 from .._checks.arguments import check_anndata, check_count
 from .._checks.labels import as_label, obs_labels
@@ -81,12 +81,16 @@ def simulate_eci(
         # unchanged gene whose groups differ in spread, so it has the controls' spread in both.
         mean = level + np.maximum(log_fc if is_case else -log_fc, 0)
         sd = np.where(is_case & (log_fc != 0), sd_case, sd_control)
-        return truncnorm.rvs(-mean / sd, np.inf, mean, sd, size=(n_samples, n_genes), random_state=generator)
+        return scipy.stats.truncnorm.rvs(
+            -mean / sd, np.inf, mean, sd, size=(n_samples, n_genes), random_state=generator
+        )
 
     second_only = generator.permutation(n_genes) / n_genes >= (1 + _EQUIVALENT_SHARE) / 2
     log_fc_a = change * ~second_only
     cases, controls = draw(log_fc_a, True), draw(log_fc_a, False)
-    detected = (np.abs(cases.mean(axis=0) - controls.mean(axis=0)) > 1) & (ttest_ind(cases, controls).pvalue < 0.05)
+    detected = (np.abs(cases.mean(axis=0) - controls.mean(axis=0)) > 1) & (
+        scipy.stats.ttest_ind(cases, controls).pvalue < 0.05
+    )
     preference = np.lexsort([generator.random(n_genes), ~detected, second_only])
     equivalent = np.argsort(preference) < _EQUIVALENT_SHARE * n_genes
     log_fc_b = change * np.where(equivalent, generator.uniform(1, _LARGEST_FACTOR, n_genes), second_only)

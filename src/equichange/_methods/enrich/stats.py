@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy import sparse
 from scipy.special import ndtr
-from scipy.stats import hypergeom, median_abs_deviation
 
 from ..._numerics.fdr import signed_scores
 from ..._numerics.model.linear import divide_or_zero
@@ -46,7 +46,7 @@ def overrepresentation(calls: np.ndarray, sets: Sequence[np.ndarray]) -> list[En
     sizes = np.array([len(members) for members in sets])[:, None]
     hits = np.array([(calls[members, None] == signs).sum(axis=0) for members in sets])
     n_called = (calls[:, None] == signs).sum(axis=0)
-    tails = hypergeom.sf(hits - 1, len(calls), n_called, sizes).clip(min=np.finfo(float).tiny)
+    tails = scipy.stats.hypergeom.sf(hits - 1, len(calls), n_called, sizes).clip(min=np.finfo(float).tiny)
     folds = signs * hits / (sizes * np.maximum(n_called, 1) / len(calls))
     return [
         Enrichment(fold[side], min(len(signs) * tail[side], 1.0), members[calls[members] == signs[side]])
@@ -63,7 +63,7 @@ def assumed_correlation_scores(
     own spread.
     """
     scores, sizes = scores - scores.mean(), np.diff(members.indptr)
-    noise = 1.0 if calibrated else max(median_abs_deviation(scores, scale="normal") ** 2, 1)
+    noise = 1.0 if calibrated else max(scipy.stats.median_abs_deviation(scores, scale="normal") ** 2, 1)
     # Members with a correlation r scatter by only 1 − r of the noise, which gives away sets such as the ribosome's.
     df = np.maximum(sizes - 1, 1)
     scatter = (members @ scores**2 - divide_or_zero((members @ scores) ** 2, sizes)) / df / noise

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy.special import gammaln, ndtri, xlogy
-from scipy.stats import median_abs_deviation, rankdata
 
 from ..._numerics.fdr import quiet_correlation
 from ..._numerics.model.linear import divide_or_zero
@@ -57,7 +57,7 @@ def rings_of(evidence: np.ndarray, sign: np.ndarray, step: int) -> np.ndarray:
     """Put genes into rings, those with the largest `evidence` first. A gene without a sign is in no list."""
     rings = np.zeros(len(sign), np.int16)
     for side in (1, -1):
-        rings[sign == side] = side * np.ceil(rankdata(-evidence[sign == side], method="max") / step)
+        rings[sign == side] = side * np.ceil(scipy.stats.rankdata(-evidence[sign == side], method="max") / step)
     return rings
 
 
@@ -95,7 +95,7 @@ def noise_link(scores: np.ndarray, *, have_effects: bool) -> tuple[float, float]
     Unless both are known to have effects, a wide spread of the scores is taken for noise too.
     """
     if not have_effects:
-        spread = median_abs_deviation(scores, axis=1, scale="normal")
+        spread = scipy.stats.median_abs_deviation(scores, axis=1, scale="normal")
         scores = divide_or_zero(scores - np.median(scores, axis=1, keepdims=True), spread[:, None])
     estimate, se = (float(matrix[0, 1]) for matrix in quiet_correlation(scores.T))
     return (0, 0 if have_effects else 1) if np.isnan(estimate) else (estimate, se)

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.parallel import kernel, map_tiles, tiles
@@ -204,5 +204,5 @@ def _spline_weights() -> np.ndarray:
     bends = np.diff(np.eye(n), 2, axis=0)
     overlap = (4 * np.eye(n - 2) + np.eye(n - 2, k=1) + np.eye(n - 2, k=-1)) / 6
     roughness, shapes = np.linalg.eigh(bends.T @ np.linalg.solve(overlap, bends))
-    penalty = brentq(lambda penalty: np.sum(1 / (1 + penalty * roughness)) - 3, 1e-3, 1e6)
+    penalty = scipy.optimize.brentq(lambda penalty: np.sum(1 / (1 + penalty * roughness)) - 3, 1e-3, 1e6)
     return shapes @ (shapes[-1] / (1 + penalty * roughness))

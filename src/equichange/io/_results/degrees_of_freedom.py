@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from ..._numerics.tails import two_sided
 
@@ -94,7 +95,7 @@ def interval_multiple(size: np.ndarray, pval: np.ndarray) -> float | None:
     def log_multiples(inverse_df: float) -> np.ndarray:
         return np.log(quantile(pval[rows], 1 / inverse_df) / size[rows])
 
-    best = optimize.minimize_scalar(lambda x: log_multiples(x).std(), bounds=(1e-9, 1), options={"xatol": 1e-9})
+    best = scipy.optimize.minimize_scalar(lambda x: log_multiples(x).std(), bounds=(1e-9, 1), options={"xatol": 1e-9})
     return float(np.exp(np.median(log_multiples(best.x)))) if best.fun < 0.1 else None
 
 

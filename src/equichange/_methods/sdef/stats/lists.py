@@ -10,7 +10,7 @@ from functools import reduce
 from math import prod
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from ...._numerics.parallel import kernel
 
@@ -57,7 +57,7 @@ def depths(scores: np.ndarray, signs: np.ndarray | None, thresholds: np.ndarray)
 
 def top_share(values: np.ndarray) -> np.ndarray:
     """Return the share of values that are at least as large as each, so that a list never splits a tie."""
-    return np.round(rankdata(-values, method="max") / len(values), 12)
+    return np.round(scipy.stats.rankdata(-values, method="max") / len(values), 12)
 
 
 def meet(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+import scipy
+from scipy import special
 
 from ...._numerics.fdr import benjamini_hochberg
 from ...._numerics.model.linear import Levels, divide_or_zero
@@ -137,7 +138,7 @@ def from_tables(log_fc: np.ndarray, se: np.ndarray, df: np.ndarray, study: int) 
     if hint.var() < 1e-6:
         return factor, new_df
 
-    ranks = 2 * stats.rankdata(logs.sum(axis=1) / (n_others + 1)) / len(hint) - 1
+    ranks = 2 * scipy.stats.rankdata(logs.sum(axis=1) / (n_others + 1)) / len(hint) - 1
     bends = np.polynomial.legendre.legvander(ranks, 3)[:, 2:]
     basis, squares = np.column_stack([np.ones(len(hint)), hint, bends]), (log_fc / se)[genes, study] ** 2
     coefficients, gain = np.zeros(4), np.linalg.pinv(basis) * (_ROBUST_DF + 3) / _ROBUST_DF
