@@ -16,7 +16,9 @@ _DESCRIPTIONS = {
     "across": """\
 `"groups"` compares the groups of `groupby`, such as cell types, within each study. `studies` then names groups.""",
     "adata": "With the result.",
-    "ax, show": "The Axes to draw on, and whether to show the figure. Default: `sc.settings.autoshow`.",
+    "ax, show": """\
+The Axes to draw on, and whether to show the figure. Default: `sc.settings.autoshow`. With `sc.settings.autosave`, it is
+saved in `sc.settings.figdir`.""",
     "block": "The column of `obs` that pairs samples, such as the subject or the batch. It is a fixed effect.",
     "copy": "Whether to return a copy instead of writing to `adata`.",
     "covariates": "Columns of `obs` to adjust for. Numeric columns are slopes; all others are factors.",
@@ -49,6 +51,7 @@ a clear shift of all fold changes. `"none"` takes the values as they are, and co
     "scale": """\
 What the values are: `"counts"`, whole or estimated; `"linear"`, such as TPM, FPKM, normalised counts and intensities;
 or `"log"`. `"auto"` tells them apart per fit, and refuses single cells and scaled genes. A named scale is trusted.""",
+    "use_raw": "Whether to read `.raw`, where CELLxGENE keeps the counts. The genes stay those of `var`.",
 }
 _PLOT_RETURNS = "The Axes, or a list for several panels, unless the figure is shown."
 # A line that is not indented, and the indented ones below it.

@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import combinations
 
 import anndata as ad
@@ -113,3 +114,12 @@ def test_groups_get_a_panel_each_and_a_column_of_the_dotplot():
     dots = ax.collections[0]
     changed = dots.get_offsets()[:, 1] == 0
     assert dots.get_sizes()[changed].min() > dots.get_sizes()[~changed].max()
+
+
+def test_autosave_saves_each_plot_under_its_name(adata, tmp_path, request):
+    for name, value in {"autosave": True, "figdir": tmp_path / "figures", "file_format_figs": "svg"}.items():
+        request.addfinalizer(partial(setattr, sc.settings, name, getattr(sc.settings, name)))
+        setattr(sc.settings, name, value)
+    ec.pl.eci(adata, show=False)
+    ec.pl.forest(adata, "g5", show=False)
+    assert {path.name for path in (tmp_path / "figures").iterdir()} == {"equichange_eci.svg", "equichange_forest.svg"}

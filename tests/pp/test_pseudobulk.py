@@ -212,3 +212,21 @@ def test_size_limit(monkeypatch):
     monkeypatch.setattr(_pseudobulk, "MAX_VALUES", 50)
     with pytest.raises(ValueError, match="6 samples × 12 genes"):
         ec.pp.pseudobulk(make_cells(), BY)
+
+
+@pytest.mark.parametrize("form", FORMATS.values())
+@pytest.mark.parametrize("stored", ["memory", "backed", "lazy"])
+def test_counts_in_raw(tmp_path, form, stored):
+    cells = make_cells(form)
+    cells.raw = cells.copy()
+    cells = cells[:, 3:8].copy()
+    cells.X = cells.X / 3
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    if stored != "memory":
+        read = {"backed": lambda path: ad.read_h5ad(path, backed="r"), "lazy": ad.experimental.read_lazy}[stored]
+        cells = read(tmp_path / "cells.h5ad")
+    with pytest.raises(ValueError, match="use_raw=True"):
+        ec.pp.pseudobulk(cells, BY)
+    assert_sums(ec.pp.pseudobulk(cells, BY, use_raw=True), make_cells())
+    if stored != "lazy":
+        assert_sums(ec.pp.pseudobulk(cells[50:, :2], BY, use_raw=True), make_cells()[50:])

@@ -54,13 +54,10 @@ def check_n_jobs(n_jobs: Any) -> None:
         raise _must_be("n_jobs", "a number of threads, or -1 for all cores", n_jobs)
 
 
-def resampling_seed(
-    n_resamples: int, rng: int | np.random.Generator | None, n_jobs: int | None, *, optional: bool = False
-) -> int:
+def resampling_seed(n_resamples: int, rng: int | np.random.Generator | None, *, optional: bool = False) -> int:
     """Check the arguments of a method that draws random numbers, and return a seed that can be stored."""
     if not (optional and n_resamples == 0):
         check_count("n_resamples", n_resamples, MIN_RESAMPLES, MAX_RESAMPLES)
-    check_n_jobs(n_jobs)
     if rng is None or isinstance(rng, np.random.Generator):
         return int(np.random.default_rng(rng).integers(2**63))
     if not isinstance(rng, Integral) or not 0 <= rng < 2**63:

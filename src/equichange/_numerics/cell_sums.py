@@ -17,7 +17,7 @@ class NotCountsError(ValueError):
     """Its argument says what the values are instead."""
 
 
-def add_cells(sums: np.ndarray, block: Any, samples: np.ndarray, *, n_jobs: int | None) -> None:
+def add_cells(sums: np.ndarray, block: Any, samples: np.ndarray, *, n_jobs: int | None = None) -> None:
     """Add row `i` of a dense or sparse cells × genes block to `sums[samples[i]]`, unless that is −1."""
     if sparse.issparse(block):
         block = block if block.format in ("csr", "csc") else block.tocsr()

@@ -1,8 +1,10 @@
 """What all plots share: panels, colours, literal text, and showing or returning the Axes."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from math import ceil
+from pathlib import Path
 from textwrap import wrap
 
 import matplotlib.pyplot as plt
@@ -11,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from .._checks.labels import as_label
-from .._checks.messages import listing
+from .._checks.messages import listing, logger
 
 # From the colour-blind-safe palette of Okabe and Ito.
 CALL_COLORS = {"none": "#BBBBBB", "different": "#CC79A7", "equivalent": "#0072B2", "inverse": "#D55E00"}
@@ -109,13 +111,16 @@ def rows_height(n_rows: int) -> float:
     return 1.5 + 0.24 * n_rows
 
 
-def finish(axes: list[Axes], show: bool | None) -> Drawn:
-    """Show the figure, or return the Axes: a list if there are several panels, as in scanpy."""
-    if show is None:
-        import scanpy  # slow to import
-
-        show = scanpy.settings.autoshow
-    if show:
+def finish(axes: list[Axes], show: bool | None, name: str) -> Drawn:
+    """Save and show the figure as `sc.settings` say, or return the Axes: a list if there are several, as in scanpy."""
+    # scanpy is slow to import, and has its default settings until the user has done so.
+    settings = getattr(sys.modules.get("scanpy"), "settings", None)
+    if settings is not None and settings.autosave:
+        path = Path(settings.figdir) / f"equichange_{name}{settings.plot_suffix}.{settings.file_format_figs}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        axes[0].get_figure(root=True).savefig(path, bbox_inches="tight")  # type: ignore[union-attr]
+        logger.warning("Saving the figure to %s.", path)
+    if show or (show is None and (settings is None or settings.autoshow)):
         plt.show()
         return None
     return axes[0] if len(axes) == 1 else axes

@@ -99,7 +99,7 @@ def dotplot(
     panel.set_xlabel(note)
     width = 0.35 / (len(columns) + 1)
     panel.figure.colorbar(scale, panel.inset_axes((1 + 2 * width, 0, width, 0.33)), label=found.quantity)
-    return finish(axes, show)
+    return finish(axes, show, "dotplot")
 
 
 def _of_pair(view: View) -> _Dots:

@@ -92,7 +92,7 @@ def forest(
     axes = panels(parts, ax, (7.5, rows_height(n_rows)))
     for panel, (rows, name) in zip(axes, shown, strict=True):
         _draw(rows, panel, f"{100 * (1 - view.interval_alpha):g}%").set_xlabel(name + view.quantity)
-    return finish(axes, show)
+    return finish(axes, show, "forest")
 
 
 def _gene_rows(studies: pd.DataFrame, pooled: pd.Series | None, view: View) -> list[dict[str, Any]]:

@@ -111,7 +111,7 @@ def heatmap(
         label = f"{found.view.quantity}\n(• {found.view.error_rate} < {alpha:g})"
         extend = "both" if (log_fc.abs() > reach).any(axis=None) else "neither"
         panel.figure.colorbar(image, ax=panel, label=label, shrink=min(14 / len(log_fc), 0.9), extend=extend)
-    return finish(axes, show)
+    return finish(axes, show, "heatmap")
 
 
 def _color_limit(shown: list[list[pd.DataFrame]], alpha: float) -> float:

@@ -10,12 +10,23 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from .._checks.arguments import check_choice
 from .._checks.errors import InputError, Message
 from .._checks.messages import listing
 from . import inputs
 from .slots import IncompleteError, in_memory, kind_of
 
+# `.raw` is read like a layer of this name.
+RAW = ".raw"
 _BLOCK_VALUES = 2**23
+
+
+def chosen_layer(layer: str | None, use_raw: bool) -> str | None:
+    """Return the matrix that scanpy's two arguments name."""
+    check_choice("use_raw", use_raw, (False, True))
+    if use_raw and layer is not None:
+        raise InputError("{@layer} and {@use_raw} both say where the values are. Pass one of them.")
+    return RAW if use_raw else layer
 
 
 class Dataset:
@@ -101,7 +112,12 @@ class Dataset:
         return inputs.defining_columns(self.obs) if is_foreign else []
 
     def matrix(self, layer: str | None) -> Any:
-        """Return `X` or a layer, however it is stored."""
+        """Return `X`, a layer or `.raw`, however it is stored. `columns` finds the genes in it."""
+        if layer == RAW:
+            if self._adata.raw is None:
+                fix = "Sum each input's cells before `pp.combine`, which keeps none" if self.is_combined else None
+                raise InputError("There is no `.raw`. {fix}.", fix=fix or Message("Leave out {@use_raw}"))
+            return self._adata.raw.X
         if layer is not None and layer not in self._adata.layers:
             raise ValueError(f"There is no layer {layer!r}. The layers are: {listing(filter(None, self.layers))}.")
         matrix = self._adata.X if layer is None else self._adata.layers[layer]
@@ -111,8 +127,19 @@ class Dataset:
             raise InputError("`adata.X` is empty. Name the layer that holds the data with {@layer=}.")
         return matrix
 
-    def not_counts(self, layer: str | None, kind: str, use_raw: Message) -> InputError:
-        """Say that a matrix has such a `kind` of values, and where counts may be. `use_raw` says how to use `.raw`."""
+    def columns(self, layer: str | None, genes: np.ndarray | slice = slice(None)) -> np.ndarray | slice:
+        """Return the columns of a matrix that hold some genes. Only `.raw` can have others."""
+        if layer != RAW or (names := self._adata.raw.var_names).equals(self.genes):
+            return genes
+        if len(lacking := self.genes[~self.genes.isin(names.drop_duplicates(keep=False))]):
+            raise InputError(
+                "`.raw` lacks or repeats {genes}. Use its own genes, in `adata.raw.to_adata()`.",
+                genes=listing(lacking, 5),
+            )
+        return np.flatnonzero(~names.duplicated())[names.unique().get_indexer(self.genes[genes])]
+
+    def not_counts(self, layer: str | None, kind: str) -> InputError:
+        """Say that a matrix has such a `kind` of values, and where counts may be."""
         logged = ", as after `sc.pp.log1p`" if "log1p" in self._adata.uns else ", as after normalising or a log"
         others = [name for name in self.layers if name not in (None, layer)]
         in_layer = Message("name the layer that holds them with {@layer=} ({names}), or ", names=listing(others))
@@ -120,17 +147,19 @@ class Dataset:
         return InputError(
             "{where} has {kind} values{cause}, but only raw counts can be summed. To get them, "
             "{in_layer}{in_raw}load the data again and keep the counts in a layer before normalising.{rounding}",
-            where="`X`" if layer is None else f"Layer {layer!r}",
+            where={None: "`X`", RAW: "`.raw`"}.get(layer, f"Layer {layer!r}"),
             kind=kind,
             cause={"negative": ", as after scaling or batch correction", "fractional": logged}.get(kind, ""),
             in_layer=in_layer if others else "",
-            in_raw="" if self._adata.raw is None else Message("{how} if that holds them, or ", how=use_raw),
+            in_raw=Message("pass {@use_raw:True} if `.raw` holds them, or ")
+            if self.n_raw_genes and layer != RAW
+            else "",
             rounding=rounding if kind == "fractional" else "",
         )
 
     def values(self, rows: np.ndarray, layer: str | None, genes: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return a dense genes × samples copy, with NaN for genes that a sample's input did not measure."""
-        values, codes = _dense(self.matrix(layer), rows, genes), self.input_codes
+        values, codes = _dense(self.matrix(layer), rows, self.columns(layer, genes)), self.input_codes
         if not (measured := self.measured[genes]).all():
             values[~measured[:, codes[rows]]] = np.nan
         return values
@@ -206,14 +235,15 @@ class Samples:
 
     def blocks(self, genes: np.ndarray) -> Iterator[Any]:
         """Yield copies of the rows, which must ascend, a block at a time. A sparse matrix gives sparse blocks."""
-        matrix, n_genes = self.dataset.matrix(self.layer), len(self.dataset.genes)
+        matrix = self.dataset.matrix(self.layer)
+        columns, n_genes = self.dataset.columns(self.layer, genes), matrix.shape[1]
         matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
         step = max(_BLOCK_VALUES // max(n_genes, 1), 1)
         for start in range(0, len(self), step):
             rows = self.rows[start : start + step]
             block = in_memory(matrix[slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows])
             block = sparse.csr_array(block).astype(float) if sparse.issparse(block) else np.array(block, float)
-            yield block if len(genes) == n_genes else block[:, genes]
+            yield block if np.array_equal(columns, np.arange(n_genes)) else block[:, columns]
 
 
 def _dense(matrix: Any, rows: np.ndarray, genes: np.ndarray | slice) -> np.ndarray:

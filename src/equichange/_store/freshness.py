@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from .._checks.messages import listing
+from .dataset import RAW
 from .matrix import checksums, fingerprint
 from .records import Study, maker
 
@@ -67,7 +68,7 @@ def read_again(study: Study, rows: np.ndarray, genes: np.ndarray) -> np.ndarray:
     if len(positions) != len(names) or (positions < 0).any():
         gone = listing(names[~names.isin(dataset.sample_names)], 4)
         raise _refit(study, f"Samples of {study.label} were dropped, renamed or repeated (missing: {gone}).")
-    if layer is not None and layer not in dataset.layers:
+    if layer is not None and not (dataset.n_raw_genes if layer == RAW else layer in dataset.layers):
         raise _refit(study, f"The layer {layer!r}, which {study.label} was fitted on, is gone.")
     every_gene = np.array_equal(genes, np.arange(len(dataset.genes)))
     return dataset.values(positions, layer, slice(None) if every_gene else genes)

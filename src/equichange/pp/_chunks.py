@@ -25,7 +25,7 @@ def sum_cells(matrix: Any, samples: np.ndarray, n_samples: int) -> np.ndarray:
         _add_dask(sums, matrix, samples)
     else:
         for cells, genes, block in chunks_of(matrix, samples >= 0):
-            add_cells(sums[:, genes], block, samples[cells], n_jobs=None)
+            add_cells(sums[:, genes], block, samples[cells])
     return sums
 
 

@@ -8,12 +8,13 @@ import pandas as pd
 from anndata import AnnData
 
 from .._checks.arguments import check_anndata, check_count
-from .._checks.errors import InputError, Message
+from .._checks.errors import InputError
 from .._checks.labels import as_label, as_list, obs_column
 from .._checks.messages import listing, logger
+from .._docs import documented
 from .._numerics.cell_sums import NotCountsError
 from .._store import inputs
-from .._store.dataset import Dataset
+from .._store.dataset import RAW, Dataset, chosen_layer
 from .._store.inputs import STUDY_COLUMN, TOTALS_COLUMN
 from .._store.slots import in_memory
 from .._store.studies import has_studies, read_studies, write_studies
@@ -23,7 +24,16 @@ MAX_VALUES = 10**9
 _GLANCE = 256
 
 
-def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = None, min_cells: int = 10) -> AnnData:
+@documented
+def pseudobulk(
+    adata: AnnData,
+    by: str | Sequence[str],
+    *,
+    layer: str | None = None,
+    use_raw: bool = False,
+    min_cells: int = 10,
+    n_jobs: int | None = None,
+) -> AnnData:
     """Sum the counts of each sample's cells, so that donors become the replicates.
 
     The counts may be dense or sparse, in memory, backed by h5ad or zarr, or a Dask array. They are read chunk
@@ -39,6 +49,8 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
         with a missing label are left out.
     layer
         The layer with the raw counts, if they are not in `X`.
+    use_raw
+        Whether they are in `.raw`, as in the files of CELLxGENE. The result then has the genes of `.raw`.
     min_cells
         Samples with fewer cells are left out.
 
@@ -77,35 +89,45 @@ def pseudobulk(adata: AnnData, by: str | Sequence[str], *, layer: str | None = N
         raise InputError("{@by} must name the columns of {@obs} that define a sample, and not 'n_cells'.")
     if not adata.n_obs or not adata.n_vars:
         raise ValueError(f"Nothing to sum: {adata.n_obs} cells and {adata.n_vars} genes.")
-    dataset = Dataset(adata)
+    dataset, layer = Dataset(adata), chosen_layer(layer, use_raw)
+    var = in_memory(adata.raw.var if layer == RAW and adata.raw is not None else adata.var)
+    if dataset.is_combined and not var.index.equals(adata.var_names):
+        raise InputError(
+            "`.raw` has other genes than `var`, and it is no longer known which inputs of `pp.combine` measured them. "
+            "Sum each input's cells first, and combine the sums."
+        )
     input_codes = dataset.input_codes
     samples, first_cells, n_cells = _assign_samples(obs, by, input_codes, min_cells)
-    if len(n_cells) * adata.n_vars > MAX_VALUES:
+    if len(n_cells) * len(var) > MAX_VALUES:
         raise InputError(
             "{n_samples:,} samples × {n_vars:,} genes is more than {limit:,} sums. Check {@by}, raise "
             "{@min_cells}, or sum one cell type at a time.",
             n_samples=len(n_cells),
-            n_vars=adata.n_vars,
+            n_vars=len(var),
             limit=MAX_VALUES,
         )
 
     try:
         sums = _sum(adata, layer, samples, len(n_cells))
     except NotCountsError as error:
-        raise dataset.not_counts(layer, str(error), Message("pass `adata.raw.to_adata()`")) from None
-    for code, measured in enumerate(dataset.measured.T):
+        raise dataset.not_counts(layer, str(error)) from None
+    for code, measured in enumerate(dataset.measured.T if dataset.is_combined else ()):
         sums[np.ix_(input_codes[first_cells] == code, ~measured)] = np.nan
 
     table = _sample_table(obs, by, samples, first_cells).assign(n_cells=n_cells)
-    raw = _raw_sums(adata, samples, len(n_cells))
+    raw = None if layer == RAW else _raw_sums(adata, samples, len(n_cells))
     if (totals := _whole_totals(raw, obs, samples, table)).sum() > 1.001 * np.nansum(sums):
         table[TOTALS_COLUMN] = totals
-    result = AnnData(sums, obs=table, var=in_memory(adata.var).copy())
+    result = AnnData(sums, obs=table, var=var.copy())
     result.raw = raw
     inputs.mark_pseudobulk(result, by)
     inputs.carry_inputs(adata, result)
     inputs.carry_colors({column: inputs.label_colors(adata, column) for column in table}, result)
-    if has_studies(adata, "de") and (tables := [study for study in read_studies(adata, "de") if study.kind == "table"]):
+    if (
+        dataset.is_combined
+        and has_studies(adata, "de")
+        and (tables := [study for study in read_studies(adata, "de") if study.kind == "table"])
+    ):
         write_studies(result, "de", tables)
     return result
 
@@ -160,14 +182,14 @@ def _assign_samples(
 
 def _sum(adata: AnnData, layer: str | None, samples: np.ndarray, n_samples: int) -> np.ndarray:
     genes = slice(None)
-    if adata.is_view and layer is None:
+    if adata.is_view and layer in (None, RAW):
         # `X` of a view copies its cells, even from a file. Its parent can be read in place.
         parent = adata._adata_ref
         cells = np.arange(parent.n_obs)[adata._oidx]
         if parent.isbacked and len(np.unique(cells)) == len(cells):
             in_parent = np.full(parent.n_obs, -1)
             in_parent[cells] = samples
-            adata, samples, genes = parent, in_parent, adata._vidx
+            adata, samples, genes = parent, in_parent, genes if layer == RAW else adata._vidx
     sums = sum_cells(Dataset(adata).matrix(layer), samples, n_samples)[:, genes]
     if np.fmax.reduce(sums, axis=None) == np.inf:
         raise NotCountsError("infinite")

@@ -71,7 +71,7 @@ def volcano(
         panel.axvline(0, color=FAINT, linewidth=0.6, zorder=0)
         draw_calls(part, panel, DIRECTION_COLORS, f"FDR {alpha:g}")
     label_points(axes, labelled)
-    return finish(axes, show)
+    return finish(axes, show, "volcano")
 
 
 @documented
@@ -125,7 +125,7 @@ def pvalues(
             draw_qq(pval, panel)
         else:
             draw_histogram(pval, panel, bins)
-    return finish(axes, show)
+    return finish(axes, show, "pvalues")
 
 
 def draw_histogram(pval: np.ndarray, ax: Axes, bins: int) -> Axes:

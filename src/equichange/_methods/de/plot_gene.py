@@ -78,7 +78,7 @@ def gene(
         else:
             draw_samples(part, panel, condition_colors(adata, key))
         panel.set_ylabel(f"{literal(name)}: log$_2$ {'ratio' if (part['kind'] == 'ratio').all() else 'expression'}")
-    return finish(axes, show)
+    return finish(axes, show, "gene")
 
 
 def _is_series(table: pd.DataFrame) -> bool:

@@ -60,7 +60,7 @@ def samples(
             _draw_components(table, panel, palette, study.contrast.case if study.kind == "slope" else None)
         marked.append(table[table["weight"] < 1].rename(columns={"sample": "gene"}).head(_MAX_LABELS))
     label_points(axes, marked)
-    return finish(axes, show)
+    return finish(axes, show, "samples")
 
 
 def _draw_doses(table: pd.DataFrame, ax: Axes, unit: str) -> None:

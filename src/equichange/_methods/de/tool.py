@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.arguments import check_choice, check_n_jobs
+from ..._checks.arguments import check_choice
 from ..._docs import documented
 from ..._fit.contrasts import contrast_model
 from ..._fit.design import design_fit
@@ -19,7 +19,7 @@ from ..._fit.options import SCALES, FitOptions
 from ..._fit.plans import Request, plan_fits
 from ..._fit.tables import contrast_studies
 from ..._runner.run import run
-from ..._store.dataset import Dataset
+from ..._store.dataset import Dataset, chosen_layer
 from ..._store.records import Study
 from . import DE
 from .storing import add_studies
@@ -46,6 +46,7 @@ def de(
     min_count: float = 10,
     log_base: float | None = None,
     layer: str | None = None,
+    use_raw: bool = False,
     mask_obs: np.ndarray | pd.Series | str | None = None,
     n_jobs: int | None = None,
     key_added: str = "de",
@@ -115,12 +116,22 @@ def de(
     ['asymptomatic: 69', 'asymptomatic: 93']
     """
     check_choice("scale", scale, SCALES)
-    check_n_jobs(n_jobs)
 
     def compute() -> list[Study]:
         dataset = Dataset(adata)
         parsed = None if formula is None else Formula(formula, dataset.obs)
-        options = FitOptions(method, scale, normalize, log_base, layer, min_count, parsed, block, donor, covariates)
+        options = FitOptions(
+            method,
+            scale,
+            normalize,
+            log_base,
+            chosen_layer(layer, use_raw),
+            min_count,
+            parsed,
+            block,
+            donor,
+            covariates,
+        )
         plans = plan_fits(dataset, Request(condition, case, control, study, name, groupby, parsed, contrast), mask_obs)
         make_model = partial(contrast_model, formula=parsed)
         studies = fit_each(

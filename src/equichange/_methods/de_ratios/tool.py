@@ -19,7 +19,7 @@ from ..._fit.selection import selected_samples, split, study_column
 from ..._fit.tables import contrast_studies
 from ..._numerics.model.fit import gene_means
 from ..._runner.run import run
-from ..._store.dataset import Dataset
+from ..._store.dataset import Dataset, chosen_layer
 from ..._store.inputs import STUDY_COLUMN
 from ..._store.records import Contrast, Study
 from ..de.storing import add_studies
@@ -40,6 +40,7 @@ def de_ratios(
     covariates: Sequence[str] | str = (),
     log_base: float | None = None,
     layer: str | None = None,
+    use_raw: bool = False,
     mask_obs: np.ndarray | pd.Series | str | None = None,
     key_added: str = "de",
     copy: bool = False,
@@ -92,7 +93,9 @@ def de_ratios(
     [2.0, -0.1]
     """
     check_choice("dye_effect", dye_effect, (False, True))
-    options = FitOptions(scale="ratios", log_base=log_base, layer=layer, donor=donor, covariates=covariates)
+    options = FitOptions(
+        scale="ratios", log_base=log_base, layer=chosen_layer(layer, use_raw), donor=donor, covariates=covariates
+    )
     if dye_effect and dye_swap is None:
         raise ValueError("Only swapped arrays tell a dye effect from a change. Pass `dye_swap`, or drop `dye_effect`.")
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.arguments import check_between, check_n_jobs
+from ..._checks.arguments import check_between
 from ..._docs import documented
 from ..._fit.options import FitOptions
+from ..._store.dataset import chosen_layer
 from .design import DoseRequest
 from .fitting import run_doses
 from .stats.benchmark import MODELS, SHAPES, BmdStatus, benchmark_doses
@@ -34,6 +35,7 @@ def benchmark_dose(
     log_base: float | None = None,
     normalize: Literal["auto", "tmm", "total", "none"] = "auto",
     layer: str | None = None,
+    use_raw: bool = False,
     mask_obs: np.ndarray | pd.Series | str | None = None,
     n_jobs: int | None = None,
     key_added: str = "benchmark_dose",
@@ -71,7 +73,6 @@ def benchmark_dose(
     ['U', 'bell', 'down', 'up']
     """
     check_between("bmr", bmr, 0, np.inf)
-    check_n_jobs(n_jobs)
     check_between("fdr", fdr, 0, 1)
     check_between("alpha", alpha, 0, 0.5)
     params = {"bmr": float(bmr), "fdr": float(fdr), "alpha": float(alpha)}
@@ -90,7 +91,7 @@ def benchmark_dose(
         scale=scale,
         normalize=normalize,
         log_base=log_base,
-        layer=layer,
+        layer=chosen_layer(layer, use_raw),
         block=block,
         covariates=covariates,
     )

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.arguments import check_between, check_choice, check_n_jobs
+from ..._checks.arguments import check_between, check_choice
 from ..._checks.messages import logger
 from ..._docs import documented
 from ..._fit.options import FitOptions
+from ..._store.dataset import chosen_layer
 from .design import DoseRequest
 from .fitting import run_doses
 from .stats.analysis import Ec50Settings, Ec50Status, analyse
@@ -41,6 +42,7 @@ def dose_response(
     log_base: float | None = None,
     normalize: Literal["auto", "tmm", "total", "none"] = "auto",
     layer: str | None = None,
+    use_raw: bool = False,
     mask_obs: np.ndarray | pd.Series | str | None = None,
     n_jobs: int | None = None,
     key_added: str = "dose_response",
@@ -91,7 +93,6 @@ def dose_response(
     check_choice("prior", prior, (*MIN_GENES, None))
     check_choice("posterior", posterior, ("grid", "normal"))
     check_choice("select", select, (True, False))
-    check_n_jobs(n_jobs)
     check_between("fdr", fdr, 0, 1)
     if max_pval is not None:
         check_between("max_pval", max_pval, 0, 1)
@@ -124,7 +125,7 @@ def dose_response(
         scale=scale,
         normalize=normalize,
         log_base=log_base,
-        layer=layer,
+        layer=chosen_layer(layer, use_raw),
         block=block,
         covariates=covariates,
     )

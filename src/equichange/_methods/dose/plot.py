@@ -62,7 +62,7 @@ def dose_curve(
         studies = groups[name]
         draw_curves(gene_id, studies, [study_values(view.study, gene_id) for view in studies], panel)
         panel.set(xlabel=literal(studies[0].unit), ylabel="log$_2$ expression")
-    return finish(axes, show)
+    return finish(axes, show, "dose_curve")
 
 
 @documented
@@ -97,7 +97,7 @@ def dose_shrinkage(
         draw_shrinkage(view.table, panel, view.tested)
         shrunken = "not shrunk" if "prior" not in view.study.extras else "shrunken"
         panel.set(xlabel=f"EC50, raw ({literal(view.unit)})", ylabel=f"EC50, {shrunken} ({literal(view.unit)})")
-    return finish(axes, show)
+    return finish(axes, show, "dose_shrinkage")
 
 
 @documented
@@ -132,7 +132,7 @@ def dose_prior(
         estimates = view.table["log_ec50_raw"][view.table["in_prior"]].to_numpy()
         draw_prior(estimates, view.study.extras.get("prior"), panel, view.tested, f"{view.prior_kind} prior")
         panel.set(xlabel=f"EC50, raw ({literal(view.unit)})", ylabel="density per natural log")
-    return finish(axes, show)
+    return finish(axes, show, "dose_prior")
 
 
 @documented
@@ -182,7 +182,7 @@ def dose_accumulation(
         measure = f"EC{int(level)}" if studies[0].bmr is None else "BMD"
         panel.set(xlabel=literal(studies[0].unit), ylabel=f"genes past their {measure}", ylim=(0, None))
         series_legend(panel, *panel.get_legend_handles_labels())
-    return finish(axes, show)
+    return finish(axes, show, "dose_accumulation")
 
 
 @documented
@@ -228,7 +228,7 @@ def point_of_departure(
     for panel, view, rows in zip(axes, studies, shown, strict=True):
         draw_sets(rows, panel, view.color)
         panel.set_xlabel(f"median BMD, with BMDL and BMDU ({literal(view.unit)})")
-    return finish(axes, show)
+    return finish(axes, show, "point_of_departure")
 
 
 def _by_group(studies: Sequence[DoseView]) -> dict[str, list[DoseView]]:

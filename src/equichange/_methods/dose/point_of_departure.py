@@ -78,7 +78,7 @@ def point_of_departure(
     check_count("min_genes", min_genes, 1)
     if min_share != 1:
         check_between("min_share", min_share, 0, 1, include_low=True)
-    seed = resampling_seed(n_resamples, rng, n_jobs)
+    seed = resampling_seed(n_resamples, rng)
 
     def summarise(study: Study, sets: MatchedSets, symbols: np.ndarray) -> pd.DataFrame:
         status = study.table["status"]

@@ -46,7 +46,7 @@ def eci(
     """
     parts = facets(get.eci(adata, key=key), group=group)
     params = result_params(adata, key, "eci")
-    return finish(plot_fold_changes(adata, parts, params, genes, n_genes, gene_symbols, ax), show)
+    return finish(plot_fold_changes(adata, parts, params, genes, n_genes, gene_symbols, ax), show, "eci")
 
 
 @documented
@@ -99,7 +99,7 @@ def eci_intervals(
         for call in part["call"].unique():
             panel.plot([], [], "o-", color=CALL_COLORS[call], markersize=4, label=call)
         panel.legend(fontsize="small", loc="upper left" if part["x"].median() > 0 else "upper right")
-    return finish(axes, show)
+    return finish(axes, show, "eci_intervals")
 
 
 def draw_intervals(table: pd.DataFrame, ax: Axes) -> Axes:

@@ -83,7 +83,7 @@ def eci(
     """
     check_choice("method", method, ("calibrated", "bca"))
     check_between("min_ratio", min_ratio, 0, 1, include_low=True)
-    seed = resampling_seed(n_resamples, rng, n_jobs, optional=method != "bca")
+    seed = resampling_seed(n_resamples, rng, optional=method != "bca")
     if method == "bca" and min_ratio:
         raise ValueError('The published test has no `min_ratio`. Leave it out, or use `method="calibrated"`.')
 

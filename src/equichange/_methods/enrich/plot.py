@@ -80,7 +80,7 @@ def enrich(
             label += "\narrows: " + ", ".join(shortened(name, 20) for name in params["studies"])
         for panel, part in zip(axes, shown, strict=True):
             draw_sets(part, panel, arrows=is_pair).set_xlabel(label)
-        return finish(axes, show)
+        return finish(axes, show, "enrich")
 
     if view == "groups":
         if "group" not in table:
@@ -100,7 +100,7 @@ def enrich(
         order = pd.Index(params["studies"] if column == "study" else table["group"].unique())
         order = order[order.isin(_leading(part, column, _MOST_COLUMNS))]
         draw_set_matrix(part, panel, pd.Index(sets[title]), order.rename(column), label, is_pair=is_pair)
-    return finish(axes, show)
+    return finish(axes, show, "enrich")
 
 
 def draw_sets(table: pd.DataFrame, ax: Axes, *, arrows: bool) -> Axes:

@@ -136,7 +136,7 @@ def enrich(
         "correlation": float(correlation),
         "n_resamples": n_resamples,
     }
-    params["seed"] = resampling_seed(n_resamples, rng, n_jobs)
+    params["seed"] = resampling_seed(n_resamples, rng)
 
     def compute() -> tuple[str, Tables]:
         check_unique_genes(adata)

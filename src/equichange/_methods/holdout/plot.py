@@ -52,7 +52,7 @@ def holdout(
     axes = panels(parts, ax, (6.8, rows_height(min(2 * max(map(len, parts.values())), 150))))
     for panel, (title, part) in zip(axes, parts.items(), strict=True):
         _draw_scores(part, samples.get(title, scores[:0]), panel)
-    return finish(axes, show)
+    return finish(axes, show, "holdout")
 
 
 def _draw_scores(verdicts: pd.DataFrame, samples: pd.DataFrame, ax: Axes) -> None:

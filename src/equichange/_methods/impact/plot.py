@@ -79,4 +79,4 @@ def impact(
     right.set_ylabel("Significant genes")
     right.tick_params(length=0)
     legend_above(panel)
-    return finish(axes, show)
+    return finish(axes, show, "impact")

@@ -47,7 +47,7 @@ def power(
     axes = panels(parts, ax)
     for panel, part in zip(axes, parts.values(), strict=True):
         draw_power(part, panel, statistic)
-    return finish(axes, show)
+    return finish(axes, show, "power")
 
 
 def draw_power(table: pd.DataFrame, ax: Axes, statistic: str) -> Axes:

@@ -78,7 +78,7 @@ def power(
     >>> ec.get.power(adata)["n_calls"].is_monotonic_increasing
     True
     """
-    seed = resampling_seed(n_resamples, rng, n_jobs)
+    seed = resampling_seed(n_resamples, rng)
     sizes = np.unique(_group_sizes("n_samples", n_samples, MAX_SIZES))
     pilot_sizes: Sequence[int | None] = [None] * 2 if n_pilot is None else (2 * _group_sizes("n_pilot", n_pilot, 2))[:2]
 

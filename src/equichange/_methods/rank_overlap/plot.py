@@ -59,7 +59,7 @@ def rank_overlap(
     axes = panels(maps, ax, (6, 4.8))
     for panel, title in zip(axes, maps, strict=True):
         draw_map(maps[title], peaks[title], panel, params["studies"], params["alpha"])
-    return finish(axes, show)
+    return finish(axes, show, "rank_overlap")
 
 
 def draw_map(cells: pd.DataFrame, peaks: pd.DataFrame, ax: Axes, studies: list[str], alpha: float) -> None:

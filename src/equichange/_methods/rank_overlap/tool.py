@@ -79,7 +79,7 @@ def rank_overlap(
     if step is not None:
         check_count("step", step, 1)
     params = {"step": step, "alpha": alpha, "independent": independent, "n_resamples": n_resamples}
-    params["seed"] = resampling_seed(n_resamples, rng, n_jobs)
+    params["seed"] = resampling_seed(n_resamples, rng)
 
     def compare(comparison: Comparison) -> dict[str, pd.DataFrame]:
         genes = np.flatnonzero(comparison.tested(RANK_OVERLAP.needs.columns).all(axis=1))

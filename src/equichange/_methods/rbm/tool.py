@@ -87,7 +87,7 @@ def rbm(
     check_choice("statistic", statistic, ("t", "pval"))
     check_choice("pool", pool, (False, True))
     check_choice("prior", prior, ("fit", "resampled"))
-    seed = resampling_seed(n_resamples, rng, n_jobs)
+    seed = resampling_seed(n_resamples, rng)
     arguments: dict[str, object] = {"resampling": resampling, "statistic": statistic, "pool": bool(pool)}
     arguments |= {"prior": prior, "n_resamples": int(n_resamples), "seed": seed}
 

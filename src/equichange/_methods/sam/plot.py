@@ -60,7 +60,7 @@ def sam(
         else:
             row = rows.iloc[0]
             draw_sam(genes, panel, row["delta"], f"Δ = {row['delta']:g}, FDR {row['fdr']:.2g}")
-    return finish(axes, show)
+    return finish(axes, show, "sam")
 
 
 def draw_sam(table: pd.DataFrame, ax: Axes, delta: float, title: str) -> None:

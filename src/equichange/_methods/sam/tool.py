@@ -73,7 +73,7 @@ def sam(
     if s0 is not None:
         check_between("s0", s0, 0, np.inf, include_low=True)
         s0 = float(s0)
-    seed = resampling_seed(n_resamples, rng, n_jobs)
+    seed = resampling_seed(n_resamples, rng)
 
     def test(fit: Study) -> Study:
         model = load_model(fit, permutable=True)

@@ -13,7 +13,7 @@ from ..._checks.messages import listing, logger
 from ..._docs import documented
 from ..._runner.run import run
 from ..._scale.values import scoring_scale
-from ..._store.dataset import Dataset, Samples
+from ..._store.dataset import Dataset, Samples, chosen_layer
 from . import SCORE
 from .stats import score_rows
 
@@ -28,6 +28,7 @@ def score(
     signature: pd.DataFrame | pd.Series | Mapping[str, float],
     *,
     layer: str | None = None,
+    use_raw: bool = False,
     key_added: str = "score",
     copy: bool = False,
 ) -> AnnData | None:
@@ -79,7 +80,9 @@ def score(
         scores = np.empty((n_samples, len(columns)))
         for code in np.unique(dataset.input_codes):
             rows, genes = np.flatnonzero(dataset.input_codes == code), np.flatnonzero(dataset.measured[:, code])
-            scores[rows] = _score_input(Samples(dataset, rows, layer), genes, weights.to_numpy()[genes])
+            scores[rows] = _score_input(
+                Samples(dataset, rows, chosen_layer(layer, use_raw)), genes, weights.to_numpy()[genes]
+            )
         return pd.DataFrame(scores, dataset.sample_names, columns)
 
     def store(target: AnnData, scores: pd.DataFrame) -> None:

@@ -64,7 +64,7 @@ def calibration(
     label_points(
         axes, [_draw(panel, screen, screens[screen]) for panel, screen in zip(axes, chosen.values(), strict=True)]
     )
-    return finish(axes, show)
+    return finish(axes, show, "guides")
 
 
 def _draw(ax: Axes, screen: Screen, studies: list[Study]) -> pd.DataFrame:

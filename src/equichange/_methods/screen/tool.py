@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.arguments import check_between, check_choice, check_count, check_n_jobs
+from ..._checks.arguments import check_between, check_count
 from ..._checks.errors import InputError
 from ..._checks.labels import as_label, as_list
 from ..._checks.messages import logger, one_warning
 from ..._docs import documented
 from ..._numerics.cell_sums import NotCountsError
 from ..._runner.run import run
-from ..._store.dataset import Dataset
+from ..._store.dataset import Dataset, chosen_layer
 from ..._store.inputs import STUDY_COLUMN
 from ..._store.records import Study
 from ..._store.slots import in_memory
@@ -94,8 +94,6 @@ def screen(
         A perturbation, a guide and the control each need so many cells.
     min_umis
         In a matrix of counts, a cell has a guide from so many UMIs. A boolean matrix is taken as it is.
-    use_raw
-        Whether to read the counts from `.raw`. The genes of `var` are tested.
     key_added
         Where to store the studies.
 
@@ -123,8 +121,7 @@ def screen(
     """
     check_count("min_cells", min_cells, 2)
     check_between("min_umis", min_umis, 0, np.inf)
-    check_choice("use_raw", use_raw, (False, True))
-    check_n_jobs(n_jobs)
+    source = chosen_layer(layer, use_raw)
     if study is not None and groupby is not None:
         raise InputError(
             "{@study} and {@groupby} cannot be combined, as the perturbations take the place of the other. Join both "
@@ -135,7 +132,7 @@ def screen(
         if not cells.n_obs or not cells.n_vars:
             raise InputError("Nothing to test: {n} cells and {m} genes.", n=cells.n_obs, m=cells.n_vars)
         dataset = Dataset(cells)
-        obs, inputs, counts = dataset.obs, dataset.input_codes, Counts(cells, layer, use_raw)
+        obs, inputs, counts = dataset.obs, dataset.input_codes, Counts(dataset, source)
         lines = STUDY_COLUMN if study is None and groupby is None and inputs.any() else study
         group = ("study", lines) if lines is not None else None if groupby is None else ("groupby", groupby)
         assignment = assign(cells, obs, perturbation, control, guide, targets, min_umis)
@@ -150,7 +147,7 @@ def screen(
             layouts = [part.layout for part in parts]
             analyses, statistics = analyse(counts.read, counts.shape, layouts, counts.genes, genes, min_cells, n_jobs)
         except NotCountsError as error:
-            raise counts.refusal(str(error)) from None
+            raise dataset.not_counts(source, str(error)) from None
         _check_totals(analyses)
         if len(statistics["pval"]) and all(np.isnan(row).all() for row in statistics["pval"]):
             raise InputError("No gene has {n} counts. Check {@layer} and {@use_raw}.", n=MIN_COUNT)

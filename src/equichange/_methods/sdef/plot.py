@@ -58,7 +58,7 @@ def sdef(
     axes = panels(curves, ax, _PANEL_SIZE)
     for panel, title in zip(axes, curves, strict=True):
         draw_curve(curves[title], rules[title], params, panel, log=log)
-    return finish(axes, show)
+    return finish(axes, show, "sdef")
 
 
 @documented
@@ -105,7 +105,7 @@ def sdef_null(
         panel.set(xlabel=f"Largest {'standardised ' * standardised}{name}\n{_subject(params)}", ylabel="Permutations")
         panel.margins(y=0.25)
         panel.legend(fontsize="small", loc="best", framealpha=0.9)
-    return finish(axes, show)
+    return finish(axes, show, "sdef_null")
 
 
 def draw_curve(curve: pd.DataFrame, rules: pd.DataFrame, params: Mapping[str, Any], ax: Axes, *, log: bool) -> None:

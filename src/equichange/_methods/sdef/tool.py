@@ -103,7 +103,7 @@ def sdef(
             "To look at a smaller threshold, add it to `thresholds`."
         )
     named_thresholds = _checked_thresholds(thresholds)
-    seed = resampling_seed(n_resamples, rng, n_jobs)
+    seed = resampling_seed(n_resamples, rng)
     grid = Grid(float(step), signed=direction != "any")
     columns = list(dict.fromkeys([rank_by, *["pval"] * (rank_by == "padj"), *["log_fc"] * grid.signed]))
 

@@ -81,7 +81,7 @@ def sharing(
                 _draw_patterns(part, shares.index[order], n_patterns, panel)
             else:
                 _draw_pairs(shares.iloc[order, order], panel)
-    return finish(axes, show)
+    return finish(axes, show, "sharing")
 
 
 def _pair_matrix(pairs: pd.DataFrame, names: pd.Index) -> pd.DataFrame:

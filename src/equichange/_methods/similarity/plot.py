@@ -99,7 +99,7 @@ def similarity(
         axes = panels(parts, ax, (6, rows_height(min(max(map(len, parts.values())), n_studies + 1) + 1)))
         for panel, part in zip(axes, parts.values(), strict=True):
             draw_ranking(part, panel, n_studies)
-    return finish(axes, show)
+    return finish(axes, show, "similarity")
 
 
 def _most_related(pairs: pd.DataFrame) -> pd.DataFrame:

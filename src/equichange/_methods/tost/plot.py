@@ -47,4 +47,4 @@ def tost(
     for title, part in parts.items():
         different = part["call"] == "different"
         parts[title] = pd.concat([part[~different], part[different].sort_values("pval_diff")])
-    return finish(plot_fold_changes(adata, parts, params, genes, n_genes, gene_symbols, ax), show)
+    return finish(plot_fold_changes(adata, parts, params, genes, n_genes, gene_symbols, ax), show, "tost")
