@@ -3,9 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from typing import Any, TypeVar
-
-import numba
 
 from .._checks.messages import progress_bar
 from .threads import become_worker, serial_blas, thread_count
@@ -17,14 +16,36 @@ Result = TypeVar("Result")
 TILE_VALUES = 2**16
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+class Compiled:
+    """A function for numba to compile. numba is imported on first use, since many calls need no kernel."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        self._function, self._options = function, {"error_model": "numpy", **options}
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        import numba
+
+        try:
+            return numba.njit(**self._options)(self._function)
+        except RuntimeError:  # no writable folder for the cache
+            return numba.njit(**self._options | {"cache": False})(self._function)
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self._dispatcher(*arguments, **named)
+
+    def __getattr__(self, name: str) -> Any:
+        # These tell numba what to do where one kernel calls another.
+        if name in ("_numba_type_", "py_func", "targetoptions"):
+            return getattr(self._dispatcher, name)
+        raise AttributeError(name)
+
+
+def kernel(function: Callable[..., Any]) -> Compiled:
     """Compile on first call. Serial and without the GIL, since numba's own threads do not survive a fork."""
     # These flags let loops vectorise, and leave NaN and infinity their meaning.
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp"}}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no writable folder for the cache
-        return numba.njit(**options)(function)
+    fastmath = {"reassoc", "contract", "arcp"}
+    return Compiled(function, cache=True, nogil=True, fastmath=fastmath, no_cfunc_wrapper=True)
 
 
 def tiles(n_rows: int, row_values: int, *, min_rows: int = 1) -> list[slice]:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
+
+from .parallel import Compiled
 
 _MANTISSA_BITS, _LOG_TERMS, _TAIL_TERMS = 52, 10, 18
 _HALF_ROOT_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
@@ -15,9 +16,9 @@ _HALF_ROOT_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _ARTANH = 1 / np.arange(2 * _LOG_TERMS - 1, 0, -2)
 
 
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+def inlined(function: Callable[..., Any]) -> Compiled:
     """Compile a function as part of each kernel that calls it."""
-    return numba.njit(inline="always", error_model="numpy")(function)
+    return Compiled(function, inline="always")
 
 
 def _tail_series() -> np.ndarray:
