@@ -4,8 +4,7 @@ import logging
 import sys
 import warnings
 from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
-from io import StringIO
+from contextlib import contextmanager
 
 from .._checks.errors import Message, message_of
 from .arguments import parser
@@ -20,8 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     options = vars(arguments)
     try:
-        # Progress bars are for a terminal, not for a pipeline's log.
-        with _kept_warnings(options) as messages, redirect_stderr(sys.stderr if sys.stderr.isatty() else StringIO()):
+        with _kept_warnings(options) as messages:
             from .analyses import analyse  # after the arguments, so that --help is quick
 
             analyse(arguments, argv, messages)

@@ -3,7 +3,7 @@
 import re
 import shlex
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from .._checks.labels import as_list
@@ -14,7 +14,7 @@ _OPTION = re.compile(r"(--[\w-]+=|-o=?|)(.*)", re.DOTALL)
 
 def command_line(argv: Sequence[str], arguments: Namespace) -> str:
     """Write the command with the names of its files alone."""
-    paths = _paths(arguments)
+    paths = paths_of(vars(arguments).values())
 
     def shortened(word: re.Match[str]) -> str:
         return word[1] + Path(word[2]).name if Path(word[2]) in paths else word[0]
@@ -24,11 +24,12 @@ def command_line(argv: Sequence[str], arguments: Namespace) -> str:
 
 def without_folders(message: str, arguments: Namespace) -> str:
     """Cut each of the command's files to its name, also where a message has it in quotes."""
-    for path in sorted(_paths(arguments), key=lambda path: -len(str(path))):
+    for path in sorted(paths_of(vars(arguments).values()), key=lambda path: -len(str(path))):
         for spelling in (repr(str(path))[1:-1], " ".join(str(path).split())):
             message = message.replace(spelling, path.name)
     return message
 
 
-def _paths(arguments: Namespace) -> set[Path]:
-    return {value for given in vars(arguments).values() for value in as_list(given) if isinstance(value, Path)}
+def paths_of(values: Iterable[object]) -> list[Path]:
+    """List the files among the values of some arguments."""
+    return [value for given in values for value in as_list(given) if isinstance(value, Path)]
