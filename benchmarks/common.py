@@ -16,6 +16,8 @@ import equichange as ec
 
 # Public data that is too large for the repository; docs/contributing.md lists it.
 EXTERNAL = Path(os.environ.get("EQUICHANGE_DATA", Path(__file__).parents[2] / "shared"))
+# An Rscript that has drc, tcplfit2, metafor and mashr, if the usual one has only limma and edgeR.
+CRAN_RSCRIPT = os.environ.get("CRAN_RSCRIPT", "Rscript")
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 
 logging.getLogger("equichange").setLevel(logging.ERROR)
@@ -38,12 +40,6 @@ def timed(call):
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
-
-
-def seconds(call, repeats=5):
-    """The median wall time, after one call that compiles."""
-    call()
-    return sorted(timed(call) for _ in range(repeats))[repeats // 2]
 
 
 def peak_megabytes(call):

@@ -1,7 +1,6 @@
 """Six studies of real noise with known patterns of effects, and mashr on their tables."""
 
 import hashlib
-import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,15 +8,13 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import real_noise
-from common import EXTERNAL
+from common import CRAN_RSCRIPT, EXTERNAL
 
 import equichange as ec
 
 N_STUDIES, N_GENES = 6, 2000
 COHORTS = ["Welsh", "Yu", "Varambally", "Tomlins", "Lapointe", "Study7"]
 DESIGNS = ["independent", "shared control", "shared donors"]
-# An Rscript that has mashr, such as that of `micromamba create -p mashr -c conda-forge r-mashr`.
-RSCRIPT = os.environ.get("MASHR_RSCRIPT", "Rscript")
 
 # The steps of mashr's introductory vignettes: strong genes, learnt and fixed patterns, estimated noise correlation.
 MASHR = """
@@ -46,7 +43,7 @@ def mashr(log_fc, se, df):
         for name, values in {"b": log_fc, "s": np.where(missing, 1e3, se), "df": np.fmin(df, 1e6)}.items():
             np.savetxt(Path(folder, name), values)
         Path(folder, "run.R").write_text(MASHR)
-        subprocess.run([RSCRIPT, "run.R"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([CRAN_RSCRIPT, "run.R"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
         return *np.hsplit(np.loadtxt(Path(folder, "out")), 2), float(Path(folder, "seconds").read_text())
 
 

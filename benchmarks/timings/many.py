@@ -1,0 +1,121 @@
+"""The methods for many studies."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from common import CRAN_RSCRIPT, EXTERNAL, timed
+from many_studies import mashr
+
+import equichange as ec
+
+from . import baselines, inputs
+from .job import Race, job, typical_seconds
+
+STUDIES = "{n_studies} studies × {n_genes} genes"
+SIZES = {
+    "small": {"n_studies": 6, "n_genes": 2000},
+    "large": {"n_studies": 50, "n_genes": 20_000},
+    "tenfold_from": {"n_studies": 10, "n_genes": 20_000},
+}
+T_TESTS = "SciPy's p-values and FDR of the estimates"
+N_MASHR_GENES = 2000
+
+METAFOR = """
+suppressMessages(library(metafor))
+cat({n_genes} * per_call(function() try(rma(rnorm({n_studies}), sei = runif({n_studies}, 0.5, 1)), silent = TRUE)))
+"""
+
+
+def against_t_tests(tool, n_studies, n_genes):
+    adata = inputs.cohorts(n_studies, n_genes)
+    return Race(partial(tool, adata), partial(baselines.scipy_t_tests, n_studies, n_genes))
+
+
+@job(
+    "`tl.sharing`, tables",
+    "10 tables × {n_genes} genes (Matthews et al.)",
+    "mashr",
+    small={"n_genes": 2000},
+    large={"n_genes": 14_000},
+    tenfold_from={"n_genes": 1400},
+)
+def sharing_tables(folder, n_genes):
+    log_fc, se = (
+        pd.read_csv(EXTERNAL / f"reference/mash/{name}.csv.gz", index_col=0).rename(index=str).iloc[:n_genes]
+        for name in ("Bhat", "Shat")
+    )
+    tables = {name: pd.DataFrame({"gene": se.index, "log_fc": log_fc[name], "se": se[name]}) for name in se}
+
+    def baseline():
+        part = log_fc.to_numpy()[:N_MASHR_GENES], se.to_numpy()[:N_MASHR_GENES]
+        return mashr(*part, np.full(part[0].shape, np.inf))[2] * n_genes / N_MASHR_GENES
+
+    return Race(partial(ec.tl.sharing, ec.pp.combine(tables)), baseline)
+
+
+@job("`tl.sharing`", STUDIES, T_TESTS, **SIZES)
+def sharing(folder, **sizes):
+    return against_t_tests(ec.tl.sharing, **sizes)
+
+
+@job("`tl.meta`", STUDIES, "`metafor::rma` on each gene", **SIZES)
+def meta(folder, **sizes):
+    baseline = partial(baselines.r_seconds, METAFOR.format(**sizes), CRAN_RSCRIPT)
+    return Race(partial(ec.tl.meta, inputs.cohorts(**sizes)), baseline)
+
+
+@job("`tl.replicability`", STUDIES, T_TESTS, **SIZES)
+def replicability(folder, **sizes):
+    return against_t_tests(ec.tl.replicability, **sizes)
+
+
+@job("`tl.holdout`", STUDIES, T_TESTS, **SIZES)
+def holdout(folder, **sizes):
+    return against_t_tests(ec.tl.holdout, **sizes)
+
+
+@job("`tl.impact`", STUDIES, T_TESTS, **SIZES)
+def impact(folder, **sizes):
+    return against_t_tests(ec.tl.impact, **sizes)
+
+
+@job("`get.overlap`", STUDIES, T_TESTS, **SIZES)
+def overlap(folder, **sizes):
+    return against_t_tests(ec.get.overlap, **sizes)
+
+
+@job(
+    "`get.similarity`",
+    "All pairs of {n_studies} drugs × {n_genes} genes",
+    "pandas' Spearman correlations",
+    small={"n_studies": 30, "n_genes": 8000},
+    large={"n_studies": 1000, "n_genes": 8000},
+    tenfold_from={"n_studies": 100, "n_genes": 8000},
+)
+def similarity(folder, n_studies, n_genes):
+    adata, n_timed = inputs.drugs(n_studies, n_genes), min(n_studies, 200)
+    ec.tl.de(adata, "drug", control="control")
+    fold_changes = pd.DataFrame(adata.X[:n_timed].T)
+    return Race(
+        partial(ec.get.similarity, adata),
+        lambda: timed(partial(fold_changes.corr, "spearman")) * (n_studies / n_timed) ** 2,
+    )
+
+
+@job(
+    "`pp.combine`",
+    "{n_studies} tables × {n_genes} genes",
+    T_TESTS,
+    small={"n_studies": 2, "n_genes": 2000},
+    large={"n_studies": 30, "n_genes": 20_000},
+    tenfold_from={"n_studies": 10, "n_genes": 20_000},
+)
+def combine_tables(folder, **sizes):
+    return Race(partial(ec.pp.combine, inputs.result_tables(**sizes)), partial(baselines.scipy_t_tests, **sizes))
+
+
+@job("`pp.drop_studies`", STUDIES, "`AnnData.copy`", **SIZES)
+def drop_studies(folder, **sizes):
+    adata = inputs.cohorts(**sizes)
+    return Race(lambda: ec.pp.drop_studies(adata.copy(), ["0"]), partial(typical_seconds, adata.copy))

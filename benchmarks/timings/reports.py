@@ -1,0 +1,71 @@
+"""The page and the workbook."""
+
+import subprocess
+import sys
+from functools import partial
+
+import pandas as pd
+from common import timed
+
+import equichange as ec
+
+from . import inputs
+from .job import Race, job, typical_seconds
+
+STUDIES = "{n_studies} tables × {n_genes} genes"
+
+
+def analysed(tables):
+    adata = ec.pp.combine(tables)
+    if len(tables) == 2:
+        methods = ec.tl.eci, partial(ec.tl.tost, margin=1)
+    else:
+        methods = ec.tl.sharing, ec.tl.replicability, ec.tl.meta, ec.tl.holdout
+    for method in methods:
+        method(adata)
+    return adata
+
+
+@job(
+    "`ec.report`, a page of few studies",
+    STUDIES,
+    '`python -c "import scanpy"`',
+    small={"n_studies": 2, "n_genes": 20_000},
+    large={"n_studies": 12, "n_genes": 20_000},
+    tenfold_from={"n_genes": 20_000},
+)
+def page(folder, **sizes):
+    import_scanpy = partial(subprocess.run, [sys.executable, "-c", "import scanpy"], check=True)
+    adata = analysed(inputs.result_tables(**sizes))
+    return Race(partial(ec.report, adata, folder / "report.html"), partial(typical_seconds, import_scanpy))
+
+
+@job(
+    "`ec.report`, a page of many studies",
+    STUDIES,
+    "Their analysis",
+    small={"n_studies": 30, "n_genes": 2000},
+    large={"n_studies": 30, "n_genes": 20_000},
+    tenfold_from={"n_studies": 10},
+)
+def page_of_many(folder, **sizes):
+    tables = inputs.result_tables(**sizes)
+    return Race(partial(ec.report, analysed(tables), folder / "report.html"), partial(timed, partial(analysed, tables)))
+
+
+@job(
+    "`ec.report`, a workbook",
+    "2 tables × {n_genes} genes",
+    "pandas' `to_excel` of the getters' tables",
+    **inputs.GENES,
+    tenfold_from={"n_genes": 2000},
+)
+def workbook(folder, n_genes):
+    adata = analysed(inputs.result_tables(2, n_genes))
+
+    def to_excel():
+        with pd.ExcelWriter(folder / "plain.xlsx", engine="xlsxwriter") as writer:
+            for getter in (ec.get.de, ec.get.eci, ec.get.tost):
+                getter(adata).to_excel(writer, sheet_name=getter.__name__)
+
+    return Race(partial(ec.report, adata, folder / "report.xlsx"), partial(timed, to_excel))
