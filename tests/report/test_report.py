@@ -142,7 +142,7 @@ def test_a_point_of_departure_says_if_it_is_extrapolated(lowest, extrapolated):
     ec.tl.benchmark_dose(adata, "dose", block="plate")
     ec.tl.point_of_departure(adata, {"all": adata.var_names}, n_resamples=10)
     report = collect(adata, None, None)
-    assert ("extrapolated" in report.results[0].findings[0][1].detail) == extrapolated
+    assert ("extrapolated" in report.results[0].findings[0][1].headline) == extrapolated
     assert report.methods.index("allowing for plate") < report.methods.index("AICc") < report.methods.index("active")
 
 
@@ -216,7 +216,7 @@ def test_decisions_and_opposing_studies_are_told():
 def test_tables_that_do_not_fit_keep_each_studys_best_rows(pair, tmp_path, monkeypatch):
     monkeypatch.setattr(html, "MAX_ROWS", 8)
     section = page(pair, tmp_path).select("main > section")[-2]
-    assert "the first 8 of its 200 rows" in section.text
+    assert "the first 8 of its 196 rows" in section.text
     shown = [[cell.text for cell in row.select("td")[:2]] for row in section.select("tbody tr")]
     assert shown == ec.get.de(pair).groupby("study").head(4)[["study", "gene"]].to_numpy().tolist()
 

@@ -31,6 +31,11 @@ def as_label(value: object) -> str:
     return str(np.float32(value) if float(np.float32(value)) == value else value)
 
 
+def labels_in(values: Any) -> set[str]:
+    """Return the labels that occur in a column."""
+    return set(map(as_label, pd.Series(values).dropna().unique()))
+
+
 def as_list(value: Any) -> list[Any]:
     """Take one label or several."""
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

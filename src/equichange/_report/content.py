@@ -13,22 +13,28 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .. import tl
 from .._checks.arguments import check_anndata, check_unique_genes
 from .._checks.labels import as_list, gene_symbols_of
 from .._checks.messages import logger
-from .._runner.chapter import Finding, Overview, Plot, Stored
+from .._runner.chapter import Chapter, Finding, Overview, Plot, Stored
 from .._runner.declaration import Method
 from .._runner.getters import result_params
 from .._runner.registry import methods
 from .._runner.words import filled, joined
 from .._store.records import maker
-from .._store.slots import keys_of, result_kinds
+from .._store.slots import keys_of, result_kinds, results_only
 from .._store.studies import existing_set, read_studies
 from .studies import SAMPLE_TABLE, STUDY_TABLE, decisions, unfitted_groups
 from .tables import LEGEND, Sheet, read_rows, sheet_of
 
 _BOOKKEEPING = {"kind", "format_version", "parts", "varm", "categories", "de_kind"}
-_BOOKKEEPING |= {"origin_fingerprint", "origin_arguments", "set_aside"}
+_BOOKKEEPING |= {"origin_fingerprint", "origin_arguments", "set_aside", "n_studies"}
+_NOISE = {
+    None: "Comparisons allowed for any noise that the studies share, as through common samples or donors.",
+    True: "The studies' noise was taken to be independent.",
+    False: "Comparisons allowed for the studies to share more noise than is known.",
+}
 _LIBRARIES = ("anndata", "numpy", "scipy", "pandas")
 
 
@@ -120,15 +126,18 @@ def collect(adata: AnnData, title: str | None, gene_symbols: str | None) -> Repo
     """Read every stored result."""
     check_anndata(adata)
     check_unique_genes(adata)
+    if gene_symbols is None and "symbol" in adata.var:
+        gene_symbols = "symbol"
     symbols, report = gene_symbols_of(adata.var, gene_symbols), Report("")
 
-    def read(key: str, method: Method) -> tuple[Stored, pd.DataFrame]:
+    def read(key: str, method: Method, adata: AnnData = adata) -> tuple[Stored, pd.DataFrame]:
         chapter = method.chapter
         params = result_params(adata, key, method.kind) if chapter.params is None else chapter.params(adata, key)
         stored = Stored(adata, key, params, gene_symbols, symbols)
         return stored, read_rows(chapter.tables[0], stored)
 
     reported = {name: method for name, method in methods().items() if method.report_order is not None}
+    opening: list[Section] = []
     for key, name in _stored_methods(adata, reported):
         if (method := reported.get(name)) is None:
             problem = f"This version of equichange does not know results of the kind {name!r}. Upgrade it."
@@ -147,7 +156,18 @@ def collect(adata: AnnData, title: str | None, gene_symbols: str | None) -> Repo
                 # It is no stored result, so nothing is missing where the studies do not allow it.
                 with suppress(ValueError):
                     report.results.append(_result(report, getter, *read(key, getter)))
+        for opener in method.chapter.opens_with:
+            title_of_opener = reported[opener].chapter.title
+            found = [own for own in report.results if own.title == title_of_opener and _rests_on(own, key)]
+            if not found and reported[opener].namespace == "tl":
+                with suppress(ValueError):
+                    ran = _with_result(adata, reported[opener], key)
+                    found = [_result(report, reported[opener], *read(opener, reported[opener], ran))]
+            opening += found
+        if (check := method.chapter.check) is not None:
+            opening.append(_result(report, method, stored, read_rows(check.tables[0], stored), check))
         report.results.append(_result(report, method, stored, first_table))
+    report.results = [*opening, *(own for own in report.results if not any(own is first for first in opening))]
     if not report.results:
         raise ValueError("There is no result to report. Run `tl.de` and a comparison such as `tl.eci` first.")
     for section in report.results:
@@ -158,6 +178,17 @@ def collect(adata: AnnData, title: str | None, gene_symbols: str | None) -> Repo
     usual = f"Expression changes: {joined(names[0], 4)}" if names else "Expression changes"
     report.title = usual if title is None else str(title)
     return report
+
+
+def _rests_on(section: Section, key: str) -> bool:
+    return section.stored is not None and section.stored.params.get("de_key", section.key) == key
+
+
+def _with_result(adata: AnnData, method: Method, key: str) -> AnnData:
+    """Run a method on the studies under a key, in an AnnData that has them but no values."""
+    own = results_only(adata, key)
+    getattr(tl, method.name)(own, de_key=key)
+    return own
 
 
 def _stored_methods(adata: AnnData, reported: Mapping[str, Method]) -> list[tuple[str, str]]:
@@ -172,8 +203,11 @@ def _stored_methods(adata: AnnData, reported: Mapping[str, Method]) -> list[tupl
     return sorted(names.items(), key=lambda pair: (ranks.get(pair[1], len(ranks)), pair[0] != pair[1], pair[0]))
 
 
-def _result(report: Report, method: Method, stored: Stored, first_table: pd.DataFrame) -> Section:
-    chapter, values = method.chapter, dict(stored.params)
+def _result(
+    report: Report, method: Method, stored: Stored, first_table: pd.DataFrame, check: Chapter | None = None
+) -> Section:
+    """Tell a result by its method's chapter, or by the chapter of its `check`."""
+    chapter, values = check or method.chapter, dict(stored.params)
     section = Section(stored.key, chapter.title, joined(values["studies"]), stored=stored)
     if stored.key not in (method.name, "de"):
         section.subject += f" (stored as “{stored.key}”)"
@@ -200,7 +234,9 @@ def _result(report: Report, method: Method, stored: Stored, first_table: pd.Data
         rows = read_rows(table, stored) if number else first_table
         section.sheets.append(sheet_of(table, rows, stored, method.legend, method.name))
     section.method = [filled(sentence, values | {"cite": report.cite}) for sentence in as_list(chapter.method)]
-    calls = values.get("calls", [(method.function, values, ())])
+    if method.family == "compares studies":
+        section.method.append(_NOISE[values.get("independent")])
+    calls = () if check else values.get("calls", [(method.function, values, ())])
     section.calls = [_call(function, arguments, stored.key, names) for function, arguments, names in calls]
     return section
 

@@ -2,31 +2,45 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
 from anndata import AnnData
 
-from .._checks.labels import as_label
+from .._checks.labels import clean_labels, labels_in
 from .._comparison.comparison import by_group
 from .._methods.de.samples import samples as get_samples
 from .._methods.de.samples import studies as get_studies
 from .._runner.chapter import ResultTable
 from .._runner.words import joined
+from .._store.inputs import lost_labels
 from .._store.records import Study
 
+_MAX_NAMED = 40
 STUDY_TABLE = ResultTable("Studies", get_studies, "studies", first=["case", "control", "n_samples", "n_genes"])
 SAMPLE_TABLE = ResultTable("Samples", get_samples, "samples", first=["label", "weight"])
 
 
 def unfitted_groups(adata: AnnData, studies: Sequence[Study], groupby: str | None) -> list[str]:
-    """Name the cell types that have samples but no result, as readers would take them to be unchanged."""
+    """Name the cell types and perturbations that have no result, as readers would take them to be unchanged."""
+    screens = [study.screen.arguments for study in studies if study.screen is not None]
     columns = {groupby, *(study.extras.get("arguments", {}).get("groupby") for study in studies)}
-    present = (as_label(label) for name in adata.obs if name in columns for label in adata.obs[name].dropna().unique())
-    fitted = {(study.name, study.group) for study in studies if study.fit is not None and study.group is not None}
-    names, missing = sorted({name for name, _ in fitted}), []
-    for group in sorted(set(present)):
-        if lacking := [name for name in names if (name, group) not in fitted]:
+    columns |= {arguments["groupby"] for arguments in screens}
+    tested = {(study.name, study.group) for study in studies if study.group is not None}
+    names, missing = sorted({name for name, _ in tested}), []
+    for group in sorted({group for _, group in tested}.union(*(_labels(adata, column) for column in columns))):
+        if lacking := [name for name in names if (name, group) not in tested]:
             missing.append(group if lacking == names else f"{group} (in {joined(lacking, 3)})")
-    reason = "too few samples, or left out. That is no evidence against a change"
-    return [f"There is no result for {joined(missing)}: {reason}."] if missing else []
+    for column, control in {(arguments["perturbation"], arguments["control"] or "") for arguments in screens}:
+        known = {study.contrast.case for study in studies} | {control, *control.split(", ")}
+        labels = clean_labels(pd.Series(sorted(_labels(adata, column) - known), dtype=object)).dropna()
+        missing += [label for label in labels if label not in known]
+    reason = "too few cells or samples, or left out. That is no evidence against a change"
+    return [f"There is no result for {joined(missing, _MAX_NAMED)}: {reason}."] if missing else []
+
+
+def _labels(adata: AnnData, column: str | None) -> set[str]:
+    if column is None or column not in adata.obs:
+        return set()
+    return labels_in(adata.obs[column]).union(lost_labels(adata, column))
 
 
 def decisions(studies: Sequence[Study]) -> tuple[list[str], list[str]]:

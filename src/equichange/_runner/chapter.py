@@ -1,6 +1,6 @@
 """How a method describes its result to the report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ from anndata import AnnData
 from .._store.records import Study
 from .words import joined
 
-_N_NAMED = 5
+_N_NAMED, _N_EXAMPLES = 5, 3
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,12 @@ class Stored:
         """Name the first genes of a table in a sentence, if it has any."""
         names = self.symbols.loc[rows["gene"].head(_N_NAMED)]
         return f"{lead}: {joined(names)}." if len(names) else ""
+
+    def examples(self, rows: pd.DataFrame, remarks: Iterable[str] = ()) -> str:
+        """Write "such as a, b and c" of a table's first genes, or "namely a" if they are all. Each may get a remark."""
+        names = self.symbols.loc[rows["gene"].head(_N_EXAMPLES)]
+        shown = [f"{name} ({remark})" for name, remark in zip(names, remarks, strict=False)] or names
+        return f"{'such as' if len(rows) > _N_EXAMPLES else 'namely'} {joined(shown)}"
 
 
 @dataclass(frozen=True)
@@ -109,5 +115,9 @@ class Chapter:
     """Lists the values of `by`, where a part may have no rows."""
     overview: Overview | None = None
     """For a method that makes studies."""
+    opens_with: Sequence[str] = ()
+    """The methods whose results lead a report of these studies. One that is not stored is run for the report."""
+    check: "Chapter | None" = None
+    """A chapter on whether to trust the result, which comes before it."""
     claim: str = ""
     """Ends the sentence "2 gene sets go up", for sets that are tested on its result."""

@@ -12,16 +12,17 @@ def fold_change_points(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     return rows["log_fc_a"], rows["log_fc_b"]
 
 
-def alike_and_opposite(stored: Stored, rows: pd.DataFrame) -> str:
-    """Count and name the calls of a pair, by direction."""
+def alike_and_opposite(stored: Stored, rows: pd.DataFrame, size: str = "") -> str:
+    """Count and name the calls of a pair, by direction. `size` says what else they claim."""
     a, b = stored.params["studies"]
     alike, opposite = (rows[rows["call"] == call] for call in ("equivalent", "inverse"))
     n = pd.concat([alike, opposite])["direction"].value_counts()
     text = f"Both tested {count((rows['status'] == 'tested').sum(), 'gene')}."
     if len(alike):
-        text += f" Up in both: {n['up']:,}; down in both: {n['down']:,}. {stored.top(alike)}"
+        text += f" Up in both{size}: {n['up']:,}; down in both: {n['down']:,}. {stored.top(alike)}"
     if len(opposite):
-        text += f"\nUp in {a} and down in {b}: {n['up_down']:,}; the reverse: {n['down_up']:,}. {stored.top(opposite)}"
+        text += f"\nUp in {a} and down in {b}{size}: {n['up_down']:,}; the reverse: {n['down_up']:,}."
+        text += f" {stored.top(opposite)}"
     return text
 
 

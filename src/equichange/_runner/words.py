@@ -41,6 +41,12 @@ def number(value: float) -> str:
     return (f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}").replace("-", "−")
 
 
+def span(values: Iterable[float]) -> str:
+    """Write "3" or "3 to 8"."""
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys(map(number, (ordered[0], ordered[-1]))))
+
+
 def percent(share: float) -> str:
     """Write a level such as 0.05 as "5%"."""
     return f"{100 * share:g}%"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._checks.labels import as_label
+from .._checks.labels import as_label, labels_in
 from .slots import in_memory, kind_of, read_entry, write_entry
 
 STUDY_COLUMN = "study"
@@ -66,9 +66,20 @@ def carry_inputs(source: AnnData, target: AnnData) -> None:
         mark_combined(target, inputs.to_dict("records"), np.asarray(source.varm[MEASURED]), stated_donors(source))
 
 
-def mark_pseudobulk(adata: AnnData, by: Sequence[str]) -> None:
-    """Record the columns that define a sample."""
-    write_entry(adata, "pseudobulk", "pseudobulk", {"by": list(by)}, {})
+def mark_pseudobulk(adata: AnnData, by: Sequence[str], of_cells: Mapping[str, Any] | None = None) -> None:
+    """Record the columns that define a sample, and which labels `of_cells` in them no sample is left with."""
+    before = {} if of_cells is None else {column: labels_in(of_cells[column]) for column in by}
+    lost = [(column, label) for column in before for label in sorted(before[column] - labels_in(adata.obs[column]))]
+    content = {"lost": pd.DataFrame(lost, columns=["column", "label"])} if lost else {}
+    write_entry(adata, "pseudobulk", "pseudobulk", {"by": list(by)}, content)
+
+
+def lost_labels(adata: AnnData, column: str) -> list[str]:
+    """List the labels of a column that had cells, but too few for any pseudobulk sample."""
+    if kind_of(adata, "pseudobulk") != "pseudobulk" or "lost" not in adata.uns["pseudobulk"]:
+        return []
+    lost = in_memory(adata.uns["pseudobulk"]["lost"])
+    return list(lost["label"][lost["column"] == column])
 
 
 def combined_inputs(adata: AnnData, measured: np.ndarray, whole: pd.Series) -> pd.DataFrame:

@@ -104,6 +104,13 @@ def copy_of(adata: AnnData) -> AnnData:
     return adata.to_memory(copy=True) if adata.isbacked else adata.copy()
 
 
+def results_only(adata: AnnData, key: str) -> AnnData:
+    """Return an AnnData without values that shares one entry, so that a result can be made without storing it."""
+    entry = in_memory(adata.uns[key])
+    varm = {slot: in_memory(adata.varm[slot]) for slot in _owned_slots(key, entry)}
+    return AnnData(var=pd.DataFrame(index=adata.var_names), varm=varm, uns={key: entry})
+
+
 def in_memory(stored: Any) -> Any:
     """Load the tables and arrays that `read_lazy`, a backed file or Dask has not read yet."""
     if hasattr(stored, "to_memory"):

@@ -13,6 +13,7 @@ from ..._store.dataset import Dataset
 from ..._store.records import Study
 from ..._store.studies import read_studies
 from . import get, plot
+from .designs import describe_designs
 from .plot_samples import samples as pl_samples
 
 # Studies are stored without a level, so the report takes the usual one.
@@ -42,6 +43,9 @@ def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
         "summed_by": Dataset(adata).pseudobulk_columns,
         "adjusted_for": list(dict.fromkeys(column for call in used for column in nuisance(call))),
         "formulas": list(dict.fromkeys(call["formula"] for call in used if call.get("formula"))),
+        "donors": list(dict.fromkeys(call["donor"] for call in used if call.get("donor"))),
+        "designs": describe_designs(studies),
+        "logged": any(fit.scale in ("linear", "intensities") for fit in fits),
         "adjusted": any(study.notes for study in studies),
     }
 
@@ -66,9 +70,13 @@ def nuisance(arguments: Mapping[str, Any]) -> list[str]:
 def _changes(stored: Stored, rows: pd.DataFrame) -> Finding:
     called = rows[rows["padj"] < _ALPHA]
     tested = up_and_down(rows["pval"].count(), (called["log_fc"] > 0).sum(), (called["log_fc"] < 0).sum())
-    if called.empty:
-        return Finding("No gene is shown to change.", tested)
-    return Finding(genes_that(len(called), "change"), sentences(tested, stored.top(called)), len(called))
+    on_off = [
+        f"Found only in the {side}, and so without a test: {len(genes):,}, {stored.examples(genes)}."
+        for status, side in (("only_case", "cases"), ("only_control", "controls"))
+        if len(genes := rows[rows["status"] == status])
+    ]
+    headline = genes_that(len(called), "change") if len(called) else "No gene is shown to change."
+    return Finding(headline, sentences(tested, stored.top(called), *on_off), len(called))
 
 
 def _volcano_points(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
@@ -134,12 +142,16 @@ DE = Chapter(
         """{% if tools %}Result tables were imported{% if "unknown" not in tools %} from {{ tools | joined }}{% endif
         %}, with their own adjusted p-values where they had any.{% endif %}""",
         "{% if summed_by and methods %}Cells were pooled into samples by {{ summed_by | joined }}.{% endif %}",
+        "{{ designs }}",
+        "{% if logged %}Values that were neither counts nor logarithms were transformed to log2.{% endif %}",
         """{% if "voom" in methods %}Counts were filtered by expression {{ cite("chen") }}, normalised{% if by_tmm %} by
         TMM {{ cite("tmm") }}{% endif %} and given voom's precision weights {{ cite("voom") }}.{% endif %}""",
         """{% if methods %}Each gene was fitted by a linear model{% if formulas %} ({{ formulas | joined }}){% endif
         %}{% if adjusted_for %}, allowing for {{ adjusted_for | joined(20) }}{% if calls[1:] %} where the arguments say
         so{% endif %},{% endif %} and tested by a moderated t statistic {{ cite("smyth") }}. P-values were adjusted
         within each study {{ cite("bh") }}.{% endif %}""",
+        """{% if donors %}Samples of the same {{ donors | joined }} were taken to be correlated, not
+        independent.{% endif %}""",
         """{% if "limma-trend" in methods %}With limma-trend, the prior variance followed expression.{% endif %}""",
         "{% if adjusted %}Further adjustments are listed with the studies.{% endif %}",
     ],

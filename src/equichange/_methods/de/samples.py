@@ -148,6 +148,10 @@ def _carrying_rows(study: Study) -> np.ndarray:
     return experiment_of([study]).carrying_samples()
 
 
+def carrying_samples(study: Study) -> pd.DataFrame:
+    """Return the samples of a study's fit that its estimate rests on."""
+    return study.samples.iloc[_carrying_rows(study)].reset_index(drop=True)
+
+
 def _sample_table(study: Study) -> pd.DataFrame:
-    rows = study.samples.iloc[_carrying_rows(study)].reset_index(drop=True)
-    return rows.assign(study=study.name)[["study", "sample", "weight", "label"]]
+    return carrying_samples(study).assign(study=study.name)[["study", "sample", "weight", "label"]]

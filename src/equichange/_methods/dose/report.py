@@ -1,6 +1,6 @@
 """Dose series."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,8 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._runner.chapter import Chapter, Finding, Overview, Plot, ResultTable, Stored
-from ..._runner.words import count, genes_that, number, sentences
+from ..._runner.words import count, genes_that, joined, number, sentences, span
+from ..._store.records import Study
 from ..._store.slots import kind_of
 from ..._store.studies import read_params, read_studies
 from ..de.report import BY_STUDY, SAMPLE_PLOT, nuisance
@@ -17,8 +18,10 @@ from ..de.samples import studies as get_studies
 from . import get, plot
 
 _N_CURVES = 3
+_MAX_DESIGNS, _MAX_DOSES = 6, 16
 # Both tools prepare a series alike, and the paragraph has each sentence only once.
 _PREPARATION = [
+    "{{ designs }}",
     """{% if counts %}The counts of dose series were filtered by expression {{ cite("chen") }}, normalised by TMM
     {{ cite("tmm") }} and given voom's precision weights {{ cite("voom") }}.{% endif %}""",
     """Genes were tested for a response to “{{ dose }}” by moderated trend tests {{ cite("smyth") }}{% if adjusted_for
@@ -36,7 +39,52 @@ def _params(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
         "calls": [(f"tl.{kind}", arguments, names)],
         "counts": any(study.fit is not None and study.fit.scale == "counts" for study in series),
         "adjusted_for": nuisance(arguments),
+        "designs": _designs(series, arguments["dose"]),
+        "ranges": {(study.name, study.group): _dose_range(study) for study in series},
     }
+
+
+def _dose_range(series: Study) -> tuple[float, float]:
+    doses = series.samples["dose"]
+    return float(doses[doses > 0].min()), float(doses.max())
+
+
+def _designs(series: Sequence[Study], unit: str) -> str:
+    """Give the doses and their numbers of samples, once for all series that have the same."""
+    sizes = [study.samples["dose"].value_counts().sort_index() for study in series]
+    names: dict[str, list[str]] = {}
+    for study, n in zip(series, sizes, strict=True):
+        if len(n) > _MAX_DOSES:
+            text = f"{len(n):,} doses from {span(n.index)}, with {span(n)} samples each"
+        elif n.nunique() == 1:
+            text = f"{joined(map(_dose, n.index), _MAX_DOSES)}, with {count(n.iloc[0], 'sample')} each"
+        else:
+            text = joined((f"{_dose(dose)} (n = {size})" for dose, size in n.items()), _MAX_DOSES)
+        names.setdefault(text, []).append(" in ".join(filter(None, [study.name, study.group])))
+    if len(names) == 1:
+        return f"The doses (“{unit}”){' of each series' if len(series) > 1 else ''} were {next(iter(names))}."
+    if len(names) <= _MAX_DESIGNS:
+        return f"The doses (“{unit}”) were: {'; '.join(f'for {joined(its)}, {text}' for text, its in names.items())}."
+    every = pd.concat(sizes)
+    return (
+        f"The {len(series):,} series had {span(map(len, sizes))} doses (“{unit}”) from {span(every.index)}, with "
+        f"{span(every)} samples each."
+    )
+
+
+def _dose(value: float) -> str:
+    """Write a dose as it was given, which three digits might not."""
+    return f"{value:g}"
+
+
+def _tested_range(stored: Stored, rows: pd.DataFrame) -> tuple[float, float]:
+    first = rows.iloc[0]
+    return stored.params["ranges"][first["study"], first.get("group")]
+
+
+def _tally(n: pd.Series, words: Mapping[str, str]) -> str:
+    """Count the genes of those statuses that occur."""
+    return "; ".join(f"{n[status]:,} {text}" for status, text in words.items() if n.get(status))
 
 
 def _dose_response(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -48,32 +96,44 @@ def _dose_response(stored: Stored, rows: pd.DataFrame) -> Finding:
     tested = f"Genes tested: {(rows['status'] != 'not_tested').sum():,}."
     if responding.empty:
         return Finding("No gene is shown to respond to the dose.", tested)
-    n = responding["status"].value_counts()
-    if n["weak"]:
-        tested += f" Changing too little for a curve: {n['weak']:,}."
-    if n["not_monotone"]:
-        tested += f" Rising and falling: {n['not_monotone']:,}."
-    half = "None has a well-determined dose of half its effect (EC50)."
+    n, (lowest, highest) = responding["status"].value_counts(), _tested_range(stored, rows)
+    lines = [tested]
+    if n_with := n[list(get.RESPONDING)].sum():
+        kinds = {
+            "fitted": "well determined",
+            "unbounded": "with an interval that is open at one end",
+            "outside_range": f"extrapolated beyond the doses, which run from {_dose(lowest)} to {_dose(highest)}",
+        }
+        lines.append(f"With a dose of half the effect (EC50): {n_with:,}. Of these: {_tally(n, kinds)}.")
     if len(fitted):
-        half = sentences(
-            f"The dose of half the effect (EC50) is well determined for {len(fitted):,},",
-            f"with a median of {number(fitted['ec50'].median())}.",
-            stored.top(fitted.sort_values("ec50"), "Most sensitive"),
-        )
-    return Finding(genes_that(len(responding), "respond", "to the dose"), sentences(tested, half), len(responding))
+        median = f"The median of the well-determined ones is {number(fitted['ec50'].median())}."
+        lines.append(sentences(median, stored.top(fitted.sort_values("ec50"), "Most sensitive among them")))
+    else:
+        lines.append("No EC50 is well determined.")
+    reasons = {"weak": "changing too little", "not_monotone": "rising and falling", "undetermined": "undetermined"}
+    if without := _tally(n, reasons):
+        lines.append(f"Without an EC50: {without}.")
+    return Finding(genes_that(len(responding), "respond", "to the dose"), "\n".join(lines), len(responding))
 
 
 def _benchmark_dose(stored: Stored, rows: pd.DataFrame) -> Finding:
     n, usable = rows["status"].value_counts(), rows[rows["status"].isin(["fitted", "below_range"])]
-    details = [f"Genes tested: {len(rows) - n['not_tested']:,}."]
+    within, below = (rows[rows["status"] == status] for status in ("fitted", "below_range"))
+    lines, (lowest, _) = [f"Genes tested: {len(rows) - n['not_tested']:,}."], _tested_range(stored, rows)
     if len(usable):
-        details.append(f"The median benchmark dose is {number(usable['bmd'].median())}.")
-        details.append(stored.top(usable.sort_values("bmd"), "Most sensitive"))
-    if n["below_range"]:
-        details.append(f"Extrapolated below the lowest dose: {n['below_range']:,}.")
-    if n["imprecise"] + n["weak"]:
-        details.append(f"Responding, but too weakly or imprecisely to count: {n['imprecise'] + n['weak']:,}.")
-    return Finding(genes_that(len(usable), "have", "a usable benchmark dose"), sentences(*details), len(usable))
+        median = usable["bmd"].median()
+        lines[0] += f" The median benchmark dose is {number(median)}{', which is extrapolated' * int(median < lowest)}."
+    if len(below):
+        lines.append(
+            f"Responding already at the lowest dose, {_dose(lowest)}: {len(below):,}, {stored.examples(below)}. Their "
+            "benchmark doses are extrapolated below it, so the data cannot say which is the most sensitive."
+        )
+    if len(within):
+        sensitive = stored.top(within.sort_values("bmd"), "Most sensitive among them")
+        lines.append(f"With a benchmark dose within the tested doses: {len(within):,}. {sensitive}")
+    if uncounted := _tally(n, {"imprecise": "too imprecise", "weak": "too weak"}):
+        lines.append(f"Responding, but not counted: {uncounted}.")
+    return Finding(genes_that(len(usable), "have", "a usable benchmark dose"), "\n".join(lines), len(usable))
 
 
 def _series(stored: Stored) -> pd.DataFrame:
@@ -89,8 +149,7 @@ def _lowest_dose(stored: Stored, row: pd.Series) -> float:
         series = read_studies(stored.adata, stored.params["de_key"], row["study"], kind="benchmark_dose")
     except ValueError:  # the benchmark doses were deleted
         return 0
-    doses = next(study for study in series if study.group == row.get("group")).samples["dose"]
-    return float(doses[doses > 0].min())
+    return _dose_range(next(study for study in series if study.group == row.get("group")))[0]
 
 
 def _point_of_departure(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -103,9 +162,10 @@ def _point_of_departure(stored: Stored, rows: pd.DataFrame) -> Finding:
     detail = (
         f"The most sensitive set is {first['set']}, with {count(first['n_genes'], 'gene')}. Active sets: {len(rows):,}."
     )
+    headline = f"The point of departure is {number(first['bmd'])} ({limits})"
     if first["bmd"] < (lowest := _lowest_dose(stored, first)):
-        detail = f"That is below the lowest dose tested, {number(lowest)}, and so extrapolated. {detail}"
-    return Finding(f"The point of departure is {number(first['bmd'])} ({limits}).", detail, 1 / first["bmd"])
+        headline += f", extrapolated below the lowest dose of {_dose(lowest)}"
+    return Finding(f"{headline}.", detail, 1 / first["bmd"])
 
 
 def _curves(adata: AnnData, *, key: str, gene_symbols: str | None, **options: Any) -> Any:
@@ -135,12 +195,16 @@ DOSE_RESPONSE = Chapter(
     tables=[ResultTable("Genes", get.dose_response, first=["status", "ec50", "ec10", "max_log_fc", "padj"])],
     by=BY_STUDY,
     find=_dose_response,
-    caveat="Doses are in the unit of “{{ dose }}”. Only the status “fitted” vouches for an EC50.",
+    caveat="""
+        Doses are in the unit of “{{ dose }}”. Rely only on the well-determined EC50s, which have the status
+        “fitted”.{% if prior %} EC50s are shrunk towards those of the other genes.{% endif %}""",
     plots=[Plot(plot.dose_accumulation, "How many of the genes with an EC50 have reached it at each dose."), _CURVES],
     method=[
         *_PREPARATION,
-        """Four-parameter log-logistic curves were fitted to the genes that respond to “{{ dose }}”{% if prior %}, and
-        their EC50s were shrunk towards a prior learnt from all genes {{ cite("kappenberg") }}{% endif %}.""",
+        """Four-parameter log-logistic curves were fitted to {% if select %}the genes that respond in one direction,
+        by more than {{ min_fold_change | number }}-fold, at {% if max_pval %}p < {{ max_pval }}{% else %}a false
+        discovery rate of {{ fdr | percent }}{% endif %}{% else %}all genes{% endif %}{% if prior %}, and their EC50s
+        were shrunk towards a prior learnt from all genes {{ cite("kappenberg") }}{% endif %}.""",
     ],
 )
 

@@ -33,7 +33,7 @@ ECI = Chapter(
         such calls are false.{% endif %}
         {% if min_ratio %}In each, the smaller change is shown to be over {{ min_ratio | percent }} of the larger.{%
         else %}The same direction need not mean the same size.{% endif %} A gene without a call may still change in
-        both.""",
+        both. The two studies are tested together, so a called gene need not be on each one's own list.""",
     plots=[
         Plot(
             plot.eci,

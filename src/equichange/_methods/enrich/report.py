@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from ..._runner.calls import PAIR_CALLS
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.getters import result_params
 from ..._runner.registry import method_under
@@ -20,11 +21,16 @@ def _enrich(stored: Stored, rows: pd.DataFrame) -> Finding:
         "up": ("go", "up"),
         "down": ("go", "down"),
     }
+    first = stored.params["studies"][0]
+    of_pair = {"up": "up", "down": "down", "up_down": f"up in {first}", "down_up": f"down in {first}"}
     headlines, details = [], []
     for call, (verb, way) in ways.items():
-        if len(sets := called["set"][called["call"] == call]):
+        if len(sets := called[called["call"] == call]):
+            names = sets["set"]
+            if call in PAIR_CALLS:
+                names = names + [f" ({of_pair[way]})" if way in of_pair else "" for way in sets["direction"]]
             headlines.append(genes_that(len(sets), verb, way + where, "gene set"))
-            details.append(f"{way.capitalize()}: {joined(sets, 4)}.")
+            details.append(f"{way.capitalize()}: {joined(names, 4)}.")
     details.append(f"Sets tested: {len(rows):,}.")
     return Finding(sentences(*headlines) or "No gene set stands out.", "\n".join(details), len(called))
 
@@ -41,7 +47,8 @@ ENRICH = Chapter(
         false.{% endif %} Sets overlap, so several may tell of one process.""",
     plots=[Plot(plot.enrich, "The gene sets with the strongest evidence.", by=())],
     method="""
-        Gene sets were tested {% if method == "auto" %}by scoring each set in each sample and testing the scores with
+        Gene sets with {{ min_size }} to {{ max_size }} tested genes were tested at a false discovery rate of
+        {{ alpha | percent }}, {% if method == "auto" %}by scoring each set in each sample and testing the scores with
         the study's design; for a study without replicate samples, a correlation of at least {{ correlation }}
         between a set's genes was assumed{% elif method == "ecea" %}by enrichment analysis of the
         Equivalent Change Index

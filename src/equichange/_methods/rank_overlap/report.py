@@ -30,7 +30,9 @@ RANK_OVERLAP = Chapter(
     title="Overlap of the rankings",
     tables=[ResultTable("Peaks", get.rank_overlap, of_pair=["rank"])],
     find=_rank_overlap,
-    caveat="The test is of the whole overlap: the common genes have no error rate of their own.",
+    caveat="""
+        The test is of the whole overlap: the common genes have no error rate of their own. With few replicates no small
+        p-value is possible, however large the overlap.""",
     plots=[
         Plot(
             plot.rank_overlap,

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._runner.chapter import Chapter, Finding, Overview, Plot, ResultTable, Stored
-from ..._runner.words import count, genes_that, joined, sentences
+from ..._runner.words import count, genes_that, joined, sentences, span
 from ..._store.studies import read_set
 from ..de import report as of_de
 from ..de.samples import studies as get_studies
@@ -21,7 +21,8 @@ _ALPHA = 0.05
 def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
     screens = get.screens_of(adata, key)
     first = next(iter(screens))
-    arguments = first.arguments
+    arguments, extras = first.arguments, [study.extras for studies in screens.values() for study in studies]
+    has_guides = any(len(screen.guides) for screen in screens)
     return {
         "studies": list(dict.fromkeys(study.name for studies in screens.values() for study in studies)),
         "alpha": _ALPHA,
@@ -29,7 +30,14 @@ def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
         "adjusted_for": [name for name in (arguments["block"], arguments["donor"], *arguments["covariates"]) if name],
         "control": arguments["control"],
         "among_controls": first.among_controls,
-        "has_guides": any(len(screen.guides) for screen in screens),
+        "has_guides": has_guides,
+        "n_perturbations": len({study.contrast.case for studies in screens.values() for study in studies}),
+        "n_cells": span(its["n_cells"] for its in extras),
+        "median_cells": np.median([its["n_cells"] for its in extras]),
+        "n_guides": span(its["n_guides"] for its in extras) if has_guides else "",
+        "n_controls": span(screen.n_controls for screen in screens),
+        "n_parts": len(screens),
+        "split_by": arguments["study"] or arguments["groupby"],
     }
 
 
@@ -50,7 +58,7 @@ def _hits(adata: AnnData, *, key: str) -> pd.DataFrame:
 def _guides(stored: Stored) -> pd.DataFrame:
     if not stored.params["has_guides"]:
         return pd.DataFrame(columns=["study", "guide"])
-    return get.guides(stored.adata, key=stored.key).sort_values("pval", kind="stable")
+    return get.guides(stored.adata, key=stored.key).sort_values("pval", kind="stable", ignore_index=True)
 
 
 def _changes(stored: Stored, called: pd.DataFrame) -> Finding:
@@ -58,6 +66,32 @@ def _changes(stored: Stored, called: pd.DataFrame) -> Finding:
         return Finding("No gene is shown to change.")
     ways = f"Up: {(called['log_fc'] > 0).sum():,}; down: {(called['log_fc'] < 0).sum():,}."
     return Finding(genes_that(len(called), "change"), sentences(ways, stored.top(called)), len(called))
+
+
+def _agreement(stored: Stored, guides: pd.DataFrame) -> Finding:
+    if not stored.params["has_guides"]:
+        return Finding("The guides were not checked.", "The analysis was not told each cell's guide.")
+    checked, odd = guides[guides["pval"].notna()], guides[guides["odd"]]
+    if checked.empty:
+        return Finding("The guides cannot be checked.", "No target has two guides with enough cells.")
+    n_checked, n_odd = checked["guide"].nunique(), odd["guide"].nunique()
+    headline = f"None of {count(n_checked, 'guide')} is shown to disagree with the others of its target."
+    if n_odd:
+        verb = "disagrees with the others of its" if n_odd == 1 else "disagree with the others of their"
+        headline = f"{n_odd:,} of {count(n_checked, 'guide')} {verb} target."
+    of_controls = (checked.filter(["study", "group"]) == stored.params["control"]).any(axis=1)
+    n_controls, n_odd_controls = (
+        checked["guide"][its].nunique() for its in (of_controls, of_controls & checked["odd"])
+    )
+    left_out, kept = (odd["guide"][odd["left_out"] == gone].unique() for gone in (True, False))
+    n_unchecked = guides["guide"].nunique() - n_checked
+    detail = sentences(
+        f"Left out: {joined(left_out)}." if len(left_out) else "",
+        f"Kept, as there is no majority: {joined(kept)}." if len(kept) else "",
+        f"Control guides that disagree: {n_odd_controls:,} of {n_controls:,}." if n_controls else "",
+        f"Not checked, for too few cells or no second guide: {n_unchecked:,}." if n_unchecked else "",
+    )
+    return Finding(headline, detail, n_odd)
 
 
 def _cautions(stored: Stored) -> list[str]:
@@ -70,22 +104,15 @@ def _cautions(stored: Stored) -> list[str]:
     ]
 
 
-SCREEN = Chapter(
-    title="Each perturbation by itself",
-    params=_params,
-    overview=Overview("Perturbations", of_de.SAMPLE_PLOT, ["n_samples", "shift", "kind"], of_de.meaning_of_change),
-    tables=[
-        ResultTable("Changed genes", _hits, first=["log_fc", "padj", "pval"]),
-        ResultTable("Guides", _guides, "guides", first=["guide", "odd", "agreement"]),
-    ],
-    by=of_de.BY_STUDY,
-    parts=lambda stored: get_studies(stored.adata, key=stored.key),
-    find=_changes,
-    cautions=_cautions,
+_GUIDES = Chapter(
+    title="Check of the guides",
+    tables=[ResultTable("Guides", _guides, "guides", first=["guide", "odd", "agreement"])],
+    by=(),
+    find=_agreement,
     caveat="""
-        These are the genes with an adjusted p-value below {{ alpha }}. Their number grows with a perturbation's cells,
-        so it does not say which perturbation is the stronger. Cells are the replicates: the findings hold for the cell
-        lines or donors that were screened.""",
+        {% if has_guides %}A guide disagrees if it changes some gene otherwise than the other guides of its target do,
+        at a false discovery rate of 1%. A guide that is only somewhat weaker does not.{% else %}A perturbation's
+        changes may therefore be those of one guide.{% endif %}""",
     plots=[
         Plot(
             plot.calibration,
@@ -94,9 +121,31 @@ SCREEN = Chapter(
             endif %}""",
             by=(),
         ),
-        *of_de.DE.plots,
     ],
+    method=[],
+)
+
+SCREEN = Chapter(
+    title="Each perturbation by itself",
+    params=_params,
+    overview=Overview("Perturbations", of_de.SAMPLE_PLOT, ["n_samples", "shift", "kind"], of_de.meaning_of_change),
+    opens_with=["impact", "similarity"],
+    check=_GUIDES,
+    tables=[ResultTable("Changed genes", _hits, first=["log_fc", "padj", "pval"])],
+    by=of_de.BY_STUDY,
+    parts=lambda stored: get_studies(stored.adata, key=stored.key),
+    find=_changes,
+    cautions=_cautions,
+    caveat="""
+        These are the genes with an adjusted p-value below {{ alpha }}. Their number grows with a perturbation's cells,
+        so it does not say which perturbation is the stronger. Cells are the replicates: the findings hold for the cell
+        lines or donors that were screened.""",
+    plots=of_de.DE.plots,
     method=[
+        """The screen tested {{ n_perturbations | number }} perturbation{{ "s" if n_perturbations != 1 }}{% if n_parts >
+        1 %}, separately in {{ n_parts }} levels of {{ split_by }}{% endif %}, with {{ n_cells }} cells each (median
+        {{ median_cells | number }}){% if n_guides %} and {{ n_guides }} guides each{% endif %}, {% if among_controls
+        %}among {{ n_controls }} cells{% else %}against {{ n_controls }} {{ control }} cells{% endif %}.""",
         """Each gene's counts were summed over the cells of a perturbation, and compared with what {% if among_controls
         %}all other cells{% else %}the {{ control }} cells{% endif %} predict for cells of the same depth{% if
         adjusted_for %} and {{ adjusted_for | joined(20) }}{% endif %}. The sums were taken as negative binomial, and

@@ -10,12 +10,12 @@ from anndata import AnnData
 
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.getters import most_significant_first
-from ..._runner.words import sentences
 from ..._store.selection import select_studies, usual_across
 from . import get, plot
 
 # Of more, the pairs are too many to read, so those with most significant genes are compared.
 _MAX_SIMILAR, _ALPHA = 200, 0.05
+_N_NAMED = 6
 
 
 def _similarity_params(adata: AnnData, key: str) -> Mapping[str, Any]:
@@ -39,23 +39,30 @@ def _similarity_plot(adata: AnnData, *, key: str, **options: Any) -> Any:
 
 
 def _similarity(stored: Stored, rows: pd.DataFrame) -> Finding:
+    def decimal(value: float) -> str:
+        return f"{value:.2f}".replace("-", "−")
+
     def correlation(pair: pd.Series) -> str:
-        return f"{pair['correlation']:.2f} (95% interval {pair['ci_low']:.2f} to {pair['ci_high']:.2f})".replace(
-            "-", "−"
-        )
+        return f"{decimal(pair['correlation'])} (95% interval {decimal(pair['ci_low'])} to {decimal(pair['ci_high'])})"
 
     n, called = rows["call"].value_counts(), rows[rows["call"] != "none"].dropna(subset="correlation")
     if len(rows) == 1:
         ways = {"equivalent": "are alike", "inverse": "are opposite", "none": "show no clear relation"}
-        detail = f"Correlation: {correlation(called.iloc[0])}." if len(called) else ""
+        known = rows.dropna(subset="correlation")
+        detail = f"Correlation: {correlation(known.iloc[0])}." if len(known) else ""
         return Finding(f"Over all genes, the changes {ways[rows['call'].iloc[0]]}.", detail, len(called))
     details = []
-    for call, lead, first in (("equivalent", "Most alike", -1), ("inverse", "Most opposite", 0)):
-        if len(pairs := called[called["call"] == call]):
-            pair = pairs.sort_values("ci_low" if call == "equivalent" else "ci_high").iloc[first]
-            details.append(f"{lead}: {pair['study_a']} and {pair['study_b']}, at {correlation(pair)}.")
+    for call, lead, end in (
+        ("equivalent", "Most surely alike", "ci_low"),
+        ("inverse", "Most surely opposite", "ci_high"),
+    ):
+        if len(pairs := called[called["call"] == call].sort_values(end, ascending=call == "inverse")):
+            (_, first), *others = pairs.head(_N_NAMED).iterrows()
+            named = [f"{first['study_a']} and {first['study_b']}, with a correlation of {correlation(first)}"]
+            named += [f"{pair['study_a']} and {pair['study_b']} ({decimal(pair['correlation'])})" for _, pair in others]
+            details.append(f"{lead}: {'; '.join(named)}.")
     headline = f"Pairs that change alike: {n['equivalent']:,} of {len(rows):,}. In opposite ways: {n['inverse']:,}."
-    return Finding(headline, sentences(*details), len(rows) - n["none"])
+    return Finding(headline, "\n".join(details), len(rows) - n["none"])
 
 
 SIMILARITY = Chapter(

@@ -11,7 +11,8 @@ from . import get, plot
 def _tost(stored: Stored, rows: pd.DataFrame) -> Finding:
     n, different = rows["call"].value_counts(), rows[rows["call"] == "different"].sort_values("pval_diff")
     differ = genes_that(len(different), "change", "differently") if len(different) else "No change is shown to differ."
-    detail = sentences(alike_and_opposite(stored, rows), stored.top(different, "Clearest differences"))
+    lines = alike_and_opposite(stored, rows, ", by as much"), stored.top(different, "Clearest differences")
+    detail = "\n".join(filter(None, lines))
     if "margin" not in stored.params:
         return Finding(differ, detail, len(different))
     if n["inverse"]:  # their changes differ too, but each gene has one call
