@@ -1,9 +1,8 @@
-"""Error rates of the single-cell workflow on simulated cohorts, and its result on real cells."""
+"""Error rates of the single-cell workflow on simulated cohorts."""
 
-import anndata as ad
 import numpy as np
 import pandas as pd
-from common import EXTERNAL, publish
+from common import publish
 
 import equichange as ec
 
@@ -53,16 +52,5 @@ def simulated(n_sets):
     publish("cohorts", "cohorts", rows)
 
 
-def interferon(path):
-    samples = ec.pp.pseudobulk(ad.read_h5ad(path), ["donor", "condition", "cell_type"])
-    ec.tl.de(samples, "condition", case="stim", control="ctrl", study="cell_type", block="donor")
-    ec.tl.eci(samples, ["CD14 Mono", "CD4 Naive T"])
-    table = ec.get.eci(samples).set_index("gene")
-    print(table.loc[["ISG15", "ISG20", "IFIT3"], ["log_fc_a", "log_fc_b", "eci", "padj", "call"]])
-    print(table["call"].value_counts().to_dict(), "of", table["pval"].notna().sum(), "tested genes")
-
-
 if __name__ == "__main__":
-    if (kang := EXTERNAL / "data/kang2018/kang2018.h5ad").exists():
-        interferon(kang)
     simulated(40)

@@ -1,6 +1,7 @@
-"""Score every list that a user can filter to, beside what users would do instead, and write docs/validation.md.
+"""Score every list that a user can filter to, beside what users would do instead.
 
-Each module of `sections` has `TABLES`, which maps the name of a table in that page to a function that makes its rows.
+Each module of `sections` has `TABLES`, which maps the name of a table to a function that makes its rows. The tables
+are those of docs/validation.md and results/error_rates.md.
 
 Usage: python benchmarks/lists.py [section or table ...]
 """
@@ -11,6 +12,8 @@ import sys
 
 import sections
 from common import publish
+
+IN_THE_MANUAL = {"eci-designs", "eci-options", "enrich_null"}
 
 if __name__ == "__main__":
     modules = [module.name for module in pkgutil.iter_modules(sections.__path__)]
@@ -24,4 +27,4 @@ if __name__ == "__main__":
         sys.exit(f"No section or table {sorted(unknown)}. These are the sections and their tables: {list(tables)}")
     for (section, name), rows in tables.items():
         if wanted & {section, name}:
-            publish("validation", name, rows())
+            publish("validation" if name in IN_THE_MANUAL else "error_rates", name, rows())

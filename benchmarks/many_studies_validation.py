@@ -1,14 +1,13 @@
-"""tl.sharing of two studies, tl.holdout, and the examples of docs/sharing.md. Arguments name the parts to run."""
+"""tl.sharing of two studies, tl.holdout, and an example on real data. Arguments name the parts to run."""
 
 import sys
 from itertools import product
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import real_noise
-from common import FIGURES, external_study, publish
-from many_studies import COHORTS, DESIGNS, N_GENES, dealt_studies, judged, kang, planted_effects, wide
+from common import external_study, publish
+from many_studies import DESIGNS, N_GENES, dealt_studies, judged, planted_effects, wide
 
 import equichange as ec
 
@@ -66,24 +65,6 @@ def holdout():
 
 
 def real_data():
-    adata = ec.pp.combine({name: external_study(f"data/prostate/{name}") for name in COHORTS})
-    ec.tl.de(adata, "group", case="case", control="control")
-    ec.tl.holdout(adata)
-    ec.tl.meta(adata, COHORTS[:5])
-    table = ec.get.holdout(adata)
-    publish("sharing", "cohorts", table.assign(pval=table["pval"].map("{:.1g}".format)).to_dict("records"))
-    figure, (left, right) = plt.subplots(2, 1, figsize=(7, 7.5), layout="constrained")
-    ec.pl.holdout(adata, ax=left, show=False)
-    ec.pl.forest(adata, ["AMACR", "GAS1"], ax=right, show=False)
-    figure.savefig(FIGURES / "cohorts.png", dpi=90)
-
-    adata = kang()
-    ec.tl.sharing(adata, across="groups")
-    publish(
-        "sharing", "kang", ec.get.sharing_patterns(adata).query("gene in ['ISG15', 'CCL8', 'IL27']").to_dict("records")
-    )
-    ec.pl.sharing(adata, show=False)[0].figure.savefig(FIGURES / "sharing.png", dpi=80)
-
     adata = external_study("data/top2i/top2i")
     ec.tl.de(adata, "drug", control="Vehicle", block="donor", mask_obs=adata.obs["time"] == "24h")
     ec.tl.sharing(adata)

@@ -78,7 +78,7 @@ def nulls():
             names = "p < 0.001", "Any call", "Wilcoxon: p < 0.001", "Wilcoxon: any call"
             rates = dict(zip(names, error_rates(ours) + error_rates(theirs), strict=True))
             rows.append({"Lanes and depths": "uneven" if uneven else "even", "Cells": n_cells} | rates)
-    publish("screens", "nulls", rows)
+    publish("validation", "nulls", rows)
 
 
 def guides():

@@ -17,7 +17,7 @@ from common import textbook_fit as fit
 import equichange as ec
 
 PROSTATE = ("Welsh", "Yu", "Varambally")
-FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "sdef.png"
+FIGURE = Path(__file__).parent / "results" / "sdef.png"
 # With 199 permutations, p < 0.05 has a level of 4.5%.
 N_RESAMPLES = 199
 N_GENES, N_MODULES = 1000, 10
@@ -94,7 +94,6 @@ def real(runs):
     ec.pl.sdef(cohorts, ax=axes[0], show=False)
     ec.pl.sdef_null(cohorts, ax=axes[1], show=False)
     ec.pl.sdef(mov10, ax=axes[2], show=False)
-    FIGURE.parent.mkdir(exist_ok=True)
     figure.savefig(FIGURE, dpi=75)
 
 

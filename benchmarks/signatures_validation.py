@@ -78,7 +78,7 @@ def similarity(n_runs=30):
             "… has an estimate": percent(inert["correlation"].notna()),
         }
 
-    for page, keys in (("validation", ["form", "design", "n"]), (PAGE, ["source", "form", "design", "n"])):
+    for page, keys in (("error_rates", ["form", "design", "n"]), (PAGE, ["source", "form", "design", "n"])):
         rows = [
             dict(zip([key if key == "n" else key.capitalize() for key in keys], labels, strict=True)) | summary(own)
             for labels, own in runs.groupby(keys)
@@ -144,7 +144,7 @@ def rank_overlap(n_runs=40, n=5):
             rows.append(
                 {"Noise": source, "Design": design} | {name: f"{np.mean(own):.0%}" for name, own in found.items()}
             )
-    publish("validation", "rank_overlap", rows)
+    publish("error_rates", "rank_overlap", rows)
 
 
 if __name__ == "__main__":

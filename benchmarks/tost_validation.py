@@ -1,8 +1,7 @@
 """The level of tl.tost at its margin, and the calls of the two-study methods on real studies."""
 
-import matplotlib.pyplot as plt
 import numpy as np
-from common import FIGURES, external_study, publish
+from common import external_study, publish
 from simulations import in_gene_order, simulate
 
 import equichange as ec
@@ -39,10 +38,6 @@ def prostate():
         rows.append({"Genes": f"Replicated in {r} of 3", "Number": (ec.get.replicability(adata)["padj"] < 0.05).sum()})
     rows += call_counts(adata, ["Welsh", "Yu"], "Welsh against Yu, ")
     publish("replicability", "prostate", rows)
-    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 4), width_ratios=[1, 2], layout="constrained")
-    ec.pl.heatmap(adata, n_genes=12, ax=left, show=False)
-    ec.pl.forest(adata, "HPN", ax=right, show=False)
-    figure.savefig(FIGURES / "prostate.png", dpi=90)
 
 
 def mov10():

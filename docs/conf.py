@@ -1,13 +1,19 @@
-import shutil
+import difflib
+import sys
 from importlib.metadata import version as installed_version
 from pathlib import Path
+
+from sphinx.util.logging import getLogger
+
+sys.path.insert(0, str(Path(__file__).parent))
+from refresh import PAGES, refreshed
 
 project = "equichange"
 author = "The equichange developers"
 copyright = f"2026, {author}"
 version = release = installed_version(project)
 
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_copybutton"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_copybutton"]
 exclude_patterns = ["_build"]
 html_theme = "sphinx_book_theme"
 html_title = project
@@ -25,11 +31,16 @@ nitpicky = True
 nitpick_ignore_regex = [("py:(class|data|obj)", ".*")]
 
 myst_heading_anchors = 3
-nb_execution_mode = "force"
-nb_execution_raise_on_error = True
-nb_execution_timeout = 300
 
-# Sphinx reads nothing outside this folder.
-HERE = Path(__file__).parent
-shutil.rmtree(HERE / "notebooks", ignore_errors=True)
-shutil.copytree(HERE.parent / "tutorials", HERE / "notebooks", ignore=shutil.ignore_patterns("*.py", "*.html", ".*"))
+
+def check_pages(app):
+    for page in PAGES:
+        text = page.read_text("utf-8")
+        # Versions of pandas pad their tables differently.
+        before, now = ([" ".join(line.split()) for line in lines.splitlines()] for lines in (text, refreshed(text)))
+        if changes := "\n".join(difflib.unified_diff(before, now, lineterm="", n=2)):
+            getLogger(__name__).warning(f"{page.name} is stale. Run `python docs/refresh.py`.\n{changes}")
+
+
+def setup(app):
+    app.connect("builder-inited", check_pages)

@@ -1,1 +1,1 @@
-"""The sections of docs/validation.md, which `lists.py` runs."""
+"""The sections of docs/validation.md and results/error_rates.md, which `lists.py` runs."""
