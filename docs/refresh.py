@@ -107,9 +107,7 @@ def refreshed(text, figures_in=None):
         pd.option_context(*(item for option in DISPLAY.items() for item in option)),
     ):
         for section in re.split(r"(?=^## )", text, flags=re.MULTILINE):
-            folders = [
-                EXTERNAL / name for found in re.findall("<!-- needs: (.*) -->", section) for name in found.split()
-            ]
+            folders = [EXTERNAL / name for name in NEEDS.findall(section)]
             if all(folder.is_dir() for folder in folders):
                 for file in (file for folder in folders for file in folder.iterdir()):
                     Path(file.name).symlink_to(file)
