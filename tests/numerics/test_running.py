@@ -66,7 +66,7 @@ def test_an_interrupt_leaves_the_anndata_as_it_was(method, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("concurrent.futures.Future.result", interrupt)
+    monkeypatch.setattr("equichange._numerics.parallel.progress_bar", interrupt)
     with refused(adata, None, KeyboardInterrupt):
         getattr(ec.tl, method)(adata)
 

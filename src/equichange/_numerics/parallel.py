@@ -48,6 +48,21 @@ def kernel(function: Callable[..., Any]) -> Compiled:
     return Compiled(function, cache=True, nogil=True, fastmath=fastmath, no_cfunc_wrapper=True)
 
 
+def exact_kernel(function: Callable[..., Any]) -> Compiled:
+    """As `kernel`, but round every operation as NumPy does."""
+    return Compiled(function, cache=True, nogil=True, no_cfunc_wrapper=True)
+
+
+class _Inlined(Compiled):
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self._function(*arguments, **named)
+
+
+def inlined(function: Callable[..., Any]) -> Compiled:
+    """Compile a function as part of each kernel that calls it. Called from Python, it stays as it is."""
+    return _Inlined(function, inline="always")
+
+
 def tiles(n_rows: int, row_values: int, *, min_rows: int = 1) -> list[slice]:
     """Cut rows into tiles. The cuts never depend on the number of threads, so results do not either."""
     step = max(min_rows, TILE_VALUES // max(row_values, 1))
@@ -58,19 +73,21 @@ def map_tiles(
     work: Callable[[Tile], Result], items: Sequence[Tile], *, n_jobs: int | None = None, label: str
 ) -> Iterator[Result]:
     """Yield `work(item)` in order. Few items are in flight, which bounds memory and lets Ctrl-C through."""
-    n_threads = thread_count(n_jobs)
+    n_threads = min(thread_count(n_jobs), len(items))
+    with serial_blas(), progress_bar(label, len(items)) as progress:
+        for result in _in_threads(work, items, n_threads) if n_threads > 1 else map(work, items):
+            yield result
+            progress.update()
+
+
+def _in_threads(work: Callable[[Tile], Result], items: Sequence[Tile], n_threads: int) -> Iterator[Result]:
     pending: deque[Future[Result]] = deque()
-    with (
-        serial_blas(),
-        ThreadPoolExecutor(n_threads, initializer=become_worker) as pool,
-        progress_bar(label, len(items)) as progress,
-    ):
+    with ThreadPoolExecutor(n_threads, initializer=become_worker) as pool:
         try:
             for item in items:
                 pending.append(pool.submit(work, item))
                 if len(pending) > 4 * n_threads:
                     yield pending.popleft().result()
-                    progress.update()
             while pending:
                 yield pending.popleft().result()
         finally:

@@ -1,24 +1,18 @@
 """Functions for the inside of kernels, written without calls or branches so that the loop around them vectorises."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from .parallel import Compiled
+from .parallel import inlined
 
 _MANTISSA_BITS, _LOG_TERMS, _TAIL_TERMS = 52, 10, 18
 _HALF_ROOT_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 # The series of artanh(s) / s in s², highest power first.
 _ARTANH = 1 / np.arange(2 * _LOG_TERMS - 1, 0, -2)
-
-
-def inlined(function: Callable[..., Any]) -> Compiled:
-    """Compile a function as part of each kernel that calls it."""
-    return Compiled(function, inline="always")
 
 
 def _tail_series() -> np.ndarray:

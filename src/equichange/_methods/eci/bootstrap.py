@@ -10,7 +10,8 @@ from ..._numerics.model.linear import divide_or_zero
 from ..._numerics.parallel import kernel, map_tiles, tiles
 from ..._numerics.resample.draws import Resamples
 from ..._numerics.resample.engine import Model, ModeratedEngine
-from ..._numerics.tails import df_level, level_df, tabulated_confidence
+from ..._numerics.tails import df_level, level_df, row_starts, tabulated_confidence
+from .replicates import Draws, neighbours, weighted_ratio
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,15 @@ class _Deviations:
         used, self.stretch_row = np.unique(df_level(effects.df), return_inverse=True)
         df = np.minimum(level_df(used), 1e6)[:, None]
         self.stretch = np.sqrt(df / special.chdtri(df, rng.permutation(quantiles))).astype(np.float32)
+        self.observed_t, self.table_start = (effects.log_fc / effects.se).astype(np.float32), row_starts(effects.df)
 
-    def tile(self, genes: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Return the resampled t statistics, and 1 − p for each."""
-        t = self.influence[genes] @ self.moves
-        observed = self.effects.log_fc[genes] / self.effects.se[genes]
-        _rescale(t, observed, self.stretch, self.stretch_row[genes])
-        return t, tabulated_confidence(t, self.effects.df[genes, None])
+    def tile(self, genes: slice) -> Draws:
+        """Resample some genes."""
+        deviations = self.influence[genes] @ self.moves
+        scale = np.sqrt(deviations.shape[1] / np.vecdot(deviations, deviations))
+        return Draws(
+            deviations, scale, self.stretch, self.stretch_row[genes], self.observed_t[genes], self.table_start[genes]
+        )
 
 
 def percentile_interval(
@@ -68,14 +71,12 @@ def percentile_interval(
     """Return the lower and the upper limits, as two rows."""
     a, b = (_Deviations(*study, n_resamples, rng) for study in zip(effects, bootstraps, strict=True))
     se_ratio = (effects[0].se / effects[1].se).astype(np.float32)
-    probabilities = np.array([[alpha / 2], [1 - alpha / 2]])
+    positions = np.array([alpha / 2, 1 - alpha / 2]) * (n_resamples - 1)
+    ranks = np.minimum(positions.astype(int), n_resamples - 2)
 
     def limits(genes: slice) -> np.ndarray:
-        (t_a, confidence_a), (t_b, confidence_b) = a.tile(genes), b.tile(genes)
-        t_a *= se_ratio[genes, None]
-        replicates = _index(t_a, t_b, confidence_a, confidence_b)
-        replicates.sort(axis=1)
-        return _quantiles(replicates, probabilities, n_resamples)
+        below, above = neighbours(a.tile(genes), b.tile(genes), se_ratio[genes], ranks)
+        return below + (positions - ranks)[:, None] * (above - below)
 
     gene_tiles = tiles(len(se_ratio), n_resamples // 2, min_rows=16)
     return np.hstack(list(map_tiles(limits, gene_tiles, n_jobs=n_jobs, label="Bootstrap")))
@@ -128,27 +129,11 @@ def _quantiles(ordered: np.ndarray, probabilities: np.ndarray, n_valid: np.ndarr
 
 
 @kernel
-def _rescale(deviations: np.ndarray, observed: np.ndarray, stretch: np.ndarray, row: np.ndarray) -> None:
-    """Give each gene's deviations unit size and the tails of t, and add its observed t."""
-    n_genes, n_resamples = deviations.shape
-    for gene in range(n_genes):
-        draws, tails = deviations[gene], stretch[row[gene]]
-        squares = np.float32(0)
-        for r in range(n_resamples):
-            squares += draws[r] * draws[r]
-        scale, centre = np.float32(np.sqrt(n_resamples / squares)), np.float32(observed[gene])
-        for r in range(n_resamples):
-            draws[r] = centre + draws[r] * scale * tails[r]
-
-
-@kernel
 def _index(a: np.ndarray, b: np.ndarray, confidence_a: np.ndarray, confidence_b: np.ndarray) -> np.ndarray:
     out = np.empty_like(a)
     for gene in range(a.shape[0]):
         for r in range(a.shape[1]):
-            x, y = a[gene, r], b[gene, r]
-            larger = max(max(x * x, y * y), np.float32(1e-36))
-            out[gene, r] = x * y / larger * min(confidence_a[gene, r], confidence_b[gene, r])
+            out[gene, r] = weighted_ratio(a[gene, r], b[gene, r], confidence_a[gene, r], confidence_b[gene, r])
     return out
 
 

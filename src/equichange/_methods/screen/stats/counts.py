@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from ...._numerics.parallel import kernel
-from ...._numerics.vector_math import inlined, log
+from ...._numerics.parallel import inlined, kernel
+from ...._numerics.vector_math import log
 
 # Where Stirling's formula, and with it the saddlepoint, gives the right chance for a count of 0.
 _ZERO = 1 / (2 * math.pi)
