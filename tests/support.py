@@ -13,6 +13,12 @@ import equichange as ec
 
 FIXTURES = Path(__file__).parent / "fixtures"
 EXTERNAL = Path(os.environ.get("EQUICHANGE_DATA", Path(__file__).parents[2] / "shared"))
+CONTRASTS = {
+    "ko": "ko_drug - ko_mock",
+    "wt": "wt_drug - wt_mock",
+    "interaction": "(ko_drug - ko_mock) - (wt_drug - wt_mock)",
+    "mean": "(ko_drug + wt_drug)/2 - wt_mock",
+}
 
 
 def external(path):
@@ -46,6 +52,13 @@ def make_study(n_case=5, n_control=5, *, n_genes=200, effect=None, seed=0, count
     )
     var = pd.DataFrame(index=[f"g{i}" for i in range(len(effect))])
     return ad.AnnData(rng.poisson(2**values) if counts else values, obs=obs, var=var)
+
+
+def factorial(method="limma"):
+    """The 2 × 2 experiment of which limma's results are frozen, and of which `CONTRASTS` speak."""
+    table = pd.read_csv(FIXTURES / f"designs_{'counts' if method == 'voom' else 'logs'}.csv.gz", index_col=0)
+    obs = table.iloc[:, :4].assign(group=table["genotype"] + "_" + table["treatment"])
+    return ad.AnnData(table.iloc[:, 4:].astype(float), obs=obs)
 
 
 def fit(adata, **options):

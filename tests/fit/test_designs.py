@@ -4,18 +4,23 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from support import FIXTURES, by_gene, external_study, fit, make_study, refused, saved_and_read, shared_control
+from support import (
+    FIXTURES,
+    by_gene,
+    external_study,
+    factorial,
+    fit,
+    make_study,
+    refused,
+    saved_and_read,
+    shared_control,
+)
 
 import equichange as ec
 
 EXPECTED = pd.read_csv(FIXTURES / "designs_expected.csv.gz").set_index(["method", "test", "gene"]).sort_index()
 FACTORIAL = "~ genotype * treatment + batch"
 BY_LABELS = {"case": "drug", "control": "mock", "study": "genotype", "formula": FACTORIAL}
-
-
-def factorial(method="limma"):
-    table = pd.read_csv(FIXTURES / f"designs_{'counts' if method == 'voom' else 'logs'}.csv.gz", index_col=0)
-    return ad.AnnData(table.iloc[:, 4:].astype(float), obs=table.iloc[:, :4])
 
 
 def numbers(adata, study):

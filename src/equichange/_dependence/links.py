@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from .._fit.stored import experiment_of, load_model, studies_by_fit
@@ -19,6 +20,8 @@ from .screens import ScreenLinks
 _PROBE_GENES = 1000
 # A perfect correlation would leave a difference without any error.
 ALMOST_ONE = 0.999
+# So alike are the estimates of one contrast in two fits that differ by a sample or a covariate.
+_ALIKE_SUMS = 0.95
 
 
 class Links:
@@ -118,7 +121,11 @@ class Links:
         # Log ratios without dye swaps have no contrast but the arrays themselves.
         ratios = np.array([self.studies[number].kind == "ratio" for number in self._fitted])
         same = self._of_fitted(same | (ratios & ratios[:, None]))
-        return same & self.shares_samples & (np.abs(self.design_correlation) > 0.05)
+        # One tested column does not describe a sum of several, so there the estimates must be all but equal.
+        sums = np.array([_is_weighted_sum(study) for study in self.studies])
+        fits = pd.factorize(np.array([study.fit for study in self.studies]))[0]
+        least = np.where(fits == fits[:, None], ALMOST_ONE, np.where(sums | sums[:, None], _ALIKE_SUMS, 0.05))
+        return (same | sums | sums[:, None]) & self.shares_samples & (np.abs(self.design_correlation) > least)
 
     @cached_property
     def _members(self) -> list[np.ndarray]:
@@ -193,3 +200,8 @@ class NoLinks(Links):
     @cached_property
     def design_correlation(self) -> np.ndarray:
         return np.eye(len(self.studies))
+
+
+def _is_weighted_sum(study: Study) -> bool:
+    weights = study.contrast.weights
+    return study.kind == "contrast" and min(study.contrast.sides) < 0 and np.count_nonzero(weights or ()) > 1

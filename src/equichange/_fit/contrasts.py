@@ -1,6 +1,6 @@
-"""The models of `tl.de`: groups, slopes and the coefficients of a formula."""
+"""The models of `tl.de`: groups, slopes, and contrasts of labels or of the coefficients of a formula."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,10 @@ from .._checks.errors import InputError, Message, UnfitStudyError
 from .._checks.labels import as_label, obs_labels
 from .._checks.messages import listing
 from .._numerics.model.experiment import Experiment
-from .._numerics.model.linear import Design, row_codes
+from .._numerics.model.linear import Design, Levels, row_codes
+from .._store.records import study_label
 from .columns import MAX_CROSSED_LEVELS
-from .formulas import Formula, ModelMatrix
+from .formulas import MAX_COLUMNS, Formula, ModelMatrix
 from .model import FitModel, Nuisance
 from .plans import FitPlan
 from .variables import MANY_LEVELS
@@ -86,6 +87,8 @@ def contrast_model(obs: pd.DataFrame, plan: FitPlan, formula: Formula | None) ->
         model = _of_groups(obs, plan, formula)
     elif plan.kind == "slope":
         model = _of_slopes(obs, plan, formula)
+    elif plan.labels is not None:
+        model = _of_label_contrasts(obs, plan, formula)
     else:
         assert formula is not None
         model = _of_coefficients(obs, plan, formula)
@@ -134,7 +137,54 @@ def _of_groups(obs: pd.DataFrame, plan: FitPlan, formula: Formula | None) -> Con
     pairs = np.array([codes[cell] for cell in sides]).reshape(-1, 2)[:, ::-1]
     if formula is None:
         return ContrastModel(plan, Experiment(np.zeros((len(obs), 0)), np.zeros(len(obs), int), cells, pairs), labels)
+    weights = [{study.case: 1.0, study.control: -1.0} for study in plan.studies.values()]
+    return _of_labels_in_formula(obs, plan, formula, weights, cells, pairs)
 
+
+def _of_label_contrasts(obs: pd.DataFrame, plan: FitPlan, formula: Formula | None) -> ContrastModel:
+    assert plan.labels is not None
+    labels, levels = plan.labels.to_numpy()[plan.samples], _levels(obs, plan)
+    codes = {cell: code for code, cell in enumerate(dict.fromkeys(zip(levels, labels, strict=True)))}
+    cells = np.array([codes[cell] for cell in zip(levels, labels, strict=True)], int)
+    if formula is None and len(codes) > MAX_COLUMNS:
+        raise InputError(
+            "In {label}, a {@contrast} can be fitted among at most {limit} labels. Select those that it needs with "
+            "{@mask_obs}, or name the {@control} instead.",
+            label=plan.label,
+            limit=MAX_COLUMNS,
+        )
+    weights = [of_study for of_study in plan.coefficients if not isinstance(of_study, str)]
+    on_cells = np.zeros((len(weights), len(codes)))
+    for row, (name, study), of_study in zip(on_cells, plan.studies.items(), weights, strict=True):
+        if lacking := [label for label in of_study if (study.level, label) not in codes]:
+            raise UnfitStudyError(
+                "In {label}, no sample labelled {names} has all that the model needs, so the contrast cannot be "
+                "estimated. Fill in their values, or fit without the column that they lack.",
+                label=study_label(name, plan.group),
+                names=listing(lacking),
+            )
+        row[[codes[study.level, label] for label in of_study]] = list(of_study.values())
+    # A plain difference has cases and controls, like a study of two groups.
+    is_difference = (np.count_nonzero(on_cells, axis=1) == 2) & (on_cells.max(axis=1) == 1)
+    pairs = np.where(is_difference[:, None], np.column_stack([on_cells.argmax(axis=1), on_cells.argmin(axis=1)]), -1)
+    if formula is not None:
+        return _of_labels_in_formula(obs, plan, formula, weights, cells, pairs)
+    # The weights add up to 0, so the first label can be the baseline.
+    experiment = Experiment(Levels(cells).indicators[:, 1:], np.zeros(len(obs), int), cells, pairs, on_cells[:, 1:])
+    return ContrastModel(plan, experiment, labels)
+
+
+def _of_labels_in_formula(
+    obs: pd.DataFrame,
+    plan: FitPlan,
+    formula: Formula,
+    weights: Sequence[Mapping[str, float]],
+    cells: np.ndarray,
+    pairs: np.ndarray,
+) -> ContrastModel:
+    """Test for each study a weighted sum of what the formula predicts for the labels."""
+    assert plan.labels is not None
+    labels, levels = plan.labels.to_numpy()[plan.samples], _levels(obs, plan)
     # Pooled labels all take the value of their first sample.
     first = pd.Series(np.arange(len(obs))).groupby(labels).transform("first").to_numpy()
     condition = obs[plan.condition].iloc[first].set_axis(obs.index)
@@ -142,9 +192,10 @@ def _of_groups(obs: pd.DataFrame, plan: FitPlan, formula: Formula | None) -> Con
         obs.assign(**{plan.condition: condition}), plan, formula, factor=not formula.transforms(plan.condition)
     )
     values = dict(zip(labels, matrix.data[plan.condition], strict=True))
-    columns = {label: matrix.with_value(plan.condition, values[label]) for label in {label for _, label in sides}}
+    columns = {label: matrix.with_value(plan.condition, values[label]) for label in set().union(*weights)}
     contrasts = [
-        (columns[study.case] - columns[study.control])[levels == study.level] for study in plan.studies.values()
+        np.sum([weight * columns[label][levels == study.level] for label, weight in of_study.items()], axis=0)
+        for study, of_study in zip(plan.studies.values(), weights, strict=True)
     ]
     experiment = Experiment(matrix.columns, None, cells, pairs, _averaged(contrasts, plan))
     has_slope = matrix.data[plan.condition].dtype.kind == "f" and formula.role(plan.condition) != "factor"

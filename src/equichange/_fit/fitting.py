@@ -17,8 +17,9 @@ from .._scale.values import read_measured
 from .._store.inputs import STUDY_COLUMN
 from .._store.records import Fit, Study
 from .design import FitDesign
+from .hidden import factor_columns, factor_note, hidden_factors
 from .individuals import describe_samples, with_alike_blocks, with_donors
-from .normalising import normalise
+from .normalising import normalise, with_new_weights
 from .notes import report_notes
 from .plans import FitPlan
 from .revisions import revised_design
@@ -103,6 +104,12 @@ def fit_values(design: FitDesign) -> Fitted:
         experiment = with_alike_blocks(experiment, values, weights)
         if experiment.donors is not None:
             notes.append(f"modelled repeated samples of one {options.block!r} as correlated")
+    if options.hidden:
+        factors = hidden_factors(design, experiment, values, weights)
+        experiment = experiment.with_columns(factors, experiment.blocks)
+        normalised = with_new_weights(normalised, design, experiment)
+        weights, samples = normalised.weights, samples.assign(**factor_columns(factors))
+        notes.append(factor_note(factors))
     sample_weights = np.ones(len(samples))
     if options.adapts and model.shows_bad_samples(design.nuisance):
         sample_weights = weigh_samples(values, experiment, weights)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._checks.errors import InputError, Message, UnfitStudyError
+from .._checks.errors import InputError, UnfitStudyError
 from .._checks.labels import as_label
 from .._checks.messages import listing
+from .arithmetic import UnknownNameError, read_contrast
 from .expressions import CONTEXT, Expression, refuse_long_expansion
 from .variables import model_variables
 
@@ -116,14 +117,19 @@ class ModelMatrix:
         with self.formula.explaining_errors():
             return np.asarray(self._spec.get_model_matrix(changed, context=CONTEXT), float)
 
-    def contrast(self, weights: Mapping[str, float], *, optional: bool) -> np.ndarray:
-        """Turn weights by the coefficients' names into a weight per column."""
-        unknown = [name for name in weights if name not in self.names]
-        if unknown or not weights:
-            problem = f"has no coefficient {listing(unknown)}" if unknown else Message("needs a {@contrast} to test")
-            error = UnfitStudyError if optional else InputError
-            template = "In {label}, the formula {problem}. Its coefficients are: {names}."
-            raise error(template, label=self._label, problem=problem, names=listing(self.names, 60))
+    def contrast(self, given: str | Mapping[str, float], *, optional: bool) -> np.ndarray:
+        """Turn arithmetic on the coefficients, or weights by their names, into a weight per column."""
+        refusal = UnfitStudyError if optional else InputError
+        if not given:
+            template = "In {label}, the formula needs a {@contrast} to test. Its coefficients are: {names}."
+            raise refusal(template, label=self._label, names=listing(self.names, 60))
+        try:
+            weights = read_contrast(given, self.names, of_labels=False)
+        except UnknownNameError as error:
+            template = (
+                "{problem} That is in {label}. For arithmetic on the labels of a column, name it as {@condition}."
+            )
+            raise refusal(template, problem=error.message, label=self._label) from None
         return np.array([weights.get(name, 0.0) for name in self.names], float)
 
     def tested_variables(self, contrasts: np.ndarray) -> list[str]:

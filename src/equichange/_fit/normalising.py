@@ -1,7 +1,7 @@
 """Bring the values of a fit to log2, and choose the genes that are expressed well enough to test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -58,11 +58,20 @@ def _of_counts(measured: Measured, design: FitDesign, experiment: Experiment, *,
         library_sizes = _unshifted_sizes(libraries.whole, library_sizes, design.model, experiment)
     values = log_cpm(measured.values if len(genes) == len(measured.values) else measured.values[genes], library_sizes)
     columns = measured.columns | {"library_size": library_sizes}
-    weights = corners = None
-    if weighted:
-        trend = (voom_trend_by_cell if design.options.adapts else voom_trend)(values, library_sizes, experiment)
-        weights, corners = voom_weights(values, library_sizes, experiment, trend), trend.tolist()
-    return Normalised(genes, values, columns, libraries.are_from_these_genes, libraries.notes, weights, corners)
+    normalised = Normalised(genes, values, columns, libraries.are_from_these_genes, libraries.notes)
+    return _with_voom(normalised, design, experiment) if weighted else normalised
+
+
+def with_new_weights(normalised: Normalised, design: FitDesign, experiment: Experiment) -> Normalised:
+    """Keep the genes and their values, and suit any weights to a model that has grown."""
+    return normalised if normalised.voom_trend is None else _with_voom(normalised, design, experiment)
+
+
+def _with_voom(normalised: Normalised, design: FitDesign, experiment: Experiment) -> Normalised:
+    values, library_sizes = normalised.values, normalised.columns["library_size"]
+    trend = (voom_trend_by_cell if design.options.adapts else voom_trend)(values, library_sizes, experiment)
+    weights = voom_weights(values, library_sizes, experiment, trend)
+    return replace(normalised, weights=weights, voom_trend=trend.tolist())
 
 
 def _unshifted_sizes(counts: np.ndarray, sizes: np.ndarray, model: FitModel, experiment: Experiment) -> np.ndarray:

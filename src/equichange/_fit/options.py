@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
@@ -29,6 +30,7 @@ class FitOptions:
     block: str | None = None
     donor: str | None = None
     covariates: Sequence[str] = ()
+    hidden: int | str = 0
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("auto", "limma", "limma-trend", "voom"))
@@ -36,6 +38,10 @@ class FitOptions:
         check_between("min_count", self.min_count, 0, np.inf, include_low=True)
         if self.log_base is not None:
             check_between("log_base", self.log_base, 1, np.inf)
+        if self.hidden != "auto":
+            if isinstance(self.hidden, bool) or not isinstance(self.hidden, Integral) or self.hidden < 0:
+                raise InputError('{@hidden} must be a number of factors, or "auto"; got {value!r}.', value=self.hidden)
+            self.hidden = int(self.hidden)
         self.covariates = list(dict.fromkeys(as_list(self.covariates)))
         if (scale := self.request.scale) in SCALES[1:]:
             self._refuse_arguments_beside(scale)

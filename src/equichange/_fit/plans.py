@@ -13,6 +13,7 @@ from .._checks.messages import listing, logger
 from .._store.dataset import Dataset, Samples
 from .._store.inputs import STUDY_COLUMN
 from .._store.records import Contrast, Kind, study_label
+from .arithmetic import UnknownNameError, read_contrast, spelled
 from .formulas import Formula
 from .selection import selected_samples, split, study_column, warn_of_unlabelled
 from .variables import numbers_or_labels
@@ -37,8 +38,8 @@ class FitPlan:
     """The label of each sample of `obs`, after pooling."""
     level_column: str | None = None
     """The column `study`, if its levels share this fit."""
-    coefficients: tuple[Mapping[str, float], ...] = ()
-    """For studies that are contrasts of a formula, their weights."""
+    coefficients: tuple[str | Mapping[str, float], ...] = ()
+    """For studies that are contrasts: the weights of the `labels`, or else what was given of a formula's columns."""
     factor_levels: Mapping[str, pd.Index] = field(default_factory=dict)
     """The levels that the factors in those contrasts have in the whole call, so that they mean the same in each fit."""
     replicated: bool = False
@@ -76,12 +77,15 @@ def plan_fits(dataset: Dataset, request: Request, mask_obs: Any) -> list[FitPlan
         )
     labelled = request.case is not None or request.control is not None
     if request.contrast is not None or request.condition is None:
-        if request.formula is None or labelled or request.condition is not None:
+        if labelled or (request.formula is None and request.condition is None):
             raise InputError(
-                "Say what to test in one way: by a {@condition}, with {@case} and {@control} unless it is a number, or "
-                "by {@formula} and {@contrast}."
+                "Say what to test in one way: by a {@condition}, with {@case} and {@control} unless it is a number; by "
+                "a {@condition} and a {@contrast} of its labels; or by {@formula} and {@contrast}."
             )
-        plans = list(_contrast_plans(dataset, request, selected, study))
+        if request.condition is None:
+            plans = list(_contrast_plans(dataset, request, selected, study))
+        else:
+            plans = list(_label_contrast_plans(dataset, request, request.condition, selected, study))
     elif labelled:
         plans = list(_group_plans(dataset, request, request.condition, selected, study))
     else:
@@ -122,9 +126,10 @@ def _are_cell_types(dataset: Dataset, study: str | None, selected: np.ndarray) -
 
 def _contrast_plans(dataset: Dataset, request: Request, selected: np.ndarray, study: str | None) -> Iterator[FitPlan]:
     assert request.formula is not None
-    contrasts = _checked_contrasts(request.contrast)
+    contrasts = _named_contrasts(request.contrast)
     coefficients = tuple(contrasts.values())
-    factor_levels = request.formula.factor_levels(dataset.obs[selected], [name for of in coefficients for name in of])
+    names = [name for of in coefficients for name in as_list(of)]
+    factor_levels = request.formula.factor_levels(dataset.obs[selected], names)
     levels = split(dataset, selected, None if study in request.formula.variables else study, "study")
     for level, members in levels.items():
         studies = {
@@ -139,24 +144,90 @@ def _contrast_plans(dataset: Dataset, request: Request, selected: np.ndarray, st
             )
 
 
-def _checked_contrasts(contrast: Any) -> dict[str, dict[str, float]]:
-    """Bring `contrast` to weights by name. Without one, an empty contrast makes the fit list the coefficients."""
+def _label_contrast_plans(
+    dataset: Dataset, request: Request, condition: str, selected: np.ndarray, study: str | None
+) -> Iterator[FitPlan]:
+    """Plan one fit of all labels for each study and group, with the contrasts whose labels it has."""
+    if condition == study:
+        raise InputError("{@study} must be another column than {@condition}; got {study!r}.", study=study)
+    labels, contrasts = _read_label_contrasts(dataset, request, condition, selected)
+    used = list(dict.fromkeys(label for weights in contrasts.values() for label in weights))
+    refuse_two_spellings(labels[selected].dropna().unique(), condition, used)
+    are_cell_types = _are_cell_types(dataset, study, selected)
+    levels = _levels_with_labels(split(dataset, selected, study, "study"), labels, used, are_cell_types=are_cell_types)
+    if (unlabelled := np.any(list(levels.values()), axis=0) & labels.isna()).any():
+        warn_of_unlabelled(dataset, unlabelled, condition)
+    texts = pd.Series(np.asarray(labels, object), dtype=object)
+    for fitted_levels, members, level_column in _fits_of_levels(request, study, levels):
+        for group, samples in split(dataset, members & ~labels.isna(), request.groupby, "groupby").items():
+            studies, coefficients = {}, []
+            for level in fitted_levels:
+                present = set(texts[samples & levels[level]])
+                for name, weights in contrasts.items():
+                    study_name = _default_name(level, name, len(contrasts), len(levels))
+                    if lacking := [label for label in weights if label not in present]:
+                        skipped = study_label(study_name, group)
+                        logger.warning("Skipped %s: no sample there is labelled %s.", skipped, listing(lacking))
+                    else:
+                        studies[study_name] = Contrast(name, level=level or "")
+                        coefficients.append(weights)
+            if studies:
+                rows, optional = np.flatnonzero(samples), are_cell_types or group is not None
+                yield FitPlan(
+                    "contrast", studies, group, rows, optional, condition, texts, level_column, tuple(coefficients)
+                )
+
+
+def _read_label_contrasts(
+    dataset: Dataset, request: Request, condition: str, selected: np.ndarray
+) -> tuple[pd.Categorical, dict[str, dict[str, float]]]:
+    """Return each sample's label, and each contrast's weights by label."""
+    # A word such as `none` is a label if a contrast has it, and else a missing value.
+    written = [as_label(value) for value in obs_column(dataset.obs, condition, "condition").dropna().unique()]
+    known = obs_labels(dataset.obs, condition, "condition", [text for text in written if text == text.strip()])
+    names = list(known.remove_unused_categories().categories)
+    try:
+        given = _named_contrasts(request.contrast)
+        contrasts = {name: read_contrast(contrast, names, of_labels=True) for name, contrast in given.items()}
+    except UnknownNameError as error:
+        if request.formula is None:
+            raise
+        raise InputError(
+            "{problem} Say what to test in one way: for a coefficient of the formula, leave out {@condition}.",
+            problem=error.message,
+        ) from None
+    used = list(dict.fromkeys(label for weights in contrasts.values() for label in weights))
+    labels = obs_labels(dataset.obs, condition, "condition", used)
+    _check_labels(labels[selected], used, Message("{@obs:{column!r}} within {@mask_obs}", column=condition))
+    return labels, contrasts
+
+
+def _named_contrasts(contrast: Any) -> dict[str, str | Mapping[str, float]]:
+    """Give each contrast its name. Without one, an empty contrast makes the fit list the coefficients."""
     if contrast is None:
         return {"contrast": {}}
-    named = {contrast: contrast} if isinstance(contrast, str) else contrast
-    if isinstance(named, Mapping) and named:
-        weights = {as_label(name): {terms: 1.0} if isinstance(terms, str) else terms for name, terms in named.items()}
-        if all(isinstance(terms, Mapping) and _are_weights(list(terms.values())) for terms in weights.values()):
-            return weights
+    named = contrast
+    if isinstance(contrast, str | list | tuple) and all(isinstance(text, str) for text in as_list(contrast)):
+        named = {text: text for text in as_list(contrast)}
+    if isinstance(named, Mapping) and named and all(map(_is_contrast, named.values())):
+        return {as_label(name): terms for name, terms in named.items()}
     raise InputError(
-        "{@contrast} must map each study's name to a coefficient, or to coefficients with their weights, which are not "
-        'all 0: {{"b against a": {{"group[T.b]": 1, "group[T.a]": -1}}}}. Got {contrast!r}.',
+        '{@contrast} must map each study\'s name to a text such as "b - a", or to weights, which are not all 0: '
+        '{{"b against a": {{"b": 1, "a": -1}}}}. Got {contrast!r}.',
         contrast=contrast,
     )
 
 
-def _are_weights(values: list[Any]) -> bool:
-    array = np.array(values)
+def contrast_texts(contrast: Any) -> dict[str, str]:
+    """Return each contrast as text, by its name."""
+    given = _named_contrasts(contrast)
+    return {name: terms if isinstance(terms, str) else spelled(terms) for name, terms in given.items()}
+
+
+def _is_contrast(terms: Any) -> bool:
+    if not isinstance(terms, Mapping):
+        return isinstance(terms, str)
+    array = np.array(list(terms.values()))
     return array.dtype.kind in "iuf" and bool(np.isfinite(array).all() and array.any())
 
 
@@ -210,17 +281,8 @@ def _group_plans(
     _check_labels(labels[selected], [*cases, *controls], where)
     refuse_two_spellings(labels[selected].dropna().unique(), condition, [*cases, *controls])
 
-    levels = split(dataset, selected, study, "study")
-    named = labels.isin([*cases, *controls])
-    if absent := [level for level, members in levels.items() if not (members & named).any()]:
-        logger.warning("Not fitting %s: no sample is labelled %s.", listing(absent), listing([*cases, *controls]))
-        levels = {level: members for level, members in levels.items() if level not in absent}
-    are_cell_types = _are_cell_types(dataset, study, selected)
-    for level, members in levels.items():
-        if level is not None and not are_cell_types:
-            _check_labels(
-                labels[members], [*cases, *controls], f"study {level!r}", Message("; or leave it out with {@mask_obs}")
-            )
+    are_cell_types, levels = _are_cell_types(dataset, study, selected), split(dataset, selected, study, "study")
+    levels = _levels_with_labels(levels, labels, [*cases, *controls], are_cell_types=are_cell_types)
 
     used = np.any(list(levels.values()), axis=0)
     if (unlabelled := used & labels.isna()).any():
@@ -264,6 +326,20 @@ def _group_plans(
                     )
                 else:
                     logger.warning("Skipped %s: it lacks cases or controls.", listing([group or fitted_levels[0]]))
+
+
+def _levels_with_labels(
+    levels: dict[Any, np.ndarray], labels: pd.Categorical, wanted: list[str], *, are_cell_types: bool
+) -> dict[Any, np.ndarray]:
+    """Leave out the levels of `study` that have none of the labels. Only a cell type may have just some."""
+    named = labels.isin(wanted)
+    if absent := [level for level, members in levels.items() if not (members & named).any()]:
+        logger.warning("Not fitting %s: no sample is labelled %s.", listing(absent), listing(wanted))
+        levels = {level: members for level, members in levels.items() if level not in absent}
+    for level, members in levels.items():
+        if level is not None and not are_cell_types:
+            _check_labels(labels[members], wanted, f"study {level!r}", Message("; or leave it out with {@mask_obs}"))
+    return levels
 
 
 def _pooled(labels: pd.Categorical, cases: list[str], controls: list[str]) -> tuple[str, pd.Series]:

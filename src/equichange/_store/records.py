@@ -28,7 +28,7 @@ class Fit:
     the codes `cell`, `block` and `donor` (−1 if the model has none), `column_<i>` and `weight`. Its scale:
     `library_size`, `size_factor` or `offset`; `log_base` if it was logged, with `pseudocount` if from counts;
     `added` before the log of linear values; `missing_value`, and `filled` for batches that lack genes.
-    A dose series has `dose`.
+    Hidden factors are among the columns, and also `factor_<i>`. A dose series has `dose`.
     """
     method: str
     scale: str

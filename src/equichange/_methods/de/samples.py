@@ -40,9 +40,11 @@ def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
         The model, or a table's tool; and what the values were: `counts`, `linear`, `intensities`, `log` or `table`.
     `shift`, `notes`
         The log2 fold change that was removed from all genes (for a dose series the largest of any dose), and what
-        else was done without being asked for.
+        else was decided, such as the number of hidden factors.
     `kind`, `case`, `control`
         `groups`, `slope`, `contrast`, `ratio`, `screen` or `table`, or the dose tool; and what was compared.
+    `contrast`
+        With studies from `contrast=`: their arithmetic.
     `n_cells`, `n_guides`, `own_log_fc`
         With a screen: the perturbation's cells and guides that were used, and the change of the target's own gene if
         the data has that gene. `n_guides` is missing if the guides were not named.
@@ -67,6 +69,7 @@ def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
             "kind": study.kind,
             "case": study.contrast.case,
             "control": study.contrast.control,
+            **({"contrast": text} if (text := study.extras.get("arguments", {}).get("contrast")) else {}),
             **{name: study.extras[name] for name in _OF_SCREENS if study.screen is not None},
         }
         for study in stored
@@ -89,7 +92,8 @@ def samples(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     Returns
     -------
     A row per study and sample: `group` (with `groupby`), `study`, `sample`, `weight` and `label`. The weight is 1,
-    or for a bad sample the typical variance over its own.
+    or for a bad sample the typical variance over its own. With `hidden`, the fit's factors follow as `factor_1`, …,
+    each with mean 0 and standard deviation 1. They are missing for a fit that has fewer.
 
     Examples
     --------
@@ -154,4 +158,6 @@ def carrying_samples(study: Study) -> pd.DataFrame:
 
 
 def _sample_table(study: Study) -> pd.DataFrame:
-    return carrying_samples(study).assign(study=study.name)[["study", "sample", "weight", "label"]]
+    rows = carrying_samples(study)
+    factors = [name for name in rows if name.startswith("factor_")]
+    return rows.assign(study=study.name)[["study", "sample", "weight", "label", *factors]]

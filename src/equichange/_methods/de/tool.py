@@ -16,7 +16,7 @@ from ..._fit.design import design_fit
 from ..._fit.fitting import fit_each, fit_values
 from ..._fit.formulas import Formula
 from ..._fit.options import SCALES, FitOptions
-from ..._fit.plans import Request, plan_fits
+from ..._fit.plans import Request, contrast_texts, plan_fits
 from ..._fit.tables import contrast_studies
 from ..._runner.run import run
 from ..._store.dataset import Dataset, chosen_layer
@@ -36,10 +36,11 @@ def de(
     name: str | None = None,
     groupby: str | None = None,
     formula: str | None = None,
-    contrast: Mapping[str, str | Mapping[str, float]] | str | None = None,
+    contrast: Mapping[str, str | Mapping[str, float]] | Sequence[str] | str | None = None,
     block: str | None = None,
     donor: str | None = None,
     covariates: Sequence[str] | str = (),
+    hidden: int | Literal["auto"] = 0,
     scale: Literal["auto", "counts", "linear", "log"] = "auto",
     method: Literal["auto", "limma", "limma-trend", "voom"] = "auto",
     normalize: Literal["auto", "tmm", "total", "none"] = "auto",
@@ -62,8 +63,8 @@ def de(
     adata
         Samples × genes, as counts, TPM and its like, intensities or log values. NaN marks a missing value.
     condition
-        The column of `obs` that holds the labels `case` and `control`. Without labels, a numeric column gives the
-        slope per unit.
+        The column of `obs` that holds the labels of `case` and `control`, or of `contrast`. Without labels, a numeric
+        column gives the slope per unit.
     case
         The label of the cases. A list makes one study per label, each fitted on its own cases and controls.
         Default: every label but the control, from one fit, so that single replicates work.
@@ -78,11 +79,18 @@ def de(
         One model for all samples, in formulaic's language, such as `"~ genotype * treatment + batch"`. The labels or
         `contrast` pick its contrasts. It may use arithmetic and the usual transforms, but no other Python.
     contrast
-        Instead of `condition`: each study's name, with a coefficient of the formula or with `{coefficient: weight}`.
-        A wrong name lists the right ones.
+        Instead of `case` and `control`: each study's name, with arithmetic on the labels of `condition`, such as
+        `{"interaction": "(KO_cold - KO_warm) - (WT_cold - WT_warm)"}` or `"(a + b)/2 - c"`, or with `{label: weight}`.
+        All labels are in one fit. A label may hold spaces and signs or be a number; where the text could be read in
+        two ways, put it in backticks. Without `condition`, the names are the coefficients of the formula, and a wrong
+        one lists the right ones. A text without a name, or a list of them, names its study itself.
     donor
         The column of `obs` that names the individual. Its samples are modelled as correlated, and studies that share
         individuals as dependent. Default: `block`, whose repeats count as correlated only if they clearly are.
+    hidden
+        The number of hidden factors, such as batches that nobody recorded, to estimate in each fit and allow for, or
+        `"auto"` for those that stand out from the noise. :func:`equichange.get.samples` lists them. A real effect that
+        runs along such a factor loses power, so use this where the samples show a batch.
     method
         The model. `"auto"` takes voom for counts, limma-trend for linear values and limma for the rest, per fit. It
         down-weights bad samples and allows for groups of unequal variance. A named method is the textbook one. Without
@@ -114,6 +122,9 @@ def de(
     >>> ec.tl.de(adata, "hours", control=0, study="outcome", block="subject", key_added="course")
     >>> ec.get.studies(adata, key="course")["study"].tolist()[:2]
     ['asymptomatic: 69', 'asymptomatic: 93']
+    >>> ec.tl.de(adata, "hours", contrast={"late": "(69 + 93)/2 - 0"}, block="subject", key_added="late")
+    >>> ec.get.studies(adata, key="late")["study"].tolist()
+    ['late']
     """
     check_choice("scale", scale, SCALES)
 
@@ -131,6 +142,7 @@ def de(
             block,
             donor,
             covariates,
+            hidden,
         )
         plans = plan_fits(dataset, Request(condition, case, control, study, name, groupby, parsed, contrast), mask_obs)
         make_model = partial(contrast_model, formula=parsed)
@@ -139,7 +151,11 @@ def de(
         )
         options.refuse_unused_base(studies)
         arguments = vars(options) | {"formula": formula, "study": study, "groupby": groupby}
-        return [replace(fitted, extras={"arguments": arguments}) for fitted in studies]
+        texts = {} if contrast is None else contrast_texts(contrast)
+        return [
+            replace(fitted, extras={"arguments": arguments | {"contrast": texts.get(fitted.contrast.case)}})
+            for fitted in studies
+        ]
 
     store = partial(add_studies, key=key_added, are_named=name is not None)
     return run(adata, DE, compute, store, key_added=key_added, copy=copy)

@@ -121,17 +121,33 @@ def has_random_donors(experiment: Experiment) -> bool:
     return blocks is None or row_codes(blocks, donors).max() > blocks.max()
 
 
-def fit_random_donors(
+@dataclass(frozen=True)
+class Strata:
+    """Each gene's moderated variances within and between donors."""
+
+    model: Regression
+    """With the donors absorbed."""
+    variance_within: np.ndarray
+    excess: np.ndarray
+    """The mean square between donors, as a multiple of that."""
+    per_donor: np.ndarray | float
+    """How much of the donors' variance that mean square holds: about the samples per donor."""
+    df_within: np.ndarray
+    df_between: np.ndarray
+
+    def ratio(self, nudge: float = 0.0) -> np.ndarray:
+        """Return the donors' variance over that within them, as `Basis` takes it."""
+        return (self.excess * (1 + nudge) - 1) / self.per_donor
+
+
+def donor_strata(
     values: np.ndarray,
     experiment: Experiment,
     weights: np.ndarray | None,
     fixed: LinearFit,
     trends: Sequence[np.ndarray],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """Return the effects, standard errors and df by generalised least squares; `None` if the two strata do not part.
-
-    The variance components are those of Henderson's third method, given the `fixed` fit without donors.
-    """
+) -> Strata | None:
+    """Part the variance by Henderson's third method, given the `fixed` fit without donors; `None` if it does not."""
     assert experiment.donors is not None
     explicit = experiment.with_cells_as_columns().with_blocks_as_columns(None)
     assert explicit.contrasts is not None
@@ -147,19 +163,29 @@ def fit_random_donors(
         replace(within, variance=mean_square, df=df_between), [*trends, np.log(variance_within)]
     )
 
-    # How much of the donors' variance the mean square between them holds: about the samples per donor.
     of_indicators = regress(donors.indicators.T, experiment.regression)
     per_donor = np.sum(of_indicators.variance * of_indicators.df) / (fixed.df - within.df).max()
     if weights is not None:
         per_donor = per_donor * np.nanmean(weights, axis=1)
     excess = np.maximum(variance_between / variance_within, 1)
     model = Regression(explicit.columns, donors, explicit.contrasts)
-    fit, nudged = (
-        regress(values, model, weights, ratio=(multiple - 1) / per_donor) for multiple in (excess, excess * (1 + _STEP))
-    )
+    return Strata(model, variance_within, excess, per_donor, df_within, df_between)
+
+
+def fit_random_donors(
+    values: np.ndarray,
+    experiment: Experiment,
+    weights: np.ndarray | None,
+    fixed: LinearFit,
+    trends: Sequence[np.ndarray],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """Return the effects, standard errors and df by generalised least squares; `None` without `donor_strata`."""
+    if (strata := donor_strata(values, experiment, weights, fixed, trends)) is None:
+        return None
+    fit, nudged = (regress(values, strata.model, weights, ratio=strata.ratio(nudge)) for nudge in (0, _STEP))
     share_between = np.clip(((nudged.unscaled_se / fit.unscaled_se) ** 2 - 1) / _STEP, 0, 1)
-    df = 1 / (share_between / df_between[:, None] + (1 - share_between) / df_within[:, None])
-    return fit.effect, np.sqrt(variance_within)[:, None] * fit.unscaled_se, df
+    df = 1 / (share_between / strata.df_between[:, None] + (1 - share_between) / strata.df_within[:, None])
+    return fit.effect, np.sqrt(strata.variance_within)[:, None] * fit.unscaled_se, df
 
 
 def _between_units(averages: Averages, repeats: Repeats) -> LinearFit:
