@@ -52,6 +52,10 @@ def with_eci(adata, **options):
     ec.tl.eci(fit(adata, **options), n_resamples=0)
 
 
+def in_one_fit(adata, **options):
+    fit(adata, formula="~ group * study", **options)
+
+
 def with_benchmark_doses(adata, **options):
     ec.tl.benchmark_dose(adata, "dose", **options)
 
@@ -73,6 +77,7 @@ RECIPES = {
     "benchmark_dose": Recipe(doses, None, {"dose": "dose"}),
     "point_of_departure": Recipe(doses, with_benchmark_doses, {"gene_sets": SETS}),
     "enrich": Recipe(prepare=with_eci, arguments={"gene_sets": SETS}),
+    "ftest": Recipe(prepare=in_one_fit),
     "score": Recipe(prepare=None, arguments={"signature": {"g0": 1, "g20": -1}}),
     "power": Recipe(arguments={"n_samples": [4, 8]}),
     "tost": Recipe(arguments={"margin": 2.5}),

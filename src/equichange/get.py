@@ -5,6 +5,7 @@ from ._methods.de.samples import samples, studies
 from ._methods.dose.get import benchmark_dose, dose_response, dose_values, point_of_departure, potency
 from ._methods.eci.get import eci
 from ._methods.enrich.get import enrich
+from ._methods.ftest.get import ftest
 from ._methods.holdout.get import holdout
 from ._methods.impact.get import impact
 from ._methods.meta.get import meta

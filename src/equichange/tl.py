@@ -7,6 +7,7 @@ from ._methods.dose.dose_response import dose_response
 from ._methods.dose.point_of_departure import point_of_departure
 from ._methods.eci.tool import eci
 from ._methods.enrich.tool import enrich
+from ._methods.ftest.tool import ftest
 from ._methods.holdout.tool import holdout
 from ._methods.impact.tool import impact
 from ._methods.meta.tool import meta

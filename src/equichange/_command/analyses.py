@@ -118,8 +118,10 @@ def _compare_studies(adata: AnnData, arguments: Namespace) -> str:
     Of a single study, the groups are compared.
     """
     across = usual_across(adata, "de")
-    n_studies = len({study.name for study in select_studies(adata, None, "de", across)})
-    situation = Situation(n_studies, across, get.de(adata).groupby("study")["se"].count().all())
+    studies = select_studies(adata, None, "de", across)
+    n_studies, fits = len({study.name for study in studies}), {study.fit for study in studies}
+    of_one_fit = None not in fits and len(fits) == len({study.group for study in studies})
+    situation = Situation(n_studies, across, get.de(adata).groupby("study")["se"].count().all(), of_one_fit)
     main_keys = []
     for method in methods().values():
         if (use := method.command) is None:
@@ -133,8 +135,9 @@ def _compare_studies(adata: AnnData, arguments: Namespace) -> str:
             raise ValueError(f"--min-studies is {asked['min_studies']}, but there are only {n_studies} {across}.")
         if not asked and not use.suits(situation):
             continue
+        direction = {"across": across} if method.family == "compares studies" else {}
         try:
-            getattr(tl, method.name)(adata, across=across, **given(arguments, "alpha"), **asked)
+            getattr(tl, method.name)(adata, **direction, **given(arguments, "alpha"), **asked)
         except ValueError as error:
             if asked or use.is_main:
                 raise

@@ -120,12 +120,7 @@ def load_model(study: Study, genes: np.ndarray | None = None, *, permutable: boo
     assert fit is not None
     genes = tested_genes(study) if genes is None else genes
     values, samples = read_log_values(study, genes, layout.rows), fit.samples.iloc[layout.rows]
-    weights = None
-    if fit.voom_trend is not None:
-        library_sizes, trend = samples["library_size"].to_numpy(), np.array(fit.voom_trend)
-        weights = voom_weights(values, library_sizes, layout.of_samples, trend, null=permutable)
-    if (samples["weight"] < 1).any():
-        weights = samples["weight"].to_numpy() * (np.ones(values.shape) if weights is None else weights)
+    weights = _weights(fit, values, samples, layout.of_samples, null=permutable)
     prior = Prior(study.table["prior_variance"].to_numpy()[genes], fit.prior_df)
     if layout.repeats is not None:
         averages = layout.repeats.average(values, weights)
@@ -135,6 +130,24 @@ def load_model(study: Study, genes: np.ndarray | None = None, *, permutable: boo
     if permutable and "inflation" in study.table and (study.table["inflation"] > 1).any():
         values = _with_equal_variances(values, study.table.iloc[genes], layout.design, weights)
     return Model(values, layout.design, weights, prior)
+
+
+def read_fit(study: Study, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Read all samples of a study's fit as log2 values, with the weights that they were fitted with."""
+    assert study.fit is not None
+    values = to_log2(read_again(study, np.arange(len(study.samples)), genes), study.samples)
+    return values, _weights(study.fit, values, study.samples, experiment_of([study]))
+
+
+def _weights(
+    fit: Fit, values: np.ndarray, samples: pd.DataFrame, design: Design | Experiment, *, null: bool = False
+) -> np.ndarray | None:
+    weights = None
+    if fit.voom_trend is not None:
+        weights = voom_weights(values, samples["library_size"].to_numpy(), design, np.array(fit.voom_trend), null=null)
+    if (samples["weight"] < 1).any():
+        weights = samples["weight"].to_numpy() * (np.ones(values.shape) if weights is None else weights)
+    return weights
 
 
 def study_effects(study: Study, genes: np.ndarray) -> Effects:

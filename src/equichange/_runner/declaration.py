@@ -42,6 +42,8 @@ class Situation:
     across: str
     has_errors: bool
     """Whether all have standard errors."""
+    of_one_fit: bool
+    """Whether those of each group share a fit."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,91 @@
+"""The moderated F test (Smyth 2004): how much worse a gene is fitted if all the contrasts are 0."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, special
+from scipy.sparse.csgraph import connected_components
+
+from ..._numerics.model.donors import Repeats, donor_strata, has_random_donors, weigh_averages
+from ..._numerics.model.experiment import Experiment
+from ..._numerics.model.linear import Basis, LinearFit, Regression, regress, rows_of
+
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class FTest:
+    """A value per gene; NaN where no contrast was tested."""
+
+    f: np.ndarray
+    rank: np.ndarray
+    df: np.ndarray
+
+    @property
+    def pval(self) -> np.ndarray:
+        return special.fdtrc(self.rank, self.df, self.f)
+
+
+def f_test(
+    values: np.ndarray,
+    experiment: Experiment,
+    weights: np.ndarray | None,
+    trends: Sequence[np.ndarray],
+    se: np.ndarray,
+    df: np.ndarray,
+) -> FTest:
+    """Test the contrasts of a fit together, given their moderated `se` and `df` as genes × contrasts.
+
+    Each gene has its own weights, missing values and share of donors in its variance. Where the fit has widened some
+    errors, as for a noisy group, the widest stands for all.
+    """
+    if repeats := Repeats.find(experiment):
+        averages = repeats.average(values, weights)
+        weights, within = weigh_averages(averages, repeats)
+        values, experiment, trends = averages.values, repeats.experiment, [*trends, *within]
+    model, ratio = experiment.regression, None
+    full = regress(values, model, weights)
+    if has_random_donors(experiment) and (strata := donor_strata(values, experiment, weights, full, trends)):
+        model, ratio = strata.model, strata.ratio()
+        full = regress(values, model, weights, ratio=ratio)
+
+    # The fit may have declined a contrast that it could estimate, which must then stay free.
+    declined, tested = np.isnan(se) & ~np.isnan(full.unscaled_se), ~np.isnan(se).all(axis=1)
+    gain, rank = np.full((2, len(values)), np.nan)
+    patterns = np.unique(np.packbits(declined, axis=1), axis=0, return_inverse=True)[1].ravel()
+    for pattern in np.unique(patterns[tested]):
+        genes = np.flatnonzero(tested & (patterns == pattern))
+        null = _without(model, np.flatnonzero(~declined[genes[0]]))
+        fit = regress(values[genes], null, rows_of(weights, genes), ratio=None if ratio is None else ratio[genes])
+        gain[genes], rank[genes] = _squares(fit) - _squares(full)[genes], fit.df - full.df[genes]
+    variance = np.fmax.reduce((se / full.unscaled_se) ** 2, axis=1)
+    return FTest(np.maximum(gain, 0) / rank / variance, rank, np.fmin.reduce(df, axis=1))
+
+
+def with_design_correlation(test: FTest, t: np.ndarray, experiment: Experiment, genes: np.ndarray) -> FTest:
+    """Give some genes limma's F, which takes the t statistics to be correlated as they would be without weights."""
+    directions, sizes, _ = np.linalg.svd(Basis(experiment.regression).standardised_coefficients(), full_matrices=False)
+    kept = sizes > 1e-4 * sizes[0]
+    f = np.mean((t @ directions[:, kept] / sizes[kept]) ** 2, axis=1)
+    return replace(test, f=np.where(genes & ~np.isnan(f), f, test.f))
+
+
+def _without(model: Regression, contrasts: np.ndarray) -> Regression:
+    """Return the model in which some of the contrasts are 0."""
+    if model.absorbed is not None and model.on_levels is not None:
+        pairs = abs(model.on_levels[contrasts])
+        return Regression.of(model.columns, connected_components(pairs.T @ pairs)[1][model.absorbed.codes])
+    # Unlike a rotation, elimination keeps the zeros by which a gene's missing values lose their columns.
+    reach = np.abs(model.columns).max(axis=0)
+    reach[reach == 0] = 1
+    weights, columns = model.on_columns[contrasts] / reach, model.columns / reach
+    triangle, order = linalg.qr(weights / np.abs(weights).max(axis=1, keepdims=True), mode="r", pivoting=True)
+    rank = np.count_nonzero(np.abs(np.diag(triangle)) > _ROUNDING)
+    bound = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:])
+    free = columns[:, order[rank:]] - columns[:, order[:rank]] @ bound
+    return Regression(free * (np.abs(free) > _ROUNDING), model.absorbed, np.zeros((0, free.shape[1])))
+
+
+def _squares(fit: LinearFit) -> np.ndarray:
+    return np.nan_to_num(fit.variance) * fit.df
