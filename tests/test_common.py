@@ -2,6 +2,8 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from inspect import signature
 
 import anndata as ad
 import numpy as np
@@ -98,6 +100,54 @@ def test_all_results_survive_zarr(tmp_path):
     again = saved_and_read(adata, tmp_path, "zarr")
     for method in chosen:
         assert_frame_equal(read(method, again), read(method, adata))
+
+
+def with_names(adata):
+    """Give all genes but the first a symbol, of which the last two share theirs."""
+    adata.var["name"] = [None, *adata.var_names[1:-2].str.upper(), "TWICE", "TWICE"]
+    return adata, adata.var["name"].fillna(adata.var_names[0])
+
+
+@for_each(lambda method: method.name != "score")
+def test_every_table_of_genes_takes_symbols(method):
+    adata, symbols = with_names(ready(method))
+    if stores(method):
+        call(method, adata)
+        getters = [partial(getattr(ec.get, method.kind), key=usual_key(method)), *all_getters(method)[1:]]
+    else:
+        getters = [getattr(ec.get, method.name)]
+    for getter in [*getters, *([partial(ec.get.signature, key=usual_key(method))] if method.calls else [])]:
+        plain = getter(adata)
+        if "genes" in plain:
+            lists = [";".join(symbols[gene] for gene in genes.split(";") if gene) for genes in plain["genes"]]
+            assert getter(adata, gene_symbols="name")["genes"].tolist() == lists != plain["genes"].tolist()
+        for names in {"gene", "target"} & set(plain):
+            table = getter(adata, gene_symbols="name")
+            assert table.columns[plain.columns.get_loc(names) + 1] == "symbol"
+            assert table.pop("symbol").tolist() == symbols[plain[names]].tolist()
+            assert_frame_equal(table, plain)
+            assert table.attrs == plain.attrs
+            with refused(adata, "must name a column of `var`"):
+                getter(adata, gene_symbols="other")
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in ec.get.__all__ if "gene" in signature(getattr(ec.get, name)).parameters]
+)
+def test_every_getter_of_one_gene_takes_its_symbol(name):
+    method = methods()["dose_response" if name.startswith("dose") else "de"]
+    (adata, _), getter = with_names(call(method, ready(method), copy=True)), getattr(ec.get, name)
+    for gene in ("G5", "g5"):
+        assert_frame_equal(getter(adata, gene, gene_symbols="name"), getter(adata, "g5"))
+    with refused(adata, "Several genes have the symbol 'TWICE'"):
+        getter(adata, "TWICE", gene_symbols="name")
+
+
+def test_a_query_may_name_symbols():
+    adata, symbols = with_names(ready(methods()["similarity"]))
+    query = pd.Series(EFFECT, adata.var_names)[:-2]
+    found = ec.get.similarity(adata, query=query.rename(symbols), gene_symbols="name")
+    assert_frame_equal(found, ec.get.similarity(adata, query=query))
 
 
 @for_each(stores)

@@ -27,7 +27,9 @@ saved in `sc.settings.figdir`.""",
 The column of `obs` with the doses, in any one unit, and 0 for untreated samples; at least four must differ. The column
 with one series per level, such as the compound (default: the one that `pp.combine` made, or else a single study named
 after `dose`). And the level of `study` whose samples, such as a vehicle, are dose 0 of every other level.""",
-    "gene_symbols": "The column of `var` with the gene names to show and to match, instead of `var_names`.",
+    "gene_symbols": """\
+The column of `var` with the gene names to show and to match; a gene without one keeps its own name. A table keeps the
+`var_names`, and gains `symbol` beside them. Its lists of genes hold the symbols.""",
     "group": "The group to show. Default: a panel for each.",
     "groupby": """\
 A column of `obs`, such as the cell type. Everything is repeated within each level, FDR included. A level with

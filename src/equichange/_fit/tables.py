@@ -72,15 +72,27 @@ def _check_variances(fitted: Fitted) -> None:
 
 def _only_in_one_group(fitted: Fitted, contrast: int) -> np.ndarray | None:
     """Mark each gene with 1 if only the cases have values, and with −1 if only the controls do."""
-    sides, untested = fitted.experiment.sides[contrast], np.flatnonzero(np.isnan(fitted.estimates.se[:, contrast]))
-    if (sides < 0).any():
+    sides, untested = _sides(fitted, contrast), np.flatnonzero(np.isnan(fitted.estimates.se[:, contrast]))
+    if sides is None or not len(untested):
         return None
-    cases, controls = (
-        np.isfinite(fitted.values[np.ix_(untested, fitted.experiment.cells == side)]).any(axis=1) for side in sides
-    )
+    cases, controls = (np.isfinite(fitted.values[np.ix_(untested, side)]).any(axis=1) for side in sides)
     only_in = np.full(len(fitted.stored), np.nan)
     only_in[fitted.genes[untested]] = cases.astype(int) - controls
     return only_in if (cases != controls).any() else None
+
+
+def _sides(fitted: Fitted, contrast: int) -> list[np.ndarray] | None:
+    """Mark the cases and the controls. For a contrast, they are the conditions that it adds and subtracts."""
+    experiment = fitted.experiment
+    if (experiment.sides[contrast] >= 0).all():
+        return [experiment.cells == side for side in experiment.sides[contrast]]
+    if fitted.design.plan.kind != "contrast":
+        return None
+    model = experiment.only(contrast).with_blocks_as_columns(None)
+    assert model.contrasts is not None
+    of_cells = np.bincount(experiment.cells, model.contrasts[0] @ np.linalg.pinv(model.columns))
+    sides = [(sign * of_cells > 1e-8 * np.abs(of_cells).max())[experiment.cells] for sign in (1, -1)]
+    return sides if all(side.any() for side in sides) else None
 
 
 def _on_off_notes(only_in: np.ndarray, genes: pd.Index) -> list[str]:

@@ -6,8 +6,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._checks.arguments import check_count
-from .._checks.labels import as_list, gene_positions, gene_symbols_of
-from .._checks.messages import listing
+from .._checks.labels import as_list, gene_symbols_of
+from .._runner.getters import gene_ids
 from .canvas import MAX_GENES
 
 
@@ -28,19 +28,6 @@ def chosen_genes(
     if not at_least <= len(named) <= MAX_GENES:
         raise ValueError(f"`genes` must name from {at_least} to {MAX_GENES} genes; got {len(named)}.")
     return list(dict.fromkeys(gene_ids(adata, named, gene_symbols)))
-
-
-def gene_ids(adata: AnnData, genes: list[str], gene_symbols: str | None) -> list[str]:
-    """Return the `var_names` of genes that are given by those, or by their symbols."""
-    symbols = gene_symbols_of(adata.var, gene_symbols)
-    gene_positions(pd.Index([*symbols, *symbols.index]).unique(), genes)
-    ids = []
-    for gene in genes:
-        matches = symbols.index[symbols == gene]
-        if len(matches) > 1:
-            raise ValueError(f"Several genes have the symbol {gene!r}. Name one of them: {listing(matches)}.")
-        ids.append(matches[0] if len(matches) else gene)
-    return ids
 
 
 def gene_labels(adata: AnnData, genes: Iterable[str], gene_symbols: str | None) -> list[str]:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._comparison.comparison import by_group
 from .._runner.chapter import ResultTable, Stored
-from .._runner.getters import study_table
+from .._runner.getters import study_table, with_symbols
 from .._runner.words import joined
 from .._store.results import read_result, remaining_sources, stack_groups
 from .._store.studies import read_studies
@@ -48,9 +48,11 @@ class Sheet:
 
 def read_rows(table: ResultTable, stored: Stored) -> pd.DataFrame:
     """Call a table's getter."""
-    if "stored" in signature(table.read).parameters:
+    parameters = signature(table.read).parameters
+    if "stored" in parameters:
         return table.read(stored)
-    return table.read(stored.adata, key=stored.key)
+    symbols = {"gene_symbols": stored.gene_symbols} if "gene_symbols" in parameters else {}
+    return table.read(stored.adata, key=stored.key, **symbols)
 
 
 def sheet_of(table: ResultTable, rows: pd.DataFrame, stored: Stored, legend: Mapping[str, Any], name: str) -> Sheet:
@@ -58,12 +60,8 @@ def sheet_of(table: ResultTable, rows: pd.DataFrame, stored: Stored, legend: Map
     studies, rows = stored.params["studies"], _with_results(rows)
     if table.with_studies and len(studies) <= _MAX_BESIDE:
         rows = _with_fold_changes(rows, stored)
-    if stored.gene_symbols is not None and "gene" in rows:
-        rows = rows.assign(symbol=stored.symbols.loc[rows["gene"]].to_numpy())
-    if stored.gene_symbols is not None and "genes" in rows:
-        symbols = stored.symbols.to_dict()
-        lists = [";".join(symbols.get(gene, gene) for gene in genes.split(";")) for genes in rows["genes"]]
-        rows = rows.assign(genes=lists)
+    if "gene" in rows and "symbol" not in rows:
+        rows = with_symbols(rows, stored.adata, stored.gene_symbols)
     order = dict.fromkeys([*_LABELS, *table.first, *rows.columns])
     rows = rows[[column for column in order if column in rows and (rows.empty or has_values(rows[column]))]]
     meanings = LEGEND["any"] | legend.get(name, {}) | legend.get(f"{name}_{table.suffix}", {})

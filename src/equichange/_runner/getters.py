@@ -7,8 +7,33 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._checks.labels import gene_positions, gene_symbols_of
+from .._checks.messages import listing
 from .._store.records import DE_COLUMNS, Study
 from .._store.results import Result, read_result
+
+
+def gene_ids(adata: AnnData, genes: list[str], gene_symbols: str | None) -> list[str]:
+    """Return the `var_names` of genes that are given by those, or by their symbols."""
+    symbols = gene_symbols_of(adata.var, gene_symbols)
+    gene_positions(pd.Index([*symbols, *symbols.index]).unique(), genes)
+    ids = []
+    for gene in genes:
+        matches = symbols.index[symbols == gene]
+        if len(matches) > 1:
+            raise ValueError(f"Several genes have the symbol {gene!r}. Name one of them: {listing(matches)}.")
+        ids.append(matches[0] if len(matches) else gene)
+    return ids
+
+
+def with_symbols(table: pd.DataFrame, adata: AnnData, gene_symbols: str | None) -> pd.DataFrame:
+    """Put `symbol` behind `gene`, if `gene_symbols` names a column of `var`."""
+    if gene_symbols is None:
+        return table
+    symbols = gene_symbols_of(adata.var, gene_symbols)
+    table, positions = table.copy(deep=False), symbols.index.get_indexer(table["gene"])
+    table.insert(table.columns.get_loc("gene") + 1, "symbol", symbols.to_numpy()[positions])
+    return table
 
 
 def most_significant_first(
@@ -25,10 +50,13 @@ def most_significant_first(
     return table.iloc[np.lexsort(keys)].reset_index(drop=True)
 
 
-def gene_result(adata: AnnData, key: str, kind: str, strength: str, other_test: str | None = None) -> pd.DataFrame:
+def gene_result(
+    adata: AnnData, key: str, kind: str, strength: str, other_test: str | None = None, gene_symbols: str | None = None
+) -> pd.DataFrame:
     """Return a cross-study result that has a row per gene."""
     result = read_result(adata, key, kind)
-    return with_studies(most_significant_first(result.remaining_genes(), strength, other_test), result)
+    table = most_significant_first(result.remaining_genes(), strength, other_test)
+    return with_studies(with_symbols(table, adata, gene_symbols), result)
 
 
 def with_studies(table: pd.DataFrame, result: Result) -> pd.DataFrame:
@@ -52,9 +80,11 @@ def study_table(study: Study, columns: Sequence[str] = DE_COLUMNS) -> pd.DataFra
     return table
 
 
-def with_gene_lists(result: Result) -> pd.DataFrame:
+def with_gene_lists(result: Result, adata: AnnData, gene_symbols: str | None) -> pd.DataFrame:
     """Return the `table` with `genes`: each row's `members` that are left, by `symbol` if they have one."""
     table, members = result.tables["table"], result.remaining_genes("members")
+    if gene_symbols is not None:
+        members = with_symbols(members.drop(columns="symbol", errors="ignore"), adata, gene_symbols)
     keys = [column for column in members if column not in ("gene", "symbol")]
     lists = members.groupby(keys, dropna=False)["symbol" if "symbol" in members else "gene"].agg(";".join)
     table = table.merge(lists.astype(str).reset_index(name="genes").astype(table.dtypes[keys]), on=keys, how="left")

@@ -120,7 +120,7 @@ def pseudobulk(
         table[TOTALS_COLUMN] = totals
     result = AnnData(sums, obs=table, var=var.copy())
     result.raw = raw
-    inputs.mark_pseudobulk(result, by)
+    inputs.mark_pseudobulk(result, by, obs)
     inputs.carry_inputs(adata, result)
     inputs.carry_colors({column: inputs.label_colors(adata, column) for column in table}, result)
     if (

@@ -1,28 +1,43 @@
 """The studies' own results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from ..._checks.labels import gene_positions
+from ..._checks.messages import listing
+from ..._docs import documented
 from ..._fit.stored import read_log_values, study_design
+from ..._numerics.shrinkage import shrunken_effects
+from ..._runner.getters import gene_ids, with_symbols
+from ..._store.dataset import Dataset
 from ..._store.gene_tables import first_calls
 from ..._store.inputs import label_colors
 from ..._store.records import DE_COLUMNS
 from ..._store.results import stack_groups
 from ..._store.studies import read_set, read_studies
+from ..._store.study_set import StudySet
 from .samples import fitted_studies
 
 
-def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
+@documented
+def de(
+    adata: AnnData, *, wide: bool = False, shrunk: bool = False, gene_symbols: str | None = None, key: str = "de"
+) -> pd.DataFrame:
     """Return the differential expression of every study.
 
     Parameters
     ----------
     adata
         With studies from :func:`equichange.tl.de` or imported tables.
+    wide
+        Whether to put the studies side by side, in one row per gene.
+    shrunk
+        Whether to add `log_fc_shrunk`, the fold change to rank or plot genes by. It is pulled towards 0 as far as its
+        noise and the study's other genes call for, so a large and precise one hardly moves. It is missing without a
+        standard error. A table whose tool has shrunken the fold changes keeps them.
     key
         Where the studies are stored: `"rbm"` or `"sam"` for the results of those tests.
 
@@ -33,6 +48,9 @@ def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     A gene that is not `tested` has NaN. It is `only_case` or `only_control` if the other group has no value, and else
     `low`: too weak, constant or not measured. A result of :func:`equichange.tl.rbm` also has `pval_fwer`.
 
+    With `wide`, `gene` and then these columns for each study, named as in `log_fc_<study>`, or with `groupby`
+    `log_fc_<study>_<group>`. The gene with the smallest p-value in any study comes first.
+
     Examples
     --------
     >>> import equichange as ec
@@ -40,25 +58,67 @@ def de(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     >>> ec.tl.de(adata, "hours", case=69, control=0, block="subject")
     >>> ec.get.de(adata).shape
     (4147, 10)
+    >>> ec.get.de(adata, wide=True, shrunk=True).columns[:4].tolist()
+    ['gene', 'log_fc_69', 'log_fc_shrunk_69', 'se_69']
     """
     stored = read_set(adata, key)
-    catalogue, statistics = stored.catalogue, stored.statistics
-    groups = catalogue["group"].where(catalogue["grouped"])
-    studies = np.argsort(pd.factorize(groups)[0], kind="stable")
+    groups = stored.catalogue["group"].where(stored.catalogue["grouped"])
+    labels = pd.DataFrame(({"group": groups} if groups.notna().any() else {}) | {"study": stored.catalogue["study"]})
+    labels = labels.reset_index(drop=True).iloc[np.argsort(pd.factorize(groups)[0], kind="stable")]
+    statistics = {name: stored.statistics[name] for name in (*DE_COLUMNS, "pval_fwer") if name in stored.statistics}
+    if shrunk:
+        statistics = {"log_fc": statistics["log_fc"], "log_fc_shrunk": _shrunken(adata, stored)} | statistics
+    table = (_wide if wide else _long)(adata.var_names, labels, statistics, stored.statistics.get("only_in"))
+    return with_symbols(table, adata, gene_symbols)
+
+
+def _shrunken(adata: AnnData, stored: StudySet) -> np.ndarray:
+    log_fc, se = stored.statistics["log_fc"], stored.statistics["se"]
+    tables = np.flatnonzero(stored.catalogue["kind"] == "table")
+    imported = zip(tables, stored.studies(Dataset(adata), tables), strict=True)
+    as_given = {at for at, study in imported if study.extras.get("shrunken")}
+    return np.column_stack(
+        [log_fc[:, at] if at in as_given else shrunken_effects(log_fc[:, at], se[:, at]) for at in range(se.shape[1])]
+    )
+
+
+def _status(pval: np.ndarray, only_in: np.ndarray | int) -> pd.Categorical:
+    return first_calls({"tested": ~np.isnan(pval), "only_case": only_in == 1, "only_control": only_in == -1}, "low")
+
+
+def _long(
+    genes: pd.Index, labels: pd.DataFrame, statistics: Mapping[str, np.ndarray], only_in: np.ndarray | None
+) -> pd.DataFrame:
+    """Put the studies below each other. The index of their `labels` says where they are among the `statistics`."""
+    studies = labels.index.to_numpy()
     order = np.array([np.lexsort([-np.abs(statistics["stat"][:, at]), statistics["pval"][:, at]]) for at in studies])
-    labels = {"group": groups} if groups.notna().any() else {}
-    labels["study"] = catalogue["study"]
-    table = {name: pd.Index(list(column.iloc[studies])).repeat(adata.n_vars) for name, column in labels.items()}
-    table["gene"] = pd.Index(adata.var_names)[order.ravel()]
-    for name in (*DE_COLUMNS, "pval_fwer"):
-        if name in statistics:
-            table[name] = statistics[name][order, studies[:, None]].ravel()
-    only_in = statistics["only_in"][order, studies[:, None]].ravel() if "only_in" in statistics else 0
-    statuses = {"tested": ~np.isnan(table["pval"]), "only_case": only_in == 1, "only_control": only_in == -1}
-    return pd.DataFrame(table | {"status": first_calls(statuses, "low")}, copy=False)
+    table = {name: pd.Index(list(column)).repeat(len(genes)) for name, column in labels.items()}
+    table["gene"] = pd.Index(genes)[order.ravel()]
+    table |= {name: matrix[order, studies[:, None]].ravel() for name, matrix in statistics.items()}
+    table["status"] = _status(table["pval"], 0 if only_in is None else only_in[order, studies[:, None]].ravel())
+    return pd.DataFrame(table, copy=False)
 
 
-def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = None, key: str = "de") -> pd.DataFrame:
+def _wide(
+    genes: pd.Index, labels: pd.DataFrame, statistics: Mapping[str, np.ndarray], only_in: np.ndarray | None
+) -> pd.DataFrame:
+    strength = np.fmax.reduce(np.abs(statistics["stat"]), axis=1)
+    order = np.lexsort([-strength, np.fmin.reduce(statistics["pval"], axis=1)])
+    table = {"gene": pd.Index(genes)[order]}
+    for at, *parts in labels.iloc[:, ::-1].itertuples():
+        own = {name: matrix[order, at] for name, matrix in statistics.items()}
+        own["status"] = _status(own["pval"], 0 if only_in is None else only_in[order, at])
+        suffix = "_".join(filter(pd.notna, parts))
+        if taken := [f"{name}_{suffix}" for name in own if f"{name}_{suffix}" in table]:
+            raise ValueError(f"Two columns would be called {listing(taken[:1])}. Rename a study, or leave out `wide`.")
+        table |= {f"{name}_{suffix}": column for name, column in own.items()}
+    return pd.DataFrame(table, copy=False)
+
+
+@documented
+def gene_values(
+    adata: AnnData, gene: str, *, studies: Sequence[str] | None = None, gene_symbols: str | None = None, key: str = "de"
+) -> pd.DataFrame:
     """Return one gene's values as each study fitted them: log2, and normalised if they were counts.
 
     Parameters
@@ -66,7 +126,7 @@ def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = No
     adata
         With studies from :func:`equichange.tl.de`.
     gene
-        One of `var_names`.
+        One of `var_names`, or of the `gene_symbols`.
     studies
         The studies to read. Default: all that have samples.
     key
@@ -86,7 +146,7 @@ def gene_values(adata: AnnData, gene: str, *, studies: Sequence[str] | None = No
     >>> len(ec.get.gene_values(adata, "GBP1"))
     34
     """
-    position = gene_positions(adata.var_names, [gene])
+    position = gene_positions(adata.var_names, gene_ids(adata, [gene], gene_symbols))
     tables = []
     for study in fitted_studies(adata, studies, key):
         alone = study_design(study)

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 
 from ..._docs import documented
 from ..._plots.canvas import FAINT, INK, MAX_PANELS, Drawn, facets, finish, label_palette, literal, panels, wrapped
-from ..._plots.genes import gene_ids, gene_labels
+from ..._plots.genes import gene_labels
+from ..._runner.getters import gene_ids
 from . import get
 from .get import condition_colors
 from .samples import fitted_studies

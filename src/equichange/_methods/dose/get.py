@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks.arguments import check_n_jobs
 from ..._checks.labels import gene_positions
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import by_group
 from ..._dependence.recognition import Kinship
+from ..._docs import documented
 from ..._numerics.fdr import benjamini_hochberg
-from ..._runner.getters import most_significant_first, study_table
+from ..._runner.getters import gene_ids, most_significant_first, study_table, with_symbols
 from ..._store.records import Study
 from ..._store.results import read_result, stack_groups
 from ..._store.slots import kind_of
@@ -26,7 +26,8 @@ RESPONDING = ("fitted", "unbounded", "outside_range")
 _BENCHMARK_COLUMNS = ["status", "model", "shape", "bmd", "bmdl", "bmdu", "pval", "padj"]
 
 
-def dose_response(adata: AnnData, *, key: str = "dose_response") -> pd.DataFrame:
+@documented
+def dose_response(adata: AnnData, *, gene_symbols: str | None = None, key: str = "dose_response") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.dose_response`.
 
     Parameters
@@ -73,10 +74,11 @@ def dose_response(adata: AnnData, *, key: str = "dose_response") -> pd.DataFrame
         (study.group, study_table(study, list(study.table.columns.drop("checksum"))))
         for study in read_studies(adata, key, kind="dose_response")
     ]
-    return most_significant_first(stack_groups(tables), "max_log_fc")
+    return with_symbols(most_significant_first(stack_groups(tables), "max_log_fc"), adata, gene_symbols)
 
 
-def benchmark_dose(adata: AnnData, *, key: str = "benchmark_dose") -> pd.DataFrame:
+@documented
+def benchmark_dose(adata: AnnData, *, gene_symbols: str | None = None, key: str = "benchmark_dose") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.benchmark_dose`.
 
     Parameters
@@ -111,11 +113,11 @@ def benchmark_dose(adata: AnnData, *, key: str = "benchmark_dose") -> pd.DataFra
     ['study', 'gene', 'status', 'model', 'shape', 'bmd', 'bmdl', 'bmdu', 'pval', 'padj']
     """
     studies = read_studies(adata, key, kind="benchmark_dose")
-    return most_significant_first(
-        stack_groups([(study.group, study_table(study, _BENCHMARK_COLUMNS)) for study in studies])
-    )
+    table = stack_groups([(study.group, study_table(study, _BENCHMARK_COLUMNS)) for study in studies])
+    return with_symbols(most_significant_first(table), adata, gene_symbols)
 
 
+@documented
 def point_of_departure(adata: AnnData, *, key: str = "point_of_departure") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.point_of_departure`.
 
@@ -159,7 +161,8 @@ def dose_key(adata: AnnData, key: str | None) -> tuple[str, str]:
     return key, "benchmark_dose" if (kind_of(adata, key) or key) == "benchmark_dose" else "dose_response"
 
 
-def dose_values(adata: AnnData, gene: str, *, key: str | None = None) -> pd.DataFrame:
+@documented
+def dose_values(adata: AnnData, gene: str, *, gene_symbols: str | None = None, key: str | None = None) -> pd.DataFrame:
     """Return the values to which one gene's curves were fitted.
 
     They are log2, normalised if they were counts, and without the effects of blocks and covariates. Repeats that
@@ -170,7 +173,7 @@ def dose_values(adata: AnnData, gene: str, *, key: str | None = None) -> pd.Data
     adata
         With the result of :func:`equichange.tl.dose_response` or :func:`equichange.tl.benchmark_dose`.
     gene
-        One of `var_names`.
+        One of `var_names`, or of the `gene_symbols`.
     key
         Where the result is stored. Default: `"dose_response"`, or else `"benchmark_dose"`.
 
@@ -187,6 +190,7 @@ def dose_values(adata: AnnData, gene: str, *, key: str | None = None) -> pd.Data
     (27, 4)
     """
     key, kind = dose_key(adata, key)
+    (gene,) = gene_ids(adata, [gene], gene_symbols)
     studies = read_studies(adata, key, kind=kind)
     return stack_groups([(study.group, study_values(study, gene)) for study in studies])
 
@@ -198,8 +202,14 @@ def study_values(study: Study, gene: str) -> pd.DataFrame:
     return pd.DataFrame({"study": study.name, "sample": names, "dose": series.design.dose, "value": values})
 
 
+@documented
 def potency(
-    adata: AnnData, studies: Sequence[str] | None = None, *, key: str = "dose_response", n_jobs: int | None = None
+    adata: AnnData,
+    studies: Sequence[str] | None = None,
+    *,
+    gene_symbols: str | None = None,
+    key: str = "dose_response",
+    n_jobs: int | None = None,
 ) -> pd.DataFrame:
     """Compare each gene's EC50 between two studies whose doses have the same unit.
 
@@ -215,8 +225,6 @@ def potency(
         The two studies, a and b. Default: all, which must be two.
     key
         Where the result is stored.
-    n_jobs
-        The number of threads. Default: all usable cores.
 
     Returns
     -------
@@ -238,7 +246,6 @@ def potency(
     >>> bool(ec.get.potency(adata, ["strong", "weak"])["log_ratio"].median() < 0)
     True
     """
-    check_n_jobs(n_jobs)
     chosen = read_studies(adata, key, studies, kind="dose_response")
     names = list(dict.fromkeys(study.name for study in chosen))
     if len(names) != 2:
@@ -250,7 +257,7 @@ def potency(
     table = stack_groups([(pair.group, _potency_table(pair.studies, alpha, n_jobs)) for pair in pairs])
     if table["pval"].isna().all():
         logger.warning("No gene responds in both %s, so there is no potency to compare.", listing(names))
-    return most_significant_first(table, "log_ratio")
+    return with_symbols(most_significant_first(table, "log_ratio"), adata, gene_symbols)
 
 
 def _shared(pair: Sequence[Study], names_a: np.ndarray, names_b: np.ndarray) -> Shared:

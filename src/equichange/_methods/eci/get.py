@@ -8,7 +8,7 @@ from ..._runner.getters import gene_result
 
 
 @documented
-def eci(adata: AnnData, *, key: str = "eci") -> pd.DataFrame:
+def eci(adata: AnnData, *, gene_symbols: str | None = None, key: str = "eci") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.eci`.
 
     Returns
@@ -39,4 +39,4 @@ def eci(adata: AnnData, *, key: str = "eci") -> pd.DataFrame:
     >>> ec.get.eci(adata)["call"].cat.categories.tolist()
     ['equivalent', 'inverse', 'none']
     """
-    return gene_result(adata, key, "eci", "eci")
+    return gene_result(adata, key, "eci", "eci", gene_symbols=gene_symbols)

@@ -10,7 +10,9 @@ from .keys import key_of_sets
 
 
 @documented
-def enrich(adata: AnnData, *, per_study: bool = False, key: str = "enrich") -> pd.DataFrame:
+def enrich(
+    adata: AnnData, *, per_study: bool = False, gene_symbols: str | None = None, key: str = "enrich"
+) -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.enrich`.
 
     Parameters
@@ -58,4 +60,4 @@ def enrich(adata: AnnData, *, per_study: bool = False, key: str = "enrich") -> p
                 f'`method="{result.params["method"]}"` has no test for each study. Run `tl.enrich` without `method`.'
             )
         return most_significant_first(result.tables["studies"], "score")
-    return most_significant_first(table if per_study else with_gene_lists(result), "score")
+    return most_significant_first(table if per_study else with_gene_lists(result, adata, gene_symbols), "score")

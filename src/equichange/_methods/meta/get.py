@@ -8,7 +8,7 @@ from ..._runner.getters import gene_result, result_params
 
 
 @documented
-def meta(adata: AnnData, *, key: str = "meta") -> pd.DataFrame:
+def meta(adata: AnnData, *, gene_symbols: str | None = None, key: str = "meta") -> pd.DataFrame:
     """Return each gene's pooled effect.
 
     Parameters
@@ -43,6 +43,6 @@ def meta(adata: AnnData, *, key: str = "meta") -> pd.DataFrame:
     >>> int(ec.get.meta(adata).set_index("gene").loc["IFI44L", "n_up"])
     2
     """
-    table = gene_result(adata, key, "meta", "effect")
+    table = gene_result(adata, key, "meta", "effect", gene_symbols=gene_symbols)
     table.attrs["effect"] = result_params(adata, key, "meta")["effect"]
     return table

@@ -10,6 +10,7 @@ from anndata import AnnData
 from ..._checks.arguments import check_between
 from ..._comparison.comparison import Comparison
 from ..._docs import documented
+from ..._runner.getters import with_symbols
 from ..._runner.selection import comparisons
 from ..._store.results import stack_groups
 from . import OVERLAP
@@ -22,6 +23,7 @@ def overlap(
     *,
     alpha: float = 0.05,
     across: Literal["studies", "groups"] = "studies",
+    gene_symbols: str | None = None,
     key: str = "de",
 ) -> pd.DataFrame:
     """Intersect the studies' lists of significant genes.
@@ -67,4 +69,5 @@ def overlap(
         return pd.DataFrame(table)
 
     compared = comparisons(adata, OVERLAP, studies, {"de_key": key, "across": across})
-    return stack_groups([(comparison.group, common(comparison)) for comparison in compared])
+    table = stack_groups([(comparison.group, common(comparison)) for comparison in compared])
+    return with_symbols(table, adata, gene_symbols)

@@ -9,7 +9,7 @@ from ..._store.results import read_result
 
 
 @documented
-def rank_overlap(adata: AnnData, *, key: str = "rank_overlap") -> pd.DataFrame:
+def rank_overlap(adata: AnnData, *, gene_symbols: str | None = None, key: str = "rank_overlap") -> pd.DataFrame:
     """Return the peak of each quadrant of :func:`equichange.tl.rank_overlap`.
 
     Returns
@@ -37,7 +37,7 @@ def rank_overlap(adata: AnnData, *, key: str = "rank_overlap") -> pd.DataFrame:
     ['quadrant', 'rank_a', 'rank_b', 'n_genes', 'pval', 'genes']
     """
     result = read_result(adata, key, "rank_overlap")
-    return with_studies(most_significant_first(with_gene_lists(result), "n_genes"), result)
+    return with_studies(most_significant_first(with_gene_lists(result, adata, gene_symbols), "n_genes"), result)
 
 
 @documented

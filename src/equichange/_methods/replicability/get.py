@@ -8,7 +8,7 @@ from ..._runner.getters import gene_result
 
 
 @documented
-def replicability(adata: AnnData, *, key: str = "replicability") -> pd.DataFrame:
+def replicability(adata: AnnData, *, gene_symbols: str | None = None, key: str = "replicability") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.replicability`.
 
     Returns
@@ -36,4 +36,4 @@ def replicability(adata: AnnData, *, key: str = "replicability") -> pd.DataFrame
     >>> ec.get.replicability(adata)["n_studies"].unique().tolist()
     [2]
     """
-    return gene_result(adata, key, "replicability", "log_fc")
+    return gene_result(adata, key, "replicability", "log_fc", gene_symbols=gene_symbols)

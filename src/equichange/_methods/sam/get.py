@@ -9,7 +9,7 @@ from anndata import AnnData
 from ..._checks.arguments import check_between
 from ..._checks.labels import as_list
 from ..._docs import documented
-from ..._runner.getters import most_significant_first
+from ..._runner.getters import most_significant_first, with_symbols
 from ..._store.records import Study
 from ..._store.results import stack_groups
 from ..._store.studies import read_studies
@@ -66,7 +66,7 @@ def sam(adata: AnnData, *, delta: float | Sequence[float] | None = None, key: st
 
 
 @documented
-def sam_genes(adata: AnnData, *, key: str = "sam") -> pd.DataFrame:
+def sam_genes(adata: AnnData, *, gene_symbols: str | None = None, key: str = "sam") -> pd.DataFrame:
     """Return each gene's observed and expected d, and the thresholds Δ at which SAM calls it.
 
     Parameters
@@ -94,7 +94,8 @@ def sam_genes(adata: AnnData, *, key: str = "sam") -> pd.DataFrame:
         genes = study.table.reset_index(drop=True).assign(study=study.name, gene=adata.var_names)
         return genes[["study", "gene", "stat", "expected", "delta", "pval", "padj"]]
 
-    return most_significant_first(stack_groups([(s.group, table(s)) for s in _sam_studies(adata, key)]), "stat")
+    genes = stack_groups([(study.group, table(study)) for study in _sam_studies(adata, key)])
+    return with_symbols(most_significant_first(genes, "stat"), adata, gene_symbols)
 
 
 def _sam_studies(adata: AnnData, key: str) -> list[Study]:

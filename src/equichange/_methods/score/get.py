@@ -6,13 +6,20 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_between, check_count
 from ..._checks.messages import listing
+from ..._docs import documented
 from ..._runner.calls import call_signs, is_of_pair
-from ..._runner.getters import result_params
+from ..._runner.getters import result_params, with_symbols
 from ..._runner.registry import keys_with_calls, method_under
 
 
+@documented
 def signature(
-    adata: AnnData, *, key: str = "de", alpha: float | None = None, n_genes: int | None = None
+    adata: AnnData,
+    *,
+    gene_symbols: str | None = None,
+    key: str = "de",
+    alpha: float | None = None,
+    n_genes: int | None = None,
 ) -> pd.DataFrame:
     """Return the genes that a result calls, weighted by their signed effects, for `tl.score` or decoupler.
 
@@ -66,4 +73,5 @@ def signature(
         check_count("n_genes", n_genes, 1)
         table = table.groupby("source", sort=False).head(n_genes)
     table = table.iloc[np.argsort(pd.factorize(table["source"])[0], kind="stable")]
-    return table[["source", "gene", "weight"]].rename(columns={"gene": "target"}).reset_index(drop=True)
+    table = with_symbols(table[["source", "gene", "weight"]], adata, gene_symbols)
+    return table.rename(columns={"gene": "target"}).reset_index(drop=True)

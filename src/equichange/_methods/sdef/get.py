@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from ..._checks.messages import listing, logger
 from ..._docs import documented
+from ..._runner.getters import with_symbols
 from ..._store.results import Result, read_result
 
 _BAYESIAN = ["R", "R_low", "R_high"]
@@ -94,7 +95,14 @@ def sdef_curve(adata: AnnData, *, force: bool = False, key: str = "sdef") -> pd.
 
 
 @documented
-def sdef_genes(adata: AnnData, rule: str | float = "T_max", *, force: bool = False, key: str = "sdef") -> pd.DataFrame:
+def sdef_genes(
+    adata: AnnData,
+    rule: str | float = "T_max",
+    *,
+    force: bool = False,
+    gene_symbols: str | None = None,
+    key: str = "sdef",
+) -> pd.DataFrame:
     """Return the genes that are in every study's list at the threshold of a rule.
 
     Parameters
@@ -143,7 +151,8 @@ def sdef_genes(adata: AnnData, rule: str | float = "T_max", *, force: bool = Fal
     if table.filter(like="log_fc_").isna().all(axis=None):
         table = table.drop(columns=table.filter(like="log_fc_").columns)
     table = table[listed].iloc[np.lexsort([table["h"][listed], group[listed]])]
-    return _named(table.drop(columns="h").reset_index(drop=True), result, ["pval", "padj", "log_fc"])
+    table = _named(table.drop(columns="h").reset_index(drop=True), result, ["pval", "padj", "log_fc"])
+    return with_symbols(table, adata, gene_symbols)
 
 
 @documented

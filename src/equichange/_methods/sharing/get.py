@@ -5,12 +5,12 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._docs import documented
-from ..._runner.getters import with_studies
+from ..._runner.getters import with_studies, with_symbols
 from ..._store.results import Result, read_result
 
 
 @documented
-def sharing(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
+def sharing(adata: AnnData, *, gene_symbols: str | None = None, key: str = "sharing") -> pd.DataFrame:
     """Return each gene's posterior effect in each study.
 
     Parameters
@@ -43,12 +43,12 @@ def sharing(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     ['none', 'up']
     """
     result = read_result(adata, key, "sharing")
-    table = result.remaining_genes("effects")
+    table = with_symbols(result.remaining_genes("effects"), adata, gene_symbols)
     return _sorted(result, table, [-table["log_fc"].abs(), table["lfsr"], pd.factorize(table["study"])[0]])
 
 
 @documented
-def sharing_patterns(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
+def sharing_patterns(adata: AnnData, *, gene_symbols: str | None = None, key: str = "sharing") -> pd.DataFrame:
     """Say for each gene where it changes.
 
     Parameters
@@ -85,7 +85,7 @@ def sharing_patterns(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     ['specific', 'symptomatic']
     """
     result = read_result(adata, key, "sharing")
-    table = result.remaining_genes()
+    table = with_symbols(result.remaining_genes(), adata, gene_symbols)
     return _sorted(result, table, [-table["size"], -table["n_up"] - table["n_down"]]).drop(columns="size")
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_between, check_choice
-from ..._checks.labels import as_label, as_list
+from ..._checks.labels import as_label, as_list, gene_symbols_of
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison, by_group
 from ..._dependence.noise import column_of, pair_correlation, study_noise
@@ -38,6 +38,7 @@ def similarity(
     alpha: float = 0.05,
     independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
+    gene_symbols: str | None = None,
     key: str = "de",
 ) -> pd.DataFrame:
     """Estimate and test the correlation of the true effects of each two studies, or of all studies with one.
@@ -94,7 +95,7 @@ def similarity(
             adata, SIMILARITY, studies, {"de_key": key, "across": across, "independent": independent}
         )
     else:
-        compared = _with_query_first(adata, studies, query, key, across, independent)
+        compared = _with_query_first(adata, studies, query, key, across, independent, gene_symbols)
     check_evidence(compared)
     return stack_groups([(comparison.group, _compare(comparison, alpha, query is not None)) for comparison in compared])
 
@@ -156,9 +157,10 @@ def _with_query_first(
     key: str,
     across: str,
     independent: bool | None,
+    gene_symbols: str | None,
 ) -> list[Comparison]:
     if isinstance(query, pd.DataFrame | pd.Series):
-        studies, first = select_studies(adata, names, key, across), _table_as_study(adata, query)
+        studies, first = select_studies(adata, names, key, across), _table_as_study(adata, query, gene_symbols)
         if any(study.name == QUERY for study in studies):
             first = replace(first, name=f"{QUERY} table")
         name, studies = first.name, [first, *studies]
@@ -180,7 +182,7 @@ def _with_query_first(
     return compared
 
 
-def _table_as_study(adata: AnnData, query: pd.DataFrame | pd.Series) -> Study:
+def _table_as_study(adata: AnnData, query: pd.DataFrame | pd.Series, gene_symbols: str | None) -> Study:
     if isinstance(query, pd.Series):
         if not pd.api.types.is_numeric_dtype(query) or np.isinf(query).any():
             raise ValueError("A Series as `query` must hold finite log2 fold changes, with the genes as its index.")
@@ -196,10 +198,13 @@ def _table_as_study(adata: AnnData, query: pd.DataFrame | pd.Series) -> Study:
     if table.index.has_duplicates:
         repeated = listing(table.index[table.index.duplicated()].unique(), 3)
         raise ValueError(f"The query has several rows for {repeated}. Keep one row per gene.")
-    aligned = table[DE_COLUMNS].reindex(adata.var_names)
+    symbols = gene_symbols_of(adata.var, gene_symbols)
+    names = symbols.where(symbols.isin(table.index), adata.var_names)
+    aligned = table[DE_COLUMNS].reindex(names).set_axis(adata.var_names)
     if (n_common := aligned["log_fc"].notna().sum()) < max(3, 0.02 * min(len(table), adata.n_vars)):
         raise ValueError(
             f"Only {n_common} of the query's genes have a fold change and are in the data. The query has names like "
-            f"{listing(table.index[:3])}, and the data like {listing(adata.var_names[:3])}. Use the same kind of name."
+            f"{listing(table.index[:3])}, and the data like {listing(symbols[:3])}. Use the same kind of name, "
+            "or name a column of `var` with `gene_symbols`."
         )
     return Study(QUERY, None, aligned, "table")

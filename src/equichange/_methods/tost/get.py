@@ -8,7 +8,7 @@ from ..._runner.getters import gene_result
 
 
 @documented
-def tost(adata: AnnData, *, key: str = "tost") -> pd.DataFrame:
+def tost(adata: AnnData, *, gene_symbols: str | None = None, key: str = "tost") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.tost`.
 
     Returns
@@ -42,4 +42,4 @@ def tost(adata: AnnData, *, key: str = "tost") -> pd.DataFrame:
     >>> ec.get.tost(adata)["call"].cat.categories.tolist()
     ['equivalent', 'inverse', 'different', 'none']
     """
-    return gene_result(adata, key, "tost", "log_fc_a", other_test="pval_diff")
+    return gene_result(adata, key, "tost", "log_fc_a", other_test="pval_diff", gene_symbols=gene_symbols)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from ...._numerics.fdr import benjamini_hochberg
+from ...._numerics.shrinkage import evenly, training_genes
 from ...._numerics.tails import normal_se
 from .mixture import MANY_DF, NormalEstimates, fit_mixture
 from .noise import common_df, plausible, plausible_excess, positive_definite, quiet_covariance, weighted_covariance
@@ -13,8 +14,6 @@ from .patterns import fixed_patterns, learn_patterns
 from .posterior import Posterior, posterior, with_gaps
 from .variances import BEYOND_DOUBT
 
-# The mixture is learnt from the genes that stand out most, and from an even sample of the others.
-_TOP_GENES, _OTHER_GENES = 1000, 3000
 _STRONG_FDR, _MAX_STRONG = 0.1, 600
 _MAX_SCALES = 10
 # So many genes that the mixture is learnt from give one to learn its gaps from.
@@ -61,7 +60,7 @@ def share(
     """
     normal = NormalEstimates(log_fc, normal_se(log_fc, se, df), positive_definite(correlation))
     z = log_fc / normal.se
-    genes, counts = _training_genes(_pvalues(normal))
+    genes, counts = training_genes(_pvalues(normal))
     quiet = quiet_covariance(normal.of(genes), counts)
     excess = plausible_excess(z, coexpressed, study_df)
     nominal, learnt = normal.noise, np.eye(len(correlation)) if uncorrelated else 1
@@ -118,23 +117,11 @@ def _pvalues(estimates: NormalEstimates) -> np.ndarray:
     return special.fdtrc(n_tested, df, np.maximum(estimates.distance(), 0) / n_tested)
 
 
-def _training_genes(pvalues: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return some genes, and how many each stands for. Choosing by rank keeps the order of the genes out of it."""
-    top, others = np.split(np.argsort(pvalues)[: np.sum(~np.isnan(pvalues))], [_TOP_GENES])
-    chosen = _evenly(others, _OTHER_GENES)
-    counts = np.repeat([1, len(others) / max(len(chosen), 1)], [len(top), len(chosen)])
-    return np.concatenate([top, chosen]), counts
-
-
 def _strong_genes(pvalues: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return an even sample of the genes that change somewhere."""
     order = np.argsort(pvalues)
     ranked = np.repeat(order, np.diff(np.rint(np.cumsum(counts[order])).astype(int), prepend=0))
-    return _evenly(ranked[benjamini_hochberg(pvalues[ranked]) < _STRONG_FDR], _MAX_STRONG)
-
-
-def _evenly(items: np.ndarray, limit: int) -> np.ndarray:
-    return items if len(items) <= limit else items[((np.arange(limit) + 0.5) * len(items) / limit).astype(int)]
+    return evenly(ranked[benjamini_hochberg(pvalues[ranked]) < _STRONG_FDR], _MAX_STRONG)
 
 
 def shows_effects_alone(fit: SharingFit) -> np.ndarray:

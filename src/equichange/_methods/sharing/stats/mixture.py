@@ -11,12 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...._numerics.parallel import kernel, tiles
+from ...._numerics.shrinkage import best_weights
 
 # As good as infinitely many.
 MANY_DF = 1e9
-# Doubt goes to "no effect", which counts as if it had been seen in so many more genes.
-_NULL_GENES = 10
-_MAX_ROUNDS, _TOLERANCE = 100, 0.02
 
 
 @dataclass(frozen=True)
@@ -112,39 +110,9 @@ def fit_mixture(
     for genes, evidence in estimates.in_tiles():
         logs[1:, genes] = np.vstack([evidence.log_ratios(*evidence.along(pattern), scales)[0] for pattern in patterns])
     likelihood = np.exp(np.maximum(logs - logs.max(axis=0), -40))
-    weights = _best_weights(likelihood.astype(np.float32), counts)
+    weights = best_weights(likelihood.astype(np.float32), counts)
     unchanged = weights[0] * likelihood[0] / (weights @ likelihood)
     return Mixture(patterns, scales, weights[1:].reshape(len(patterns), len(scales))), unchanged
-
-
-def _best_weights(likelihood: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Run EM on components × genes, sped up as in SQUAREM (Varadhan and Roland 2008). The first is the null."""
-    total, counts = counts.sum() + _NULL_GENES, counts.astype(np.float32)
-
-    def improve(weights: np.ndarray) -> tuple[np.ndarray, float]:
-        density = weights.astype(np.float32) @ likelihood
-        genes = weights * (likelihood @ (counts / density))
-        genes[0] += _NULL_GENES
-        return genes / total, np.log(density, dtype=float) @ counts + _NULL_GENES * np.log(weights[0])
-
-    n_components = len(likelihood)
-    alive, weights, best = np.arange(n_components), np.full(n_components, 0.5 / (n_components - 1)), -np.inf
-    weights[0] = 0.5
-    for _ in range(_MAX_ROUNDS):
-        once, _ = improve(weights)
-        twice, fit = improve(once)
-        if fit - best < _TOLERANCE:
-            break
-        best, step, bend = fit, once - weights, twice - 2 * once + weights
-        stride = np.sqrt((step @ step) / max(bend @ bend, 1e-300))
-        leap = np.maximum(weights + 2 * stride * step + stride**2 * bend, twice / 10)
-        leap, leap_fit = improve(leap / leap.sum())
-        weights = leap if leap_fit > fit else twice
-        keep = weights * total > 0.01
-        if keep.mean() < 0.8:
-            alive, weights, likelihood = alive[keep], weights[keep], likelihood[keep]
-        weights = np.maximum(weights, 1e-12)
-    return np.bincount(alive, weights * (weights * total > 0.1), n_components)
 
 
 def posterior_root(
