@@ -65,7 +65,7 @@ def test_run_sums_cells_and_compares_their_types(run):
     control = cells.obs["condition"].iloc[0]
     design = f"--condition condition --control {control} --groupby cell_type --pseudobulk donor"
     assert run(f"run cells.h5ad {design} -o r.xlsx")[0] == 0
-    assert {f"log_fc_{name}" for name in cells.obs["cell_type"].unique()} <= set(book()["sharing effects"])
+    assert {f"log_fc_posterior_{name}" for name in cells.obs["cell_type"].unique()} <= set(book()["sharing effects"])
 
 
 @pytest.mark.parametrize(

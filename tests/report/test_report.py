@@ -103,6 +103,7 @@ def everything():
         method(adata)
     ec.tl.rank_overlap(adata, ["a/logs", "table"], n_resamples=30)
     ec.tl.enrich(adata, sets, key="sharing", key_added="sets")
+    ec.tl.ftest(adata, ["a/logs"])
     ec.tl.benchmark_dose(adata, "dose")
     ec.tl.point_of_departure(adata, sets, n_resamples=10)
     return adata, collect(adata, None, None)

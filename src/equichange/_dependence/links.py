@@ -204,4 +204,4 @@ class NoLinks(Links):
 
 def _is_weighted_sum(study: Study) -> bool:
     weights = study.contrast.weights
-    return study.kind == "contrast" and min(study.contrast.sides) < 0 and np.count_nonzero(weights or ()) > 1
+    return study.kind == "contrast" and min(study.contrast.sides) < 0 and int(np.count_nonzero(weights or ())) > 1

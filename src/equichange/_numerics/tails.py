@@ -11,7 +11,7 @@ from .parallel import inlined, kernel, tiles
 # Tables have a row per multiple of 1/_DF_LEVELS in 1/df, from the normal distribution to df = 1.
 _DF_LEVELS = 256
 _T_CELLS = 128
-_CELLS, _ONE, _ZERO = np.float32([_T_CELLS, 1, 0])
+_CELLS, _ONE, _ZERO = np.float32(_T_CELLS), np.float32(1), np.float32(0)
 # Many values with the same df are read off polynomials through the exact tails, on pieces of log(1 + t).
 _MANY_VALUES, _LARGEST_T, _PIECES, _DEGREE = 2000, 20.0, 128, 5
 _PER_PIECE = _PIECES / np.log1p(_LARGEST_T)

@@ -110,7 +110,7 @@ def _described(
     pair = dict(zip("ab", [*studies, ""], strict=False))
     known = {name: Column(name, label, text.format_map(pair)) for name, (label, text, *_) in meanings.items()}
     # A study's own fold change is the plain one, whatever the method means by its `log_fc`.
-    own = known | {"log_fc": Column("log_fc", *LEGEND["any"]["log_fc"], shrunken_in=shrunken)}
+    own = known | {"log_fc": replace(Column("log_fc", *LEGEND["any"]["log_fc"]), shrunken_in=shrunken)}
     if shrunken and "study" in rows:
         names = joined(shrunken, 3)
         label, meaning = f"log2 fold change (shrunken in {names})", f"{known['log_fc'].meaning} Shrunken in {names}."

@@ -236,7 +236,8 @@ class Samples:
     def blocks(self, genes: np.ndarray) -> Iterator[Any]:
         """Yield copies of the rows, which must ascend, a block at a time. A sparse matrix gives sparse blocks."""
         matrix = self.dataset.matrix(self.layer)
-        columns, n_genes = self.dataset.columns(self.layer, genes), matrix.shape[1]
+        n_genes = matrix.shape[1]
+        columns = np.arange(n_genes)[self.dataset.columns(self.layer, genes)]
         matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
         step = max(_BLOCK_VALUES // max(n_genes, 1), 1)
         for start in range(0, len(self), step):

@@ -82,7 +82,8 @@ def _shrunken(adata: AnnData, stored: StudySet) -> np.ndarray:
     )
 
 
-def _status(pval: np.ndarray, only_in: np.ndarray | int) -> pd.Categorical:
+def _status(pval: np.ndarray, only_in: np.ndarray | None) -> pd.Categorical:
+    only_in = np.zeros(len(pval), np.int8) if only_in is None else only_in
     return first_calls({"tested": ~np.isnan(pval), "only_case": only_in == 1, "only_control": only_in == -1}, "low")
 
 
@@ -95,7 +96,7 @@ def _long(
     table = {name: pd.Index(list(column)).repeat(len(genes)) for name, column in labels.items()}
     table["gene"] = pd.Index(genes)[order.ravel()]
     table |= {name: matrix[order, studies[:, None]].ravel() for name, matrix in statistics.items()}
-    table["status"] = _status(table["pval"], 0 if only_in is None else only_in[order, studies[:, None]].ravel())
+    table["status"] = _status(table["pval"], None if only_in is None else only_in[order, studies[:, None]].ravel())
     return pd.DataFrame(table, copy=False)
 
 
@@ -107,7 +108,7 @@ def _wide(
     table = {"gene": pd.Index(genes)[order]}
     for at, *parts in labels.iloc[:, ::-1].itertuples():
         own = {name: matrix[order, at] for name, matrix in statistics.items()}
-        own["status"] = _status(own["pval"], 0 if only_in is None else only_in[order, at])
+        own["status"] = _status(own["pval"], None if only_in is None else only_in[order, at])
         suffix = "_".join(filter(pd.notna, parts))
         if taken := [f"{name}_{suffix}" for name in own if f"{name}_{suffix}" in table]:
             raise ValueError(f"Two columns would be called {listing(taken[:1])}. Rename a study, or leave out `wide`.")

@@ -108,6 +108,6 @@ def _around_cut(values: np.ndarray, n_lower: int) -> tuple[int, int]:
             for r in range(len(values)):
                 below = max(below, values[r] if values[r] <= cut else np.int32(low))
                 above = min(above, values[r] if values[r] > cut else np.int32(high))
-            return below, above
-        low, high = (cut, high) if count < n_lower else (low, cut)
+            return int(below), int(above)
+        low, high = (int(cut), high) if count < n_lower else (low, int(cut))
     return high, high  # The cut lies within a tie.

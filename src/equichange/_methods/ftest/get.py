@@ -8,7 +8,7 @@ from ..._runner.getters import gene_result
 
 
 @documented
-def ftest(adata: AnnData, *, key: str = "ftest") -> pd.DataFrame:
+def ftest(adata: AnnData, *, gene_symbols: str | None = None, key: str = "ftest") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.ftest`.
 
     Returns
@@ -34,4 +34,4 @@ def ftest(adata: AnnData, *, key: str = "ftest") -> pd.DataFrame:
     >>> ec.get.ftest(adata)["n_contrasts"].unique().tolist()
     [2.0]
     """
-    return gene_result(adata, key, "ftest", "f")
+    return gene_result(adata, key, "ftest", "f", gene_symbols=gene_symbols)

@@ -94,7 +94,7 @@ def estimate_factors(residuals: Residuals, n_factors: int) -> np.ndarray:
         ]
     )
     experiment = residuals.experiment
-    if residuals.donor_ratio:
+    if residuals.donor_ratio and experiment.donors is not None:
         donors = Levels(experiment.donors)
         stretch = (np.sqrt(1 + residuals.donor_ratio * donors.sizes) - 1) / donors.sizes
         directions = directions + donors.spread(donors.sums(directions) * stretch)
