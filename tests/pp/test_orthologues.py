@@ -9,7 +9,6 @@ from pandas.testing import assert_frame_equal
 from support import by_gene, fit, make_study, make_table
 
 import equichange as ec
-from equichange.pp._orthologues import _orthologues
 
 # The third pair differs in more than letter case.
 NAMES = {
@@ -37,9 +36,10 @@ def table(genes):
 
 @pytest.mark.parametrize("species", ["mouse", "rat"])
 @pytest.mark.parametrize(("own", "human"), [(0, 0), (1, 1), (2, 2), (1, 0), (0, 2)])
-def test_any_kind_of_name(species, own, human):
+@pytest.mark.parametrize("is_stated", [True, False])
+def test_any_kind_of_name(species, own, human, is_stated):
     studies = {"patients": table(NAMES["human"][human]), "model": table(NAMES[species][own])}
-    results = by_gene(ec.get.de(ec.pp.combine(studies, species={"model": species})))
+    results = by_gene(ec.get.de(ec.pp.combine(studies, species={"model": species} if is_stated else None)))
     assert_frame_equal(results.loc["model"], results.loc["patients"])
     assert set(results.loc["model"].index) == set(NAMES["human"][human])
 
@@ -56,9 +56,31 @@ def test_genes_without_one_orthologue_stay_in_their_study(caplog):
     assert by_gene(ec.get.de(adata)).loc[("mouse", "TP53"), "pval"] == pytest.approx(alone["Trp53"])
 
 
-def test_the_table_is_one_to_one():
-    assert all(ids.dropna().is_unique for _, ids in _orthologues().items())
-    assert (_orthologues().count() > 16_000).all()
+def test_entrez_ids_of_two_species_are_not_mixed_up():
+    # Ins1 has no one-to-one orthologue.
+    mouse = table([*NAMES["mouse"][2], 16333])
+    adata = ec.pp.combine({"human": table(NAMES["human"][2]), "mouse": mouse}, species={"mouse": "mouse"})
+    assert list(adata.var_names) == [*NAMES["human"][2], "16333 (mouse)"]
+    assert list(adata.var["original_1"]) == list(mouse["gene"].astype(str))
+    for species in ("mouse", {"a": "mouse", "b": "mouse"}):
+        alone = ec.pp.combine({"a": mouse, "b": mouse[:3]}, species=species)
+        assert list(alone.var_names) == list(mouse["gene"].astype(str))
+
+
+def test_genes_without_an_orthologue_match_within_their_species():
+    studies = {"human": NAMES["human"][0], "a": [*NAMES["mouse"][2], 16333], "b": [*NAMES["mouse"][0], "Ins1"]}
+    adata = ec.pp.combine({name: table(genes) for name, genes in studies.items()})
+    assert list(adata.var_names) == [*NAMES["human"][0], "Ins1"]
+    assert adata.varm["measured"][-1].tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("header", ["", "fish,human\n"])
+def test_a_map_in_a_file(header, tmp_path):
+    path = tmp_path / "map.csv"
+    path.write_text(header + PAIRS.to_csv(header=False, index=False))
+    studies = {"human": table(NAMES["human"][0]), "fish": table(["actb1", "il6", "tp53", "hox"])}
+    for gene_map in (path, str(path), {"fish": str(path)}):
+        assert list(ec.pp.combine(studies, gene_map=gene_map).var_names) == ["ACTB", "IL6", "TP53", "hox"]
 
 
 PAIRS = pd.DataFrame({"fish": ["actb1", "il6", "tp53", "hox", "hox"], "human": ["ACTB", "IL6", "TP53", "A", "B"]})
@@ -80,7 +102,6 @@ def test_own_map(options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "letter case.*`species="),
         ({"species": {"mice": "mouse"}}, "names 'mice', but the inputs are 'a', 'b'"),
         ({"species": {"b": "zebrafish"}}, "not for 'zebrafish'.*gene_map"),
         ({"species": {"a": "mouse"}}, "0 of the 3 genes of 'a' are known mouse genes"),

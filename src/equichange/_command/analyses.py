@@ -8,10 +8,11 @@ from typing import Any
 import matplotlib
 from anndata import AnnData
 
-from .. import get, tl
+from .. import get, pp, tl
 from .._checks.arguments import check_between, check_n_jobs
 from .._checks.errors import Message, message_of
 from .._checks.messages import logger
+from .._genes.species import are_known_ids
 from .._numerics.threads import limited_threads
 from .._report.content import collect
 from .._report.files import checked_path, write
@@ -36,7 +37,10 @@ def analyse(arguments: Namespace, argv: Sequence[str], messages: list[str]) -> N
     with limited_threads(arguments.n_jobs):
         adata = subcommands[arguments.command](arguments)
         matplotlib.use("Agg")
-        content = collect(adata, arguments.title, getattr(arguments, "gene_symbols", None))
+        gene_symbols = getattr(arguments, "gene_symbols", None)
+        if gene_symbols is None and are_known_ids(adata.var_names):
+            pp.annotate(adata)
+        content = collect(adata, arguments.title, gene_symbols)
         content.command = command_line(argv, arguments)
         content.messages = [without_folders(message, arguments) for message in messages]
         write(content, outputs)

@@ -9,9 +9,7 @@ from scipy import sparse
 
 from .._checks.errors import InputError
 from .._checks.messages import listing
-
-# Below this share of the smaller side, the names in common are accidents of spelling.
-_TINY_OVERLAP = 0.02
+from .._genes.matching import are_named_alike, named_as_in
 
 
 @dataclass(frozen=True)
@@ -24,14 +22,16 @@ class MatchedSets:
 
     @classmethod
     def of(cls, sets: Mapping[str, set[str]], symbols: pd.Series, tested: np.ndarray) -> "MatchedSets":
-        """Find the members by each gene's symbol. Refuse sets whose names are not of the kind of the `tested` genes."""
+        """Find the members by each gene's name. Refuse sets whose names cannot be matched with the `tested` genes."""
         names = sorted(sets)
-        codes, named = pd.factorize(np.array([gene for name in names for gene in sets[name]], object))
+        listed = [gene for name in names for gene in sets[name]]
+        codes, named = pd.factorize(named_as_in(symbols, listed, "the sets", one_each=False))
         named, symbols = pd.Index(named, object), pd.Index(symbols, object)
         check_names(named, symbols[tested].unique())
         owners = np.repeat(np.arange(len(names)), [len(sets[name]) for name in names])
         # The last column is empty, for the genes that no set names.
         by_name = sparse.csc_array((np.ones(len(codes)), (owners, codes)), shape=(len(names), len(named) + 1))
+        by_name.data[:] = 1  # a set may list a gene under two names
         return cls(np.array(names, object), by_name[:, named.get_indexer(symbols)].tocsr())
 
     def within(self, genes: np.ndarray, min_size: int, max_size: int) -> "MatchedSets":
@@ -52,14 +52,13 @@ class MatchedSets:
 
 def check_names(named: pd.Index, tested: pd.Index) -> None:
     """Refuse sets whose genes are `named` otherwise than the `tested` ones."""
-    n_common = named.isin(tested).sum()
-    other_case = named.str.upper().isin(tested.str.upper()).sum() > 2 * n_common
-    if other_case or n_common <= _TINY_OVERLAP * min(len(named), len(tested)):
+    if not are_named_alike(named, tested):
         raise InputError(
             "Only {n_common} of the sets' {n_named:,} genes are among the tested ones. The sets have names like "
-            "{of_sets}, and the data like {of_data}. Use sets with the same kind of name, letter case and species, or "
-            "name a column of {@var} with {@gene_symbols}.",
-            n_common=n_common,
+            "{of_sets}, and the data like {of_data}. Symbols, Ensembl and Entrez IDs are matched if both sides show "
+            "that they are of human, mouse or rat. Otherwise use sets with the same kind of name, letter case and "
+            "species, or name a column of {@var} with {@gene_symbols}.",
+            n_common=named.isin(tested).sum(),
             n_named=len(named),
             of_sets=listing(named.sort_values()[:: 1 + len(named) // 3]),
             of_data=listing(tested[:3]),

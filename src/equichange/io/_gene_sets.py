@@ -13,6 +13,7 @@ import pandas as pd
 from .._checks.errors import InputError
 from .._checks.labels import as_label
 from .._checks.messages import listing
+from .._genes.matching import named_as_in
 from ._table.source import decode, read_bytes
 
 GeneSets: TypeAlias = str | os.PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame
@@ -32,7 +33,7 @@ def read_gene_sets(source: GeneSets, known: Iterable[str] = (), *, by_sign: bool
     elif isinstance(source, Mapping):
         pairs = source.items()
     elif isinstance(source, str | os.PathLike):
-        pairs = _from_file(Path(source).expanduser(), {str(gene).upper() for gene in known}, by_sign)
+        pairs = _from_file(Path(source).expanduser(), [str(gene) for gene in known], by_sign)
     else:
         raise TypeError(f"`gene_sets` must be a GMT path, a mapping or a DataFrame, not {type(source).__name__}.")
     sets: dict[str, set[str]] = {}
@@ -70,7 +71,7 @@ def _from_table(table: pd.DataFrame, by_sign: bool) -> Iterable[tuple[object, It
     return lowered["target"].groupby(names.to_numpy())
 
 
-def _from_file(path: Path, known: set[str], by_sign: bool) -> Iterable[tuple[object, Iterable[object]]]:
+def _from_file(path: Path, genes: list[str], by_sign: bool) -> Iterable[tuple[object, Iterable[object]]]:
     """Read a set per row, a set per column, or a table with `source` and `target`."""
     if not path.is_file():
         raise FileNotFoundError(
@@ -81,6 +82,7 @@ def _from_file(path: Path, known: set[str], by_sign: bool) -> Iterable[tuple[obj
     rows = [_fields(line, separator) for line in lines]
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     filled = [row for row in rows if any(row) and not row[0].startswith("#")]
+    known = set() if suffix == ".gmt" else _cells_among(genes, filled)
     # The header is below any title.
     width = max((sum(map(bool, row)) for row in filled), default=0)
     table = filled[next((at for at, row in enumerate(filled) if sum(map(bool, row[1:])) >= min(width - 1, 1)), 0) :]
@@ -113,8 +115,15 @@ def _from_file(path: Path, known: set[str], by_sign: bool) -> Iterable[tuple[obj
     return [(row[0], row[first:]) for row in sets]
 
 
+def _cells_among(genes: list[str], rows: Sequence[Sequence[str]]) -> set[str]:
+    """Return the cells that name one of the genes, in any letter case or by another kind of name."""
+    cells, known = list({_name(cell) for row in rows for cell in row if cell}), {gene.upper() for gene in genes}
+    matched = named_as_in(genes, cells, None, one_each=False)
+    return {cell for cell, name in zip(cells, matched, strict=True) if name.upper() in known}
+
+
 def _are_genes(cells: Sequence[str], known: set[str]) -> bool:
-    names = [_name(cell).upper() for cell in cells if cell]
+    names = [_name(cell) for cell in cells if cell]
     return sum(name in known for name in names) > _SHARE_OF_GENES * len(names)
 
 

@@ -12,6 +12,7 @@ from .._checks.arguments import check_choice
 from .._checks.errors import InputError
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger, warn
+from .._docs import documented
 from .._numerics.transcripts import length_scaled_counts
 from .._store.dataset import Dataset
 from .._store.inputs import (
@@ -26,12 +27,14 @@ from .._store.inputs import (
 from .._store.slots import in_memory
 from .._store.studies import has_studies, write_studies
 from ._duplicates import GeneMap, Rule, map_genes, rules_by_input
+from ._gene_map import GeneMapping, stated_species, translate
 from ._gene_names import check_overlap, matchable_names
-from ._orthologues import GeneMapping, translate
+from ._identifiers import unify
 from ._stacking import merge_var, stack_matrices, stack_obs
 from ._tables import by_gene, read_table, table_study
 
 
+@documented
 def combine(
     studies: Mapping[str, AnnData | pd.DataFrame],
     *,
@@ -40,13 +43,17 @@ def combine(
     duplicates: Rule | Mapping[str, Rule] | None = None,
     complete: bool | None = None,
     allow_cells: bool = False,
-    species: Mapping[str, str] | None = None,
+    species: str | Mapping[str, str] | None = None,
     gene_map: GeneMapping | Mapping[str, GeneMapping] | None = None,
     same_donors: bool | str | None = None,
 ) -> AnnData:
     """Put studies into one AnnData, matching their genes by name.
 
     A gene that a study did not measure is missing there, never zero. The inputs are not changed.
+
+    For human, mouse and rat, symbols, Ensembl and Entrez IDs are matched with each other, offline, and so are former
+    symbols (`SEPT2`) and those in capitals (`C9ORF3`). A gene is then called by its symbol, if any input uses symbols.
+    One without a match keeps its name, and two features of one input never become one. The log has the numbers.
 
     Parameters
     ----------
@@ -69,11 +76,12 @@ def combine(
         A table that tested cells as replicates, as Seurat and scanpy do, is refused: its p-values say nothing about
         donors. `True` takes it. sceptre's tables are always taken, since a screen randomises its cells.
     species
-        The inputs that are not human, such as `{"model": "mouse"}`. Genes of `"mouse"` and `"rat"` get the names of
-        their one-to-one human orthologues, as symbols, Ensembl or Entrez IDs, whichever the human inputs use.
+        That of all inputs, or of some, such as `{"model": "mouse"}`. By default the gene names tell. Beside another
+        species, genes of `"mouse"` and `"rat"` get the names of their one-to-one human orthologues, of the kind that
+        the human inputs use. So do their symbols whenever `species` is given; IDs of a single species stay.
     gene_map
-        Your own old and new names: a dictionary, a Series, or a DataFrame of those two columns. It renames the genes
-        of the inputs in `species`, which may then be any, or else of all. `{study: map}` gives each input its own.
+        Your own old and new names: a dictionary, a Series, or a DataFrame or file of those two columns. It renames the
+        genes of the inputs in `species`, which may then be any, or else of all. `{study: map}` gives each its own.
     same_donors
         Whether the inputs measure the same individuals, whose noise must then not pass for agreement. Pass the column
         of `obs` that names them; `True` if equal sample names, and equal labels of `tl.de`'s `donor` or `block`, mean
@@ -86,6 +94,8 @@ def combine(
 
     `.obs["study"]`, `.obs["combine_input"]`
         Each sample's input. The first is yours to change. An input's own `study` column becomes `study_original`.
+    `.var["original_<i>"]`
+        What the input at position `i` called each gene, if the shipped tables renamed any of its genes.
     `.varm["measured"]`
         Genes × inputs: whether the input has the gene. Dense data also holds NaN there.
     `.uns["combine"]`
@@ -126,7 +136,10 @@ def combine(
         name: tables[name]["gene"] if name in tables else frame.get(gene_symbols, frame.index.to_series())
         for name, frame in annotations.items()
     }
-    names = matchable_names(translate(given, species, gene_map), merge_par_y=[n for n in rules if rules[n] == "sum"])
+    mapped, stated = translate(given, stated_species(species, inputs), gene_map)
+    names = matchable_names(mapped, merge_par_y=[name for name in rules if rules[name] == "sum"])
+    unified = unify(names, stated)
+    names |= unified
     results = {name: by_gene(name, table, names[name], rules[name]) for name, table in tables.items()}
     maps = {
         name: map_genes(name, names[name], rules[name], _means(data) if rules[name] == "max_mean" else None)
@@ -140,6 +153,9 @@ def combine(
     adata = (
         _stack(samples, maps, genes) if samples else AnnData(np.zeros((0, len(genes))), var=pd.DataFrame(index=genes))
     )
+    for number, name in enumerate(inputs):
+        if name in unified:
+            adata.var[f"original_{number}"] = _original_names(given[name], names[name], genes)
     mark_combined(adata, [describe_input(name, samples.get(name)) for name in inputs], measured, same_donors)
     if summed_by := list(dict.fromkeys(name for data in samples.values() for name in Dataset(data).pseudobulk_columns)):
         mark_pseudobulk(adata, summed_by)
@@ -186,6 +202,12 @@ def _check_same_donors(same_donors: object, samples: Mapping[str, AnnData]) -> N
             given=same_donors,
             columns=listing(dict.fromkeys(columns), 30),
         )
+
+
+def _original_names(given: pd.Series, names: pd.Series, genes: pd.Index) -> pd.Categorical:
+    """Return what an input called the `genes`. Of duplicates, it is the first feature's name."""
+    originals = pd.Series([as_label(name) for name in given.tolist()], names.to_numpy(), object)
+    return pd.Categorical(originals[~originals.index.duplicated()].reindex(genes))
 
 
 def _union(genes: Iterable[pd.Index]) -> pd.Index:

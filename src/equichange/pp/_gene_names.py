@@ -10,14 +10,13 @@ from scipy.sparse.csgraph import connected_components
 
 from .._checks.errors import InputError
 from .._checks.messages import listing, logger, warn
+from .._genes.names import VERSIONED_ID
 from ..io._table.gene_names import mangled_names
 from ..io._table.values import to_genes
 
-# An ID of Ensembl or RefSeq. GENCODE's annotations for GRCh37 add a second number.
-VERSIONED_ID = r"^(ENS[A-Z]*\d{6,}|[NXYW][MRP]_\d{6,})\.\d+(?:_\d+)?(_PAR_Y)?$"
 _SEVERAL_GENES = re.compile(r"\s*(?:/{2,}|[;,|])\s*")
 # What R's `make.names` and Seurat put into a name, or replace in it.
-_PUNCTUATION, _PREFIX = re.compile(r"[\W_]"), re.compile(r"^X(?=\d)")
+_PUNCTUATION = re.compile(r"[\W_]")
 # Below this share of the smaller input, the genes in common are accidents of spelling.
 _TINY_OVERLAP = 0.05
 
@@ -69,9 +68,14 @@ def _of_single_genes(study: str, names: Mapping[str, pd.Series]) -> pd.Series:
 def _spelt_alike(names: dict[str, pd.Series]) -> dict[str, pd.Series]:
     """Match `HLA.DRA` with `HLA-DRA`, and `X7SK` with `7SK`, unless one input has both."""
     distinct = [set(genes.dropna().to_numpy()) for genes in names.values()]
+    # Among symbols, X16867 is an accession, and not R's spelling of an Entrez ID.
+    has_numbers = any(
+        sum(name[:1] == "X" and name[1:].isdecimal() for name in genes) > len(genes) / 2 for genes in distinct
+    )
+    prefix = re.compile(r"^X(?=\d)" if has_numbers else r"^X(?=\d+\D)")
     spellings: dict[str, list[str]] = {}
     for name in set.union(*distinct) - set.intersection(*distinct):
-        spellings.setdefault(_PUNCTUATION.sub(".", _PREFIX.sub("", name)), []).append(name)
+        spellings.setdefault(_PUNCTUATION.sub(".", prefix.sub("", name)), []).append(name)
     renamed: dict[str, str] = {}
     for alike in spellings.values():
         if len(alike) > 1 and all(len(genes.intersection(alike)) < 2 for genes in distinct):
@@ -119,7 +123,8 @@ def check_overlap(genes: Mapping[str, pd.Index]) -> None:
             differing = first[first.str.upper().isin(second.str.upper()) & ~first.isin(second)][:3]
             raise InputError(
                 "The gene names differ in letter case: {one!r} has {differing} where {other!r} has {respelt}. "
-                "For two species, pass {@species:{{study: 'mouse'}}}; for one species, write the names alike.",
+                "Letter case alone does not make one gene, and not both have symbols of human, mouse or rat. Write the "
+                "names alike, or pass {@gene_map=}; for mouse or rat, {@species=} may do.",
                 one=studies[i],
                 differing=listing(differing),
                 other=studies[j],
@@ -133,8 +138,9 @@ def check_overlap(genes: Mapping[str, pd.Index]) -> None:
         small = " If the overlap is truly that small, subset both to it first." if len(common) else ""
         raise InputError(
             "{one!r} and {other!r} have {n_common} genes in common. {one!r} has names like {of_one}, and {other!r} "
-            "like {of_other}. Use one kind of name in both, for example with {@gene_symbols=} or {@gene_map=}; for "
-            "mouse or rat against human, pass {@species=}.{small}",
+            "like {of_other}. Symbols, Ensembl and Entrez IDs are matched for human, mouse and rat, if the names "
+            "or {@species=} tell which. Otherwise use one kind of name in both, with {@gene_symbols=} or "
+            "{@gene_map=}.{small}",
             one=one,
             other=other,
             n_common=f"only {len(common)}" if len(common) else "no",

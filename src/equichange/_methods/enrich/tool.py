@@ -77,7 +77,8 @@ def enrich(
     gene_sets
         A file with a set per row (GMT) or per column (GMX, CSV), a mapping from each set's name to its genes, or a
         table or file with the columns `source` (the set) and `target` (the gene), as decoupler has them. `"auto"`
-        tests the genes with a negative `weight` apart from the others.
+        tests the genes with a negative `weight` apart from the others. Symbols, Ensembl and Entrez IDs of human,
+        mouse and rat are matched with the data's names.
     method
         `"auto"` scores each set in each sample and tests the scores with the study's design, which allows for
         co-expression. The other two take genes as independent, so they find co-expressed sets by chance.

@@ -11,6 +11,7 @@ from ..._checks.arguments import check_unique_genes
 from ..._checks.labels import as_label
 from ..._checks.messages import listing, logger
 from ..._docs import documented
+from ..._genes.matching import named_as_in
 from ..._runner.run import run
 from ..._scale.values import scoring_scale
 from ..._store.dataset import Dataset, Samples, chosen_layer
@@ -45,7 +46,8 @@ def score(
         Samples or cells × genes, as counts or log values. It need not be the object that the signature came from.
     signature
         A table with the columns `source`, `target` and `weight`, as :func:`equichange.get.signature` returns it; or
-        a weight for each gene. Genes that `adata` lacks are left out.
+        a weight for each gene. Genes that `adata` lacks are left out. Symbols, Ensembl and Entrez IDs of human, mouse
+        and rat are matched with each other.
     key_added
         The column of `obs` to write. It may hold an earlier score, but nothing else.
 
@@ -137,7 +139,7 @@ def _gene_weights(known: pd.Index, signature: pd.DataFrame | pd.Series | Mapping
         raise ValueError(f"The weights of {listing(genes[unusable], 4)} are not numbers. Remove those rows.")
     if (repeated := pd.MultiIndex.from_arrays([sources, genes]).duplicated()).any():
         raise ValueError(f"The signature names {listing(genes[repeated], 4)} twice. Keep one weight for each gene.")
-    positions = known.get_indexer(genes)
+    positions = known.get_indexer(named_as_in(known, genes, "the signature"))
     found = positions >= 0
     if found.mean() < 0.05:
         raise ValueError(

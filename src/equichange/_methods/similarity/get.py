@@ -14,6 +14,7 @@ from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison, by_group
 from ..._dependence.noise import column_of, pair_correlation, study_noise
 from ..._docs import documented
+from ..._genes.matching import named_as_in
 from ..._numerics.pairs import Pairs, spearman
 from ..._runner.selection import check_evidence, comparisons
 from ..._store.gene_tables import first_calls
@@ -200,6 +201,7 @@ def _table_as_study(adata: AnnData, query: pd.DataFrame | pd.Series, gene_symbol
         raise ValueError(f"The query has several rows for {repeated}. Keep one row per gene.")
     symbols = gene_symbols_of(adata.var, gene_symbols)
     names = symbols.where(symbols.isin(table.index), adata.var_names)
+    table.index = named_as_in(names, table.index, "the query")
     aligned = table[DE_COLUMNS].reindex(names).set_axis(adata.var_names)
     if (n_common := aligned["log_fc"].notna().sum()) < max(3, 0.02 * min(len(table), adata.n_vars)):
         raise ValueError(

@@ -102,7 +102,7 @@ def _pairs(source: Any, transcripts: pd.Series) -> pd.Series:
         source = pd.DataFrame(list(source.items()))
     elif isinstance(source, str | os.PathLike):
         with naming(source):
-            source = _read_map(Path(source).expanduser())
+            source = read_map(Path(source).expanduser())
     elif not isinstance(source, pd.DataFrame):
         raise TypeError(f"`tx2gene` must be a path, a DataFrame, a dictionary or True, not {type(source).__name__}.")
     elif not pd.api.types.is_integer_dtype(source.index):
@@ -117,7 +117,8 @@ def _pairs(source: Any, transcripts: pd.Series) -> pd.Series:
     return columns[new].set_axis(columns[old]).loc[lambda genes: genes != ""]
 
 
-def _read_map(path: Path) -> pd.DataFrame:
+def read_map(path: Path) -> pd.DataFrame:
+    """Read a file of names and what they stand for. A header is also the first row."""
     # A GTF has gigabytes, so it is read line by line.
     with open_bytes(path) as file:
         is_gtf = _GTF_LINE.search(file.read(2**18))

@@ -1,0 +1,69 @@
+"""Tell symbols, Ensembl IDs and Entrez IDs apart by their spelling."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+Kind = Literal["symbol", "ensembl", "entrez"]
+KINDS: tuple[Kind, ...] = ("symbol", "ensembl", "entrez")
+KIND_WORDS = {"symbol": "symbols", "ensembl": "Ensembl IDs", "entrez": "Entrez IDs"}
+ENSEMBL_PREFIXES = {"human": "ENSG", "mouse": "ENSMUSG", "rat": "ENSRNOG"}
+# An ID of Ensembl or RefSeq. GENCODE's annotations for GRCh37 add a second number.
+VERSIONED_ID = r"^(ENS[A-Z]*\d{6,}|[NXYW][MRP]_\d{6,})\.\d+(?:_\d+)?(_PAR_Y)?$"
+
+_VERSIONED_ID, _GENCODE_FIELDS = re.compile(VERSIONED_ID), re.compile(r"\|ENS.*")
+_ID = re.compile(rf"({'|'.join(ENSEMBL_PREFIXES.values())})([0-9]{{11}})(?:_PAR_Y)?|[1-9][0-9]{{0,9}}|0")
+
+
+@dataclass(frozen=True)
+class Names:
+    """The distinct gene names of one source."""
+
+    given: pd.Index
+    bare: np.ndarray
+    """Without versions."""
+    kinds: np.ndarray
+    """Each name's kind. Any name that is no ID counts as a symbol."""
+    prefixes: np.ndarray
+    numbers: np.ndarray
+    """The two parts of an ID."""
+    kind: Kind
+    """That of most names."""
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> "Names":
+        given = pd.Index(list(dict.fromkeys(names)), object)
+        bare = np.array([bare_name(name) for name in given], object)
+        kinds, prefixes = np.full(len(bare), "symbol", object), np.full(len(bare), "", object)
+        numbers = np.zeros(len(bare), np.int64)
+        for at, parts in enumerate(map(_ID.fullmatch, bare)):
+            if parts:
+                kinds[at] = "ensembl" if parts[1] else "entrez"
+                prefixes[at], numbers[at] = parts[1] or "", int(parts[2] or parts[0])
+        kind = max(KINDS, key=lambda kind: np.sum(kinds == kind))
+        if kind != "entrez":
+            # Among symbols, a number is a date that a spreadsheet made.
+            kinds[kinds == "entrez"] = "symbol"
+        return cls(given, bare, kinds, prefixes, numbers, kind)
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    def of_ensembl(self, species: str) -> np.ndarray:
+        """Say which names are Ensembl IDs of a species."""
+        return self.prefixes == ENSEMBL_PREFIXES[species]
+
+
+def bare_name(name: str) -> str:
+    """Write 7157.0 as 7157, and an ID without its version or GENCODE's further fields."""
+    if name.startswith("ENS") and "|" in name:
+        name = _GENCODE_FIELDS.sub("", name)
+    if "." not in name:
+        return name
+    if parts := _VERSIONED_ID.match(name):
+        return parts[1] + (parts[2] or "")
+    return name[:-2] if name.endswith(".0") and name[:-2].isdecimal() else name
