@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from equichange.io import read_geo, read_matrix
-from equichange.io._table import raw
+from equichange.io._table import values
 
 RNG = np.random.default_rng(0)
 COUNTS = pd.DataFrame(RNG.poisson(RNG.uniform(50, 500, (40, 1)), (40, 3)), [f"g{i}" for i in range(40)], list("abc"))
@@ -80,7 +80,7 @@ def test_totals(caplog):
 
 @pytest.mark.parametrize("mark", ".,")
 def test_one_number_in_the_thousands_far_down(write, monkeypatch, mark):
-    monkeypatch.setattr(raw, "_PIECE_CELLS", 1)
+    monkeypatch.setattr(values, "_EVIDENCE", 1)
     text = "gene;a;b\n" + "".join(f"g{i};{i};7\n" for i in range(300))
     assert read_matrix(write(f"{text}last;1{mark}467;800\n")).X[0, -1] == 1467
     assert read_matrix(write(f"{text}last;1{mark}467;2\n")).X[0, -1] == 1.467
@@ -101,6 +101,21 @@ def test_a_header_that_lacks_a_sample(write):
             read_matrix(write(f"{heading},a,b\n{body}"), samples=samples)
     from_r = COUNTS.assign(GeneID=ENTREZ)[["GeneID", *"abc"]].to_csv()[1:]
     assert_array_equal(read_matrix(write(from_r)).X.T, COUNTS)
+
+
+def test_a_short_header_with_an_unknown_heading(write):
+    body = COUNTS.to_csv(header=False)
+    with pytest.raises(ValueError, match=r"one name fewer.*'Cluster'"):
+        read_matrix(write(f"Cluster,S1,S3\n{body}"))
+    with pytest.raises(ValueError, match=r"one name fewer.*'remark'"):
+        read_matrix(write("gene,remark,S1,S3\n" + body.replace("g", "g,text")))
+    # R's own headers
+    for header in ("S1,S2,S3", "Input,IP1,IP2", "liver,liver2,liver3", "liver,lung,gut", "A549,S1,S2"):
+        assert list(read_matrix(write(f"{header}\n{body}")).obs_names) == header.split(",")
+    assert list(read_matrix(write(f"Length,S1,S2\n{body}")).var) == ["Length"]
+    path, names = write(f"liver,S1,S2\n{body}"), ["liver", "S1", "S2"]
+    assert_array_equal(read_matrix(path, samples=pd.DataFrame({"sample": names})).X.T, COUNTS)
+    assert_array_equal(read_matrix(path, values=names).X.T, COUNTS)
 
 
 @pytest.mark.parametrize("again", ["id", "id.{}", "id...{}", "id_{}"])

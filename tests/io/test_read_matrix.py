@@ -10,7 +10,6 @@ from pandas.testing import assert_frame_equal
 from support import external, saved_and_read
 
 from equichange.io import read_geo, read_matrix
-from equichange.io._table import raw
 
 CLEAN = "gene,c1,c2,t1\nISG15,5,7,1480\nIFNβ,0,1,25\nACTB,9000,12345,8700\n"
 VALUES = [[5, 0, 9000], [7, 1, 12345], [1480, 25, 8700]]
@@ -57,8 +56,20 @@ def test_workbooks_and_frames(write, tmp_path):
         assert list(adata.var_names) == list(frame["gene"])
 
 
-def test_a_large_matrix_is_read_in_pieces(write, monkeypatch):
-    monkeypatch.setattr(raw, "_PIECE_CELLS", 1)
+@pytest.mark.parametrize("odd", ["", ",,", "# a,1,2", "---,---,---", "Note: raw counts", '"x\ny", "3",4,'])
+def test_an_irregular_line_among_thousands(write, odd):
+    lines = ["gene,a,b", *(f"g{i},{i},{2 * i}" for i in range(9000))]
+    lines.insert(6000, odd)
+    adata = read_matrix(write("\n".join(lines)))
+    if "x\ny" in odd:
+        assert adata[:, "x\ny"].X.tolist() == [[3], [4]]
+    np.testing.assert_array_equal(adata[:, adata.var_names != "x\ny"].X, np.outer([1, 2], range(9000)))
+    place = f"line {len(lines) + odd.count(chr(10)) + 1}, column 'b'"
+    with pytest.raises(ValueError, match=place):
+        read_matrix(write("\n".join([*lines, "last,1,many"])))
+
+
+def test_a_long_matrix_is_read_exactly(write):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(900, 3)), columns=["101", "102", "103"])
     frame = frame.set_axis([f"g{i}" for i in range(900)]).mask(frame.to_numpy() > 2)
     frame.iloc[:300, 1] = np.nan

@@ -10,9 +10,9 @@ _NUMBER = re.compile(r"\s*[-+−–]?[.,]?\d[\d.,' \xa0\u202f]*(e[-+−]?\d+)?\s
 # In lower case. Those with # are the errors of a spreadsheet.
 _NO_LABEL = frozenset({"", "---", "na", "n/a", "n.a.", "nan", "<na>", "#n/a", "#nv", "#num!", "#div/0!", "#value!"})
 # These also name a treatment or a genotype.
-_NO_NUMBER = _NO_LABEL | {"-", "--", ".", "null"}
+NO_NUMBER = _NO_LABEL | {"-", "--", ".", "null"}
 # Letter case matters here: `na` and `nan` are genes of the fruit fly.
-_NO_GENE = frozenset({"", "-", "---", "NA", "N/A", "n/a", "<NA>", "NaN", "#N/A", "NULL"})
+NO_GENE = frozenset({"", "-", "---", "NA", "N/A", "n/a", "<NA>", "NaN", "#N/A", "NULL"})
 
 
 def is_number(cell: object) -> bool:
@@ -23,7 +23,7 @@ def is_number(cell: object) -> bool:
 def is_missing_number(cell: object) -> bool:
     """Whether a cell that has to hold a number says that there is none."""
     word = str(cell).strip().lower()
-    return word in _NO_NUMBER or word == "none"
+    return word in NO_NUMBER or word == "none"
 
 
 def missing_labels(column: Iterable[object]) -> np.ndarray:
@@ -35,8 +35,8 @@ def missing_labels(column: Iterable[object]) -> np.ndarray:
     [False, False, True, True]
     """
     codes, labels = _distinct(column)
-    filled = [label for label in labels if label.lower() not in _NO_NUMBER]
-    words = _NO_NUMBER if len(filled) > 1 and all(map(is_number, filled)) else _NO_LABEL
+    filled = [label for label in labels if label.lower() not in NO_NUMBER]
+    words = NO_NUMBER if len(filled) > 1 and all(map(is_number, filled)) else _NO_LABEL
     # Na is sodium.
     return np.array([*(label.lower() in words and label != "Na" for label in labels), True])[codes]
 
@@ -50,7 +50,7 @@ def missing_genes(column: Iterable[object]) -> np.ndarray:
     ([False, False, True], [True, False, True])
     """
     codes, names = _distinct(column)
-    missing = np.array([*(name in _NO_GENE for name in names), True])
+    missing = np.array([*(name in NO_GENE for name in names), True])
     if "nan" in names:
         counts, nan = np.bincount(codes[~missing[codes]], minlength=len(names)), names.index("nan")
         missing[nan] = counts[nan] > np.delete(counts, nan).max(initial=1)
@@ -60,4 +60,4 @@ def missing_genes(column: Iterable[object]) -> np.ndarray:
 def _distinct(column: Iterable[object]) -> tuple[np.ndarray, list[str]]:
     """Return each value's position among the distinct texts, or −1 for NaN and None."""
     codes, distinct = pd.factorize(pd.Series(column))
-    return codes, [str(value).strip() for value in distinct]
+    return codes, [str(value).strip() for value in distinct.tolist()]

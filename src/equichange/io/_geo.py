@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,10 @@ from anndata import AnnData
 
 from .._checks.errors import InputError
 from .._checks.messages import logger
-from ._matrix.parts import Matrix, Wanted, matrix_from_pieces
-from ._table.raw import in_pieces, naming
-from ._table.source import Rows, read_rows
+from ._matrix.parts import Matrix, Wanted, matrix_from_table
+from ._table.raw import from_rows, naming
+from ._table.rows import Rows
+from ._table.source import read_rows
 from ._table.values import column_name, to_annotation, to_text, unique_names
 
 # Other fields are kept if they differ between samples.
@@ -82,27 +82,15 @@ def from_series(rows: Rows) -> Matrix:
             "It is cut off, or not a series matrix, which has the line `!series_matrix_table_begin`. Download the "
             "series' 'Series Matrix File' from GEO, or read a table of counts with {@io.read_matrix}."
         )
-    pieces = in_pieces(_table_rows(rows))
-    first = next(pieces)
-    samples = [name for name in first.names[1:] if name]
+    if not rows.end_before("!"):
+        raise ValueError("It is cut off: the last line, `!series_matrix_table_end`, is missing. Download it again.")
+    table = from_rows(rows)
+    samples = [name for name in table.names[1:] if name]
     obs = _describe(fields, samples)
-    if first.cells.empty:
+    if table.cells.empty:
         logger.info("The series matrix has no values. Pass it as `samples` to `io.read_matrix`, with the counts.")
         return Matrix(np.zeros((len(samples), 0)), obs, pd.DataFrame(index=pd.Index([], dtype=str)))
-    return replace(matrix_from_pieces(chain([first], pieces), Wanted(first.names[0], samples)), obs=obs)
-
-
-def _table_rows(rows: Rows) -> Rows:
-    """Stay a row behind, so that half a row at the end is blamed on the download."""
-    held = None
-    for place, row in rows:
-        if any(str(cell).strip() for cell in row):
-            if held:
-                yield held
-            if str(row[0]).startswith("!"):
-                return
-            held = place, row
-    raise ValueError("It is cut off: the last line, `!series_matrix_table_end`, is missing. Download it again.")
+    return replace(matrix_from_table(table, Wanted(table.names[0], samples)), obs=obs)
 
 
 def _describe(fields: list[tuple[str, np.ndarray]], samples: list[str]) -> pd.DataFrame:

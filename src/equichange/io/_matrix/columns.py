@@ -12,7 +12,10 @@ from ..._checks.missing import is_missing_number, is_number
 from .._table.find import find_genes
 from .._table.headings import NUMBER_NAMES, NUMBERS, is_identifier, simplify
 from .._table.raw import RawTable
+from .._table.values import matching, spread, to_genes
 
+# From this many cells on, a named column without any value is a sample that failed.
+_LARGE = 2**19
 STRANDS = ["unstranded", "forward", "reverse"]
 _GDC_STRANDS = ("unstranded", "strandedfirst", "strandedsecond")
 
@@ -31,6 +34,10 @@ _ANNOTATION = re.compile(rf"({_QUALIFIER}){{0,3}}({_PROPERTY})({_PROPERTY}|{_QUA
 _OF_A_TEST = {"lfcse"}.union(*(NUMBERS[key] for key in ("log_fc", "pval", "padj", "mean_expr"))) - {"p", "logcpm"}
 # The headings of genes that `is_identifier` leaves to the content.
 _FEATURE = re.compile(r"(mirna|locus|locustag|orf|tag|otu|metabolite|compound|accession|uniprot|peptide|refseq)(s|id)?")
+_REFERENCE = re.compile(
+    "control|ctr|^(con|ctl|wt|ref|reference|nc|veh)$|wildtype|untreated|vehicle|dmso|mock|normal|input|igg|pool|blank"
+    "|baseline|parental|plasmid"
+)
 
 # What tools measure, where they write several things per sample. The first that a table has is read.
 COUNTS = ("NumReads", "est_counts", "expected_count")
@@ -51,12 +58,11 @@ _OTHER_QUANTITY = re.compile(
 def numeric_columns(table: RawTable) -> list[int]:
     """Count a column with a few words among its numbers too, so that they are reported."""
     numeric = []
-    for column, cells in enumerate(table.cells[:: 1 + len(table.cells) // 30].to_numpy().T):
-        filled = [cell for cell in cells if not is_missing_number(cell)]
-        filled = filled or [cell for cell in table.cells[column] if not is_missing_number(cell)]
-        # A sample may lack values in the first rows only.
-        is_untold = not filled and not table.is_whole and bool(table.names[column])
-        if is_untold or 2 * sum(map(is_number, filled)) > len(filled):
+    for column, cells in table.cells.items():
+        filled = [cell for cell in spread(cells, 30) if not is_missing_number(cell)]
+        filled = filled or [cell for cell in cells.tolist() if not is_missing_number(cell)]
+        is_empty_sample = not filled and table.cells.size >= _LARGE and bool(table.names[column])
+        if is_empty_sample or 2 * sum(map(is_number, filled)) > len(filled):
             numeric.append(column)
     return numeric
 
@@ -71,7 +77,7 @@ def gene_column(table: RawTable, numeric: list[int], of_transcripts: bool) -> in
                 return column
     values = {i for i in numeric if not _holds_ids(table.names[i]) and not _is_numbering(table, i)}
     # Entrez IDs under any heading come first, and unlike counts hardly repeat.
-    if table.cells[0].nunique() > 0.9 * len(table.cells):
+    if 0 in values and table.cells[0].nunique() > 0.9 * len(table.cells):
         values.discard(0)
     return find_genes(table, values)
 
@@ -158,21 +164,28 @@ def _listed_columns(table: RawTable, numeric: list[int], listed: Sequence[Collec
 
 
 def refuse_short_header(table: RawTable, numeric: list[int], listed: Sequence[Collection[str]]) -> None:
-    """R's header has no name for the genes. If it starts with one all the same, a sample's name is missing."""
-    if not table.lacks_first_name or not {1, 2} <= set(numeric):
+    """R's header has no name for the genes. If one that is no sample's stands over values, a sample's is missing."""
+    columns = [i for i in numeric if i]
+    if not table.lacks_first_name or len(columns) < 2:
         return
-    if is_identifier(table.keys[1]) or _FEATURE.fullmatch(table.keys[1]):
-        first, second = (pd.to_numeric(table.cells[i], errors="coerce").rank() for i in (1, 2))
+    named, n_listed = _listed_columns(table, numeric, listed)
+    key, *others = (table.keys[i] for i in columns)
+    if is_identifier(key) or _FEATURE.fullmatch(key):
+        first, second = (pd.to_numeric(table.cells[i].astype(object), errors="coerce").rank() for i in columns[:2])
         # IDs are distinct, and say nothing about the values beside them.
         is_shifted = first.nunique() < 0.8 * first.count() or np.nanmean(np.abs(first - second)) < len(first) / 5
     else:
-        named, n_listed = _listed_columns(table, numeric, listed)
-        stem, *others = (re.sub(r"\d", "", key) for key in table.keys[1:])
-        is_shifted = 1 not in named and 0 < len(named) < n_listed and stem not in others
+        stems = [re.sub(r"\d", "", name) for name in (key, *others)]
+        is_unlike = columns[0] not in named and stems[0] not in stems[1:]
+        # Among numbered samples, a plain word is a heading, unless it names a reference.
+        are_numbered = len(others) > 1 and all(re.search(r"\d", name) for name in others)
+        is_heading = are_numbered and key == stems[0] and not _REFERENCE.search(key)
+        is_described = _ANNOTATION.fullmatch(key) or key in NUMBER_NAMES
+        is_shifted = is_unlike and not is_described and (is_heading or 0 < len(named) < n_listed)
     if is_shifted:
         raise ValueError(
-            f"The header has one name fewer than the rows have fields, and {table.names[1]!r} would stand over a "
-            "sample's values. Add the name that is missing, so that the genes and each sample have one."
+            f"The header has one name fewer than the rows have fields, and {table.names[columns[0]]!r} would stand "
+            "over a sample's values. Add the name that is missing, so that the genes and each sample have one."
         )
 
 
@@ -207,8 +220,7 @@ def _measuring(table: RawTable, columns: list[int], quantity: str) -> dict[int, 
 
 def _unnamed_columns(table: RawTable, numeric: list[int]) -> dict[int, str]:
     """Read HTSeq's counts, which follow any attributes, or STAR's three columns."""
-    genes = table.cells[0].astype(str).str.strip()
-    if len(numeric) == len(STRANDS) and genes.str.match("N_(unmapped|noFeature)").any():
+    if len(numeric) == len(STRANDS) and matching(to_genes(table.cells[0]), "^N_(unmapped|noFeature)").any():
         return dict(zip(numeric, STRANDS, strict=True))
     if len(numeric) != 1:
         raise ValueError(

@@ -1,9 +1,8 @@
 """Split a table of genes × samples into values and annotations."""
 
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from .._table.find import locate
 from .._table.gene_names import mangled_names
 from .._table.headings import is_identifier, is_row_names, simplify
 from .._table.raw import RawTable
-from .._table.values import column_name, matrix_decimal_mark, to_annotation, to_genes, to_matrix
+from .._table.values import as_categories, column_name, to_annotation, to_genes, to_matrix
 from .columns import COUNTS, STRANDS, copies_of, gene_column, numeric_columns, refuse_short_header, sample_columns
 from .rows import gene_rows
 
@@ -39,15 +38,22 @@ class Matrix:
         self.layers = {name: layer[samples][:, genes] for name, layer in self.layers.items()}
 
     def to_anndata(self) -> AnnData:
+        """Hand the arrays over. They are of no use here afterwards."""
         genes = self.var.index
-        if dates := mangled_names(genes.tolist()):
+        if dates := mangled_names(genes):
             logger.warning("Gene names look like a spreadsheet's dates or numbers, and are kept: %s.", listing(dates))
         if genes.has_duplicates:
-            text = "Some gene names are repeated: {genes}. `pp.combine` takes a rule as {@duplicates=}."
+            text = (
+                "Some gene names are repeated: {genes}. To combine studies, give a rule for them with {@duplicates=}."
+            )
             warn(text, genes=listing(genes[genes.duplicated()].unique(), 5))
+        values = np.ascontiguousarray(self.values)
         with np.errstate(invalid="ignore"):
-            whole = self.values.astype(np.int64, order="C")
-        values = whole if np.array_equal(whole, self.values) else np.ascontiguousarray(self.values)
+            if all((sample.astype(np.int64) == sample).all() for sample in values):
+                # In place, since a copy would double the memory.
+                for sample in values:
+                    sample.view(np.int64)[:] = sample.astype(np.int64)
+                values = values.view(np.int64)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Variable names are not unique")
             return AnnData(values, obs=self.obs, var=self.var, layers=self.layers)
@@ -64,51 +70,46 @@ class Wanted:
     transcripts: bool = False
 
 
-def matrix_from_pieces(pieces: Iterator[RawTable], wanted: Wanted) -> Matrix:
-    """Decide from the first rows what each column is, and then read them all."""
-    first = next(pieces)
-    if first.cells.empty:
-        raise ValueError(f"It has no rows below the header {listing(first.names)}. Export it again.")
-    genes, copies, samples = _columns(first, wanted)
-    layers = _layer_columns(first, samples)
+def matrix_from_table(table: RawTable, wanted: Wanted) -> Matrix:
+    """Decide what each column and each row is, and parse the values."""
+    if table.cells.empty:
+        raise ValueError(f"It has no rows below the header {listing(table.names)}. Export it again.")
+    genes, copies, samples = _columns(table, wanted)
+    layers = _layer_columns(table, samples)
     measured = [*samples, *layers.values()]
-    described = first.cells.columns.difference(measured)
+    described = table.cells.columns.difference(measured)
 
-    mark, parts, texts = None, [], []
-    for piece in chain([first], pieces):
-        mark = mark or matrix_decimal_mark(piece, measured)
-        parts.append(to_matrix(piece, measured, mark))
-        texts.append(piece.cells[described])
-    numbers, cells = np.concatenate(parts), pd.concat(texts)
+    numbers, cells = to_matrix(table, measured), table.cells[described]
     names = to_genes(cells[genes])
-    repeats = [i for i in copies if i in cells and _repeats_genes(to_genes(cells[i]), names, first.names[i])]
-    if np.isinf(numbers).any():
-        logger.warning("%d infinite values, such as the log of 0, are treated as missing.", np.isinf(numbers).sum())
-        numbers[np.isinf(numbers)] = np.nan
-    kept = gene_rows(names, numbers[:, : len(samples)], cells, first)
+    repeats = [i for i in copies if i in cells and _repeats_genes(to_genes(cells[i]), names, table.names[i])]
+    if (is_infinite := np.isinf(numbers)).any():
+        logger.warning("%d infinite values, such as the log of 0, are treated as missing.", is_infinite.sum())
+        numbers[is_infinite] = np.nan
+    kept = gene_rows(names, numbers[: len(samples)], cells, table)
 
-    annotations = [i for i in described if i not in (genes, *repeats) and not is_row_names(first.keys[i])]
+    annotations = [i for i in described if i not in (genes, *repeats) and not is_row_names(table.keys[i])]
     if annotations:
-        headings = listing(first.names[i] for i in annotations)
+        headings = listing(table.names[i] for i in annotations)
         logger.info("These columns describe the genes, and go to `var`: %s.", headings)
-    var = {column_name(first.names[i]): _annotation(cells[i][kept], first.keys[i]) for i in annotations}
-    notes = {column_name(name): pd.Series(row).reindex(list(samples)) for name, row in first.sample_notes.items()}
+    var = {column_name(table.names[i]): _annotation(cells[i][kept], table.keys[i]) for i in annotations}
+    notes = {column_name(name): pd.Series(row).reindex(list(samples)) for name, row in table.sample_notes.items()}
     obs = {name: to_annotation(row) for name, row in notes.items()}
-    numbers = numbers[kept].T
+    numbers = numbers if kept.all() else numbers.compress(kept, axis=1)
     return Matrix(
         numbers[: len(samples)],
         pd.DataFrame(obs, range(len(samples))).set_axis(list(samples.values())),
-        pd.DataFrame(var, range(kept.sum())).set_axis(names[kept].tolist()),
+        pd.DataFrame(var, range(kept.sum())).set_axis(names[kept]),
         {name: numbers[[measured.index(column)]] for name, column in layers.items()},
         is_named=all(samples.values()) and list(samples.values()) != STRANDS,
-        has_genes=first.keys[genes] == "geneid" and "transcriptid" not in first.keys,
+        has_genes=table.keys[genes] == "geneid" and "transcriptid" not in table.keys,
     )
 
 
 def _columns(table: RawTable, wanted: Wanted) -> tuple[int, list[int], dict[int, str]]:
     """Return the column of the genes, those that repeat its heading, and those of the samples with their names."""
     numeric = numeric_columns(table)
-    refuse_short_header(table, numeric, wanted.listed)
+    asked = [] if isinstance(wanted.values, str | None) else [list(map(str, wanted.values))]
+    refuse_short_header(table, numeric, [*wanted.listed, *asked])
     genes = gene_column(table, numeric, wanted.transcripts) if wanted.gene is None else locate(table, wanted.gene)
     copies = copies_of(table, genes) + [i for i in numeric if i != genes and table.cells[i].equals(table.cells[genes])]
     if wanted.values is not None and not isinstance(wanted.values, str):
@@ -138,7 +139,4 @@ def _repeats_genes(again: np.ndarray, names: np.ndarray, heading: str) -> bool:
 
 def _annotation(cells: pd.Series, key: str) -> pd.Series:
     """Keep IDs as text, since they are matched with names."""
-    if not is_identifier(key):
-        return to_annotation(cells)
-    labels = pd.Series(to_genes(cells), dtype=object)
-    return labels.where(labels != "").astype("category")
+    return as_categories(to_genes(cells)) if is_identifier(key) else to_annotation(cells)

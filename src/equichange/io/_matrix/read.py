@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -18,11 +17,11 @@ from ..._store.inputs import ESTIMATED_READS
 from .._geo import from_series, starts_series
 from .._sheets.match import match_samples
 from .._sheets.read import SheetSource, read_sheet, sample_sheets
-from .._table.raw import from_frame, in_pieces, naming
+from .._table.raw import from_frame, from_rows, naming
 from .._table.source import Grid, read_rows
 from .columns import STRANDS
-from .gct import gct_pieces, starts_gct
-from .parts import Matrix, Wanted, matrix_from_pieces
+from .gct import from_gct, starts_gct
+from .parts import Matrix, Wanted, matrix_from_table
 from .transcripts import TranscriptMap, corrected_genes, summed_to_genes
 
 _ALIGNMENT = re.compile(r"[._]?(Aligned\.(sortedByCoord\.)?out)?\.(bam|sam|cram)(\.\w+)*$", re.IGNORECASE)
@@ -118,18 +117,16 @@ def _read_one(source: Any, wanted: Wanted, sheet: str | int | None) -> Matrix:
     if isinstance(source, pd.DataFrame):
         if sheet is not None:
             raise InputError("A DataFrame has no sheets. Leave out {@sheet}.")
-        return matrix_from_pieces(iter([from_frame(source)]), wanted)
+        return matrix_from_table(from_frame(source), wanted)
     if (path := Path(source).expanduser()).is_dir():
-        raise ValueError("It is a folder. Pass its files, such as `sorted(Path(folder).glob('*.tsv'))`.")
+        raise ValueError("It is a folder. List the files in it that are to be read.")
     rows = read_rows(path, sheet, lambda row: starts_series(row) or starts_gct(row), _matrix_sheets)
-    first = next(rows, ("", []))
-    rows = chain([first], rows)
-    if starts_series(first[1]):
+    if starts_series(rows.first):
         series = from_series(rows)
         if not series.values.size:
             raise InputError("This series matrix has no values. Read the series' counts, and pass it as {@samples=}.")
         return series
-    matrix = matrix_from_pieces(gct_pieces(rows) if starts_gct(first[1]) else in_pieces(rows), wanted)
+    matrix = matrix_from_table(from_gct(rows) if starts_gct(rows.first) else from_rows(rows), wanted)
     matrix.has_genes |= ".genes.sf" in path.name
     return matrix
 
@@ -162,6 +159,8 @@ def _align(part: Matrix, first: Matrix, source: Any, first_source: Any) -> None:
                 "their files."
             )
         part.keep(genes=found.get_indexer(genes))
+    # One copy of the names serves all files.
+    part.var.index = genes
 
 
 def _choose_strand(parts: list[Matrix], sources: list[Any], values: object) -> None:

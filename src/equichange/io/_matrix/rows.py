@@ -9,6 +9,7 @@ from ..._checks.errors import InputError
 from ..._checks.labels import COUNTERS
 from ..._checks.messages import listing, logger, warn
 from .._table.raw import RawTable
+from .._table.values import matching
 
 # Sums and the reads of no gene, but not "Total cholesterol".
 _AROUND = r"n|x|all|of|grand|sub|col|column|ercc|spike|ins?|reads?|counts?|genes?|mapped|assigned|aligned"
@@ -22,24 +23,30 @@ _SUMMARY = re.compile(
 _FLAGS = ("reverse", "decoy", "potentialcontaminant", "contaminant", "onlyidentifiedbysite")
 # As MaxQuant and FragPipe name them.
 _DECOY_PREFIXES = ("REV__", "CON__", "rev_sp|", "rev_tr|", "contam_")
+_SUSPECT = f"(?i)^({'|'.join(map(re.escape, [*COUNTERS, *_DECOY_PREFIXES]))}|{_SUMMARY.pattern}$)"
 
 
 def gene_rows(names: np.ndarray, numbers: np.ndarray, cells: pd.DataFrame, table: RawTable) -> np.ndarray:
-    """Mark the rows to keep, and say which others there are. `cells` holds the columns that are no samples."""
-    is_blank = np.isnan(numbers).all(axis=1)
-    is_note = is_blank & np.array([" " in name for name in names])
-    is_summary = np.array([name in COUNTERS or _SUMMARY.fullmatch(name) is not None for name in names])
-    is_summary |= _is_sum_of_others(np.where(is_summary[:, None], 0, numbers) if is_summary.any() else numbers)
+    """Mark the rows to keep, and say which others there are.
+
+    `numbers` is samples × rows, and `cells` holds the columns that are no samples.
+    """
+    is_blank = np.isnan(numbers).all(axis=0)
+    is_note, is_summary, is_decoy = np.zeros((3, len(names)), bool)
+    is_note[is_blank] = matching(names[is_blank], " ")
+    suspects = matching(names, _SUSPECT)
+    is_summary[suspects] = [name in COUNTERS or _SUMMARY.fullmatch(name) is not None for name in names[suspects]]
+    is_summary |= _is_sum_of_others(numbers, ~is_summary)
     if is_summary.any():
         report = logger.info if COUNTERS.issuperset(names[is_summary]) else logger.warning
         report("Leaving out totals and the reads of no gene: %s.", listing(names[is_summary]))
 
-    is_decoy = np.array([name.startswith(_DECOY_PREFIXES) for name in names])
+    is_decoy[suspects] = [name.startswith(_DECOY_PREFIXES) for name in names[suspects]]
     for column, texts in cells.items():
         if table.keys[column] in _FLAGS:
             is_decoy |= texts.astype(str).str.strip().str.lower().isin(["+", "true", "1", "1.0"]).to_numpy()
         elif table.keys[column] in ("protein", "proteinids", "proteingroup"):
-            is_decoy |= np.array([str(text).startswith(_DECOY_PREFIXES) for text in texts])
+            is_decoy |= np.array([str(text).startswith(_DECOY_PREFIXES) for text in texts.tolist()])
     if is_decoy.any():
         logger.info("Leaving out %d decoys, contaminants and proteins only identified by site.", is_decoy.sum())
 
@@ -51,10 +58,11 @@ def gene_rows(names: np.ndarray, numbers: np.ndarray, cells: pd.DataFrame, table
     return kept
 
 
-def _is_sum_of_others(numbers: np.ndarray) -> np.ndarray:
+def _is_sum_of_others(numbers: np.ndarray, counted: np.ndarray) -> np.ndarray:
     """Find a total under any name. In a handful of rows, or of values, that may be chance."""
-    is_total = np.zeros(len(numbers), bool)
-    half = np.nansum(numbers, axis=0) / 2
-    if len(numbers) > 20 and (half > 1000).all():
-        is_total[[0, -1]] = np.isclose(numbers[[0, -1]], half, rtol=1e-6).all(axis=1)
+    is_total = np.zeros(len(counted), bool)
+    for row in (0, -1) if len(counted) > 20 else ():
+        halves = (np.nansum(sample[counted]) / 2 for sample in numbers)
+        pairs = zip(numbers[:, row], halves, strict=True)
+        is_total[row] = all(half > 1000 and np.isclose(value, half, rtol=1e-6) for value, half in pairs)
     return is_total

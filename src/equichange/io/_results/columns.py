@@ -48,7 +48,8 @@ def choose_columns(table: RawTable, columns: Mapping[str, str | None], tool: str
     if tool == "pertpy" and "sd" in table.keys and asked.keys().isdisjoint(EFFECTS):
         raise InputError(
             "pertpy's Statsmodels reports effects in the units of its input, which the table does not tell. After "
-            "`sc.pp.log1p` or with a GLM, pass {@columns:{{'ln_fc': 'log_fc'}}}; for log2, `{{'log_fc': 'log_fc'}}`."
+            "`sc.pp.log1p` or with a GLM, pass {@columns:{{'ln_fc': 'log_fc'}}}; for log2, "
+            "{@columns:{{'log_fc': 'log_fc'}}}."
         )
     for meaning, aliases in NUMBERS.items():
         alternatives = next((kind for kind in (EFFECTS, PVALUES) if meaning in kind), (meaning,))
@@ -105,9 +106,8 @@ def why_no_pvalues(table: RawTable, chosen: Mapping[str, int]) -> InputError:
     n_numeric = sum(any(map(is_number, table.cells[i][:20])) for i in table.cells.columns[1:])
     if chosen.keys().isdisjoint(EFFECTS) and n_numeric + len(table.names) - table.cells.shape[1] > 1:
         fix = (
-            "It looks like a matrix of genes and samples, not a table of results. {@io.read_matrix} makes an AnnData "
-            "of it, for `pp.combine` and {@tl.de}. If it is a table of results, name its p-values with "
-            "{@columns:{{'pval': ...}}}."
+            "It looks like a matrix of genes and samples, not a table of results. Read it with {@io.read_matrix}, "
+            "for {@tl.de}. If it is a table of results, name its p-values with {@columns:{{'pval': ...}}}."
         )
     return InputError(problem + fix, names=names)
 

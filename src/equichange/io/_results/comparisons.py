@@ -45,8 +45,9 @@ def _labels(table: RawTable, genes: np.ndarray, chosen: Mapping[str, int], *, ma
     labels = pd.DataFrame({i: to_labels(table.cells[i]) for i in asked + named}, index=range(len(genes)))
     if may_annotate:
         notes = [i for i in named if table.keys[i] in ("group", "cluster") and i not in asked]
-        n_repeats = _n_repeats(genes, labels[[]])
-        labels = labels.drop(columns=[i for i in notes if _n_repeats(genes, labels[[i]]) == n_repeats])
+        labels = labels.drop(
+            columns=[i for i in notes if _n_repeats(genes, labels[[i]]) == _n_repeats(genes, labels[[]])]
+        )
 
     if _n_repeats(genes, labels) < _MANY_REPEATS * len(genes):
         return labels

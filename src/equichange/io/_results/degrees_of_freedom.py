@@ -74,13 +74,17 @@ def student_df(stat: Bounds, pval: Bounds, *, may_vary: bool) -> np.ndarray | No
     solved = _solve_df(stat.value[_spread(telling)], pval.value[_spread(telling)])
     # Rounding can hide the difference from a normal statistic. Exact agreement rules rounding out.
     is_exact = len(solved) > 1 and np.ptp(1 / solved) < 1e-8
-    is_normal = gives(stat, pval, np.inf)
+    stat, pval, df = stat[rows], pval[rows], np.empty(len(stat.value))
+    fits = _fits(stat, pval, np.inf)
+    is_normal = _mostly(fits)
     shared = np.inf if is_normal and not is_exact else float(np.median(solved))
-    df = np.full(len(stat.value), shared)
+    df[:] = shared
+    fits = fits if np.isinf(shared) else _fits(stat, pval, shared)
     if may_vary and not (is_normal and np.isinf(shared)):
-        differing = rows[~_fits(stat[rows], pval[rows], shared) & (stat.value[rows] > 0)]
-        df[differing] = _solve_df(stat.value[differing], pval.value[differing])
-    return df if gives(stat, pval, df) else None
+        differs = ~fits & (stat.value > 0)
+        df[rows[differs]] = own = _solve_df(stat.value[differs], pval.value[differs])
+        fits[differs] = _fits(stat[differs], pval[differs], own)
+    return df if _mostly(fits) else None
 
 
 def interval_multiple(size: np.ndarray, pval: np.ndarray) -> float | None:
@@ -109,8 +113,14 @@ def _solve_df(stat: np.ndarray, pval: np.ndarray) -> np.ndarray:
 
 
 def _fits(stat: Bounds, pval: Bounds, df: np.ndarray | float) -> np.ndarray:
-    df = np.asarray(df)
-    return (two_sided(stat.high, df) <= pval.high) & (two_sided(stat.low, df) >= pval.low)
+    tails = two_sided(stat.value, np.asarray(df))
+    fits = (pval.low <= tails) & (tails <= pval.high)
+    # Elsewhere, try the end of the statistic's range that moves the tail towards the p-value.
+    rest = np.flatnonzero(~fits)
+    is_above = tails[rest] > pval.high[rest]
+    moved = two_sided(np.where(is_above, stat.high[rest], stat.low[rest]), np.broadcast_to(df, fits.shape)[rest])
+    fits[rest] = np.where(is_above, moved <= pval.high[rest], moved >= pval.low[rest])
+    return fits
 
 
 def _comparable(stat: Bounds, pval: Bounds) -> np.ndarray:

@@ -81,7 +81,7 @@ def _to_log2(values: dict[str, np.ndarray], table: RawTable, chosen: Mapping[str
             values[meaning] = values[meaning] / np.log(2)
     elif "fold_change" in chosen:
         if "se" in chosen:
-            raise InputError("The scale of `se` beside a plain ratio is unknown. Add `'se': None` to {@columns}.")
+            raise InputError("The scale of `se` beside a plain ratio is unknown. Add {@columns:{{'se': None}}}.")
         values["log_fc"] = values["fold_change"]
         for meaning in ("log_fc", "ci_low", "ci_high"):
             # Some tools write a halving as -2.

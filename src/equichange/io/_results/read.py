@@ -15,8 +15,8 @@ from .._table.find import find_genes, locate
 from .._table.gene_names import mangled_names
 from .._table.headings import EFFECTS, PVALUES, is_known, is_row_names, simplify
 from .._table.raw import RawTable, from_frame, from_rows, naming
-from .._table.source import read_rows
-from .._table.values import to_genes
+from .._table.source import TOP_ROWS, read_rows
+from .._table.values import matching, to_genes
 from .columns import choose_columns, cuffdiff_genes, n_known, why_no_pvalues, with_galaxy_names
 from .comparisons import select_rows
 from .numbers import read_numbers
@@ -32,7 +32,7 @@ _FINDINGS: dict[Finding, str] = {
     "shrunken": "The fold changes are shrunken, as by DESeq2's lfcShrink. They serve to compare directions. To compare "
     "sizes, export the results before shrinking.",
     "threshold": "The p-values test a fold-change threshold, as `treat` and `glmTreat` do, so they give no standard "
-    "error. For `tl.eci` and `tl.tost`, export the test against zero.",
+    "error. To compare the sizes of changes, export the test against zero.",
 }
 
 
@@ -126,8 +126,19 @@ def read_de(
             return _interpret(from_frame(source), gene, columns, group, groupby, source.attrs)
         wanted = {simplify(name) for name in (gene, groupby, *columns, *columns.values()) if name is not None}
         rows = read_rows(Path(source).expanduser(), sheet, lambda row: n_known(row, wanted))
-        table = from_rows(rows, keep=lambda key: is_known(key) or is_row_names(key) or key in wanted or "val" in key)
+        table = _without_values(from_rows(rows), wanted)
         return _interpret(with_galaxy_names(table), gene, columns, group, groupby, {})
+
+
+def _without_values(table: RawTable, wanted: set[str]) -> RawTable:
+    """Leave out a wide table's unknown columns of many different values, such as those of its samples."""
+    left_out = [
+        i
+        for i, key in enumerate(table.keys)
+        if not (i < 30 or is_known(key) or is_row_names(key) or key in wanted or "val" in key)
+        and table.cells[i].iloc[:TOP_ROWS].nunique() > 100
+    ]
+    return replace(table, cells=table.cells.drop(columns=left_out))
 
 
 def _is_finished(frame: pd.DataFrame, *, has_groups: bool) -> bool:
@@ -169,7 +180,7 @@ def _interpret(
     if (genes == "").all():
         raise InputError("Column {column!r} is empty. Pick another with {@gene=}.", column=table.names[chosen["gene"]])
     rows, groups = select_rows(table, genes, chosen, group, tool=tool, is_one=columns.get("group", "") is None)
-    rows = rows & ~np.array([name in COUNTERS for name in genes])
+    rows = rows & ~pd.Index(genes, dtype=object).isin(COUNTERS)
     rows[-1] &= (genes[-1] or str(table.cells.iloc[-1, 0])).lower() != "total"
 
     stat_name = table.keys[chosen["stat"]] if "stat" in chosen else ""
@@ -212,12 +223,13 @@ def _interpret(
 
 def _named_rows(table: pd.DataFrame, column: str) -> pd.DataFrame:
     """Drop rows without a gene or a group, and the notes that people type below a table."""
-    is_blank = table[_NUMERIC].isna().all(axis=1)
-    unnamed = (table.filter(["group", "gene"]) == "").any(axis=1)
+    is_blank = np.logical_and.reduce([table[name].isna() for name in _NUMERIC])
+    unnamed = (table.filter(["group", "gene"]).to_numpy() == "").any(axis=1)
     if n_lost := (unnamed & ~is_blank).sum():
         where = " or a group" if "group" in table else ""
         logger.warning("%d rows without a name in %r%s are left out.", n_lost, column, where)
-    is_note = is_blank & table["gene"].str.contains(" ", regex=False)
+    is_note = is_blank.copy()
+    is_note[is_blank] = matching(table["gene"].to_numpy()[is_blank], " ")
     return table[~unnamed & ~is_note].reset_index(drop=True)
 
 

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -59,10 +58,9 @@ def read_sheet(source: SheetSource) -> SampleSheet:
         raise TypeError(f"`samples` must be a path or a DataFrame, not {type(source).__name__}.")
     with naming(source):
         rows = read_rows(Path(source).expanduser(), None, _n_known, _only_sample_sheet)
-        first = next(rows, ("", []))
-        if starts_series(first[1]):
-            return SampleSheet(from_series(chain([first], rows)).obs)
-        table = from_rows(chain([first], rows))
+        if starts_series(rows.first):
+            return SampleSheet(from_series(rows).obs)
+        table = from_rows(rows)
         if not table.has_header:
             raise ValueError("It has no header. Add a first line that names the columns, such as `sample,condition`.")
     cells = table.cells

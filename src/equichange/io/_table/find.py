@@ -33,7 +33,7 @@ def find_genes(table: RawTable, taken: set[int]) -> int:
     leading = [i for i in row_names if all(map(is_row_names, table.keys[:i]))]
     integers = []
     for column in dict.fromkeys([*standard, *leading, *identifiers, *row_names, *(i for i in free if i < 3)]):
-        labels = [label for label in to_genes(table.cells[column]) if label]
+        labels = list(filter(None, to_genes(table.cells[column]).tolist()))
         if not labels:
             continue
         if all(label.isdecimal() for label in labels) and column not in standard:

@@ -48,6 +48,7 @@ GENES = ("gene", "names", "variable")
 NUMBER_NAMES = frozenset(name for names in NUMBERS.values() for name in names)
 _OF_TOOLS = {name for aliases in TOOL_NAMES.values() for name in aliases.values()}
 _OTHER_NAMES = {*COMPARISONS, *GENES, *_OF_TOOLS, "sederived", "defamily", "status"}
+_PUNCTUATION = re.compile(r"[\W_]")
 _ROW_NAMES = re.compile(r"|unnamed\d+|x|x?1|v1|column1|index|level0|row|rownames?|rn")
 _IDENTIFIER = re.compile(
     r"(gene|feature|probe|probeset|transcript|target|protein)(s|ids?|names?)?|ids?|name"
@@ -57,7 +58,7 @@ _IDENTIFIER = re.compile(
 
 def simplify(name: object) -> str:
     """Drop letter case and punctuation, which R, Excel and people all change."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
+    return _PUNCTUATION.sub("", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 def is_row_names(key: str) -> bool:

@@ -2,22 +2,24 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ..._checks.errors import InputError, message_of
 from ..._checks.missing import is_missing_number, is_number
 from .headings import NUMBER_NAMES, is_known, simplify
-from .source import TOP_ROWS, Rows, is_gene_without_count
+from .rows import Row, Rows, SheetRows, TextRows, filled
+from .source import TOP_ROWS, is_gene_without_count
 
-# Text takes eight times the memory of numbers, so a large matrix is converted piece by piece.
-_PIECE_CELLS = 2**19
+TEXT = pd.ArrowDtype(pa.string())
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 2**14, 2**24
 _WORD = re.compile(r"[^\W_]")
 _FRACTION = re.compile(r"-?\d+[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
 _PERSEUS_ROW = re.compile(r"#!\{(.*?)\}(.*)")
@@ -29,11 +31,11 @@ class RawTable:
 
     names: list[str]
     cells: pd.DataFrame
-    """Columns are labelled by position, and rows by their place in the file."""
+    """Columns are labelled by position, and rows by their number. Those of a text file have the type `TEXT`."""
+    unit: str = "row"
     has_header: bool = True
     lacks_first_name: bool = False
     """Whether the header was one name short, as R writes it."""
-    is_whole: bool = True
     declared_samples: list[int] = field(default_factory=list)
     """The columns that the file itself marks as samples."""
     sample_notes: dict[str, list[str]] = field(default_factory=dict)
@@ -43,7 +45,7 @@ class RawTable:
         self.keys = [simplify(name) for name in self.names]
 
     def place(self, row: object, column: int) -> str:
-        return f"{row if isinstance(row, str) else f'row {row}'}, column {self.names[column]!r}"
+        return f"{self.unit} {row}, column {self.names[column]!r}"
 
 
 @contextmanager
@@ -70,34 +72,27 @@ def from_frame(frame: pd.DataFrame) -> RawTable:
     return RawTable(names, cells.drop(index=notes))
 
 
-def from_rows(rows: Rows, keep: Callable[[str], bool] = lambda key: True) -> RawTable:
-    """Read a whole table. Of a wide one, columns of many different values are left out unless `keep` names them."""
-    pieces = in_pieces(rows)
-    first = next(pieces)
-    kept = [i for i, key in enumerate(first.keys) if i < 30 or keep(key) or first.cells[i][:TOP_ROWS].nunique() <= 100]
-    return replace(first, cells=pd.concat([piece.cells[kept] for piece in chain([first], pieces)]))
-
-
-def in_pieces(rows: Rows, *, has_header: bool = False) -> Iterator[RawTable]:
-    """Yield a table in one or more runs of rows. `has_header` says that the first row is known to be one."""
-    place, header = next(rows, ("", []))
+def from_rows(rows: Rows, known_header: Row | None = None) -> RawTable:
+    """Read the rest of the rows. The first is their header, unless it looks like data or `known_header` is given."""
+    place, header = known_header or next(filled(rows), (0, []))
     names = [_name(cell) for cell in header]
     if not any(names):
         raise ValueError("It is empty. Export the table again.")
-    # Empty rows, rules, comments and footnotes fill one cell at most.
-    body = (
-        (place, row)
-        for place, row in rows
-        if _is_filled(row[1:] if len(row) < len(header) else row) and not str(row[0]).startswith("# ")
-    )
-    top = list(islice(body, TOP_ROWS))
+
+    def body(numbered: Iterable[Row]) -> Iterator[Row]:
+        # Empty rows, rules, comments and footnotes fill one cell at most.
+        for number, row in numbered:
+            if _is_filled(row[1:] if len(row) < len(header) else row) and not str(row[0]).startswith("# "):
+                yield number, row
+
+    top = list(islice(body(rows), TOP_ROWS))
     notes = {found[1]: [found[2], *map(_name, row[1:])] for _, row in top if (found := _perseus_row(row[0]))}
     top = [(place, row) for place, row in top if not _perseus_row(row[0])]
     samples = [i for i, kind in enumerate(notes.get("Type", ())) if kind == "E"]
     described = {name[2:]: row for name, row in notes.items() if name[:2] in ("C:", "N:")}
     is_gene = bool(top) and is_gene_without_count(header, top[0][1])
     lacks_first_name = not is_gene and _lacks_first_name(names, [row for _, row in top])
-    has_header = has_header or lacks_first_name or (not is_gene and _is_header(names, [row for _, row in top]))
+    has_header = bool(known_header) or lacks_first_name or (not is_gene and _is_header(names, [row for _, row in top]))
     if lacks_first_name:
         names.insert(0, "")
     elif not has_header:
@@ -108,16 +103,43 @@ def in_pieces(rows: Rows, *, has_header: bool = False) -> Iterator[RawTable]:
     # A row may end early only where no number is lost.
     needed = next((i + 1 for i in range(len(names))[::-1] if any(map(is_number, _column(top, i)))), 0)
 
-    records = ((place, _fitted(row, place, len(names), needed)) for place, row in chain(top, body))
-    size = max(_PIECE_CELLS // len(names), TOP_ROWS)
-    piece = dict(islice(records, size))
-    while True:
-        # Kept in the order in which they were read, the cells convert several times faster.
-        grid = np.array(list(piece.values()), dtype=object).reshape(-1, len(names))
-        cells = pd.DataFrame(grid, list(piece), dtype=object, copy=False)
-        yield RawTable(names, cells, has_header, lacks_first_name, len(piece) < size, samples, described)
-        if not (piece := dict(islice(records, size))):
-            return
+    def fitted(numbered: Iterable[Row]) -> dict[int, Sequence[Any]]:
+        return {number: _fitted(row, f"{rows.unit} {number}", len(names), needed) for number, row in numbered}
+
+    if isinstance(rows, SheetRows):
+        records = fitted(chain(top, body(rows)))
+        grid = np.array(list(records.values()), dtype=object).reshape(-1, len(names))
+        cells = pd.DataFrame(grid, list(records), dtype=object, copy=False)
+    else:
+        cells = _text_cells(rows, len(names), fitted(top), lambda: fitted(body(islice(rows, TOP_ROWS))))
+    return RawTable(names, cells, rows.unit, has_header, lacks_first_name, samples, described)
+
+
+def _text_cells(
+    rows: TextRows, width: int, top: dict[int, Sequence[str]], next_rows: Callable[[], dict[int, Sequence[str]]]
+) -> pd.DataFrame:
+    """Read in blocks, which shrink around an irregular line until it is among a few that are read one by one."""
+    numbers, chunks, size = [], [list[pa.Array]() for _ in range(width)], _LARGEST_BLOCK
+
+    def add_rows(records: dict[int, Sequence[str]]) -> None:
+        numbers.append(np.array(list(records), int))
+        for column, cells in zip(chunks, zip(*records.values(), strict=True), strict=False):
+            column.append(pa.array(cells, pa.string()))
+
+    add_rows(top)
+    while rows.n_bytes:
+        line, size = rows.line, min(size, rows.n_bytes)
+        if block := rows.take_block(size, width):
+            numbers.append(np.arange(line, rows.line))
+            for column, cells in zip(chunks, block, strict=True):
+                column += cells.chunks
+            size = min(2 * size, _LARGEST_BLOCK)
+        elif size > _SMALLEST_BLOCK:
+            size //= 4
+        else:
+            add_rows(next_rows())
+    columns = (pd.arrays.ArrowExtensionArray(pa.chunked_array(column, pa.string())) for column in chunks)
+    return pd.DataFrame(dict(enumerate(columns)), np.concatenate(numbers), copy=False)
 
 
 def _name(cell: object) -> str:
@@ -128,7 +150,7 @@ def _perseus_row(cell: object) -> re.Match[str] | None:
     return _PERSEUS_ROW.match(str(cell))
 
 
-def _column(rows: list[tuple[str, Sequence[Any]]], position: int) -> Iterator[Any]:
+def _column(rows: list[Row], position: int) -> Iterator[Any]:
     return (row[position] for _, row in rows if position < len(row))
 
 
@@ -149,10 +171,10 @@ def _fitted(row: Sequence[Any], place: str, width: int, needed: int) -> Sequence
 
 def _is_header(names: list[str], rows: list[Sequence[Any]]) -> bool:
     """Tell names from a first row of data, which starts with a gene and ends with numbers."""
-    filled = [name for name in names if name]
-    if not names[0] or any(len(key) > 1 and is_known(key) for key in map(simplify, filled)):
+    given = [name for name in names if name]
+    if not names[0] or any(len(key) > 1 and is_known(key) for key in map(simplify, given)):
         return True
-    return not (is_number(filled[-1]) or is_missing_number(filled[-1])) or _numbers_samples(filled, rows)
+    return not (is_number(given[-1]) or is_missing_number(given[-1])) or _numbers_samples(given, rows)
 
 
 def _numbers_samples(names: list[str], rows: list[Sequence[Any]]) -> bool:

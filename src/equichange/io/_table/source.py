@@ -6,19 +6,20 @@ import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from functools import cache
+from itertools import islice
 from pathlib import Path
 from statistics import median_high
 from typing import Any, TypeAlias
 
 import numpy as np
-from bs4 import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
 from ..._checks.errors import InputError
 from ..._checks.messages import listing, logger
+from .rows import Rows, SheetRows, TextRows
 from .workbook_size import check_workbook_size
 
 MAX_BYTES = 2**29
@@ -28,8 +29,6 @@ _SEPARATORS = "\t;,|"
 _GZIP = b"\x1f\x8b"
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
-# Each row with its place in the file, such as "line 3".
-Rows: TypeAlias = Iterator[tuple[str, Sequence[Any]]]
 # Counts the cells of a row that are names of columns.
 Recogniser: TypeAlias = Callable[[Sequence[Any]], int]
 Grid: TypeAlias = Sequence[Sequence[Any]]
@@ -51,15 +50,17 @@ def read_rows(path: Path, sheet: str | int | None, recognise: Recogniser, choose
             ) from error
     if sheet is not None:
         raise InputError("It is a text file, which has no sheets. Leave out {@sheet}.")
-    text = decode(content)
-    if text[:4096].count("\0") > 8:
+    text = decode(content).encode()
+    del content
+    if text[:4096].count(0) > 8:
         raise ValueError("It is neither text nor a workbook. Save the table as CSV in UTF-8.")
-    # StringIO would take four bytes per character.
-    return _from_text(io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8"), recognise)
+    return _from_text(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text, recognise)
 
 
 def decode(content: bytes) -> str:
     """Turn a file's bytes into text."""
+    from bs4 import UnicodeDammit  # slow to import
+
     return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
@@ -75,45 +76,38 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
 
 def read_bytes(path: Path) -> bytes:
     """Read a file up to the limit on its size."""
-    content = bytearray()
+    content = io.BytesIO()
     with open_bytes(path) as stream:
-        while len(content) <= MAX_BYTES and (block := stream.read(2**20)):
-            content += block
-    if len(content) > MAX_BYTES:
-        raise ValueError(f"It holds more than {MAX_BYTES >> 20} MB. Read it with pandas, and pass the DataFrame.")
-    return bytes(content)
+        while content.tell() <= MAX_BYTES and (block := stream.read(2**20)):
+            content.write(block)
+    if content.tell() > MAX_BYTES:
+        raise ValueError(f"It holds more than {MAX_BYTES >> 20} MB. In Python, read it with pandas and pass that.")
+    return content.getvalue()
 
 
-def _from_text(lines: Iterator[str], recognise: Recogniser) -> Rows:
+def _from_text(text: bytes, recognise: Recogniser) -> Rows:
     # MaxQuant lists all of a protein's spectra in one cell.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    top = list(islice(lines, TOP_ROWS))
     # Line by line, so that a stray quote in a title cannot swallow the header.
-    starts = [line[:_LINE_START] for line in top]
-    known, start, even = {}, {}, {}
-    for mark in _SEPARATORS + " ":
+    starts = [line.decode()[:_LINE_START] for line in islice(io.BytesIO(text), TOP_ROWS)] or [""]
+
+    @cache
+    def split(mark: str) -> tuple[int, int, int, list[str]]:
         rows = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in starts]
-        known[mark], start[mark] = _find_header(rows, recognise)
-        even[mark] = max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+        n_known, start = _find_header(rows, recognise)
+        return n_known, max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0), start, rows[start]
+
+    known, even, start, first = {}, {}, {}, {}
+    for mark in _SEPARATORS + " ":
+        # All marks that do not occur give the same rows.
+        known[mark], even[mark], start[mark], first[mark] = split(
+            mark if any(mark in line for line in starts) else "\x1f"
+        )
     separator = max(_SEPARATORS, key=lambda mark: (known[mark], even[mark]))
     # Spaces come last: they also separate the words of a title.
     if known[separator] < 2 and (known[" "] >= 2 or even[" "] > 3 * even[separator]):
         separator = " "
-    return _split(chain(top[start[separator] :], lines), separator, start[separator])
-
-
-def _split(lines: Iterable[str], separator: str, skipped: int) -> Rows:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for row in reader:
-            broken = [cell for cell in row if "\n" in cell] if reader.line_num > line else ()
-            if any(cell.count(separator) >= max(len(row) - 1, 1) for cell in broken):  # it has swallowed whole rows
-                raise csv.Error
-            yield f"line {skipped + line}", row
-            line = reader.line_num + 1
-    except csv.Error:
-        raise ValueError(f"A quote in line {skipped + line} is not closed. Close or remove it.") from None
+    return TextRows(text, separator, start[separator], first[separator])
 
 
 def _from_workbook(content: bytes, sheet: str | int | None, recognise: Recogniser, choose: Chooser) -> Rows:
@@ -142,8 +136,7 @@ def _from_workbook(content: bytes, sheet: str | int | None, recognise: Recognise
     elif sheet not in names:
         raise ValueError(f"It has no sheet {sheet!r}. Its sheets are {listing(names, 40)}.")
     grid = rows(str(sheet))
-    start = _find_header(grid[:TOP_ROWS], recognise)[1]
-    return ((f"row {number}", row) for number, row in enumerate(grid[start:], start + 1))
+    return SheetRows(grid, _find_header(grid[:TOP_ROWS], recognise)[1])
 
 
 def _find_header(rows: Grid, recognise: Recogniser) -> tuple[int, int]:
@@ -182,4 +175,4 @@ def _width(rows: Grid) -> int:
 
 
 def _n_filled(row: Sequence[Any]) -> int:
-    return sum(bool(str(cell).strip()) for cell in row)
+    return sum(map(bool, map(str.strip, map(str, row))))

@@ -3,20 +3,30 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import count, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..._checks.labels import as_label
 from ..._checks.messages import listing
-from ..._checks.missing import is_missing_number, is_number, missing_genes, missing_labels
-from .raw import RawTable
+from ..._checks.missing import NO_GENE, NO_NUMBER, is_missing_number, is_number, missing_genes, missing_labels
+from ..._numerics.parallel import map_tiles, tiles
+from .raw import TEXT, RawTable
+from .rows import holds
+from .source import TOP_ROWS
 
+# The cells of a matrix that are weighed together, to learn its decimal mark.
+_EVIDENCE = 2**19
 _TYPOGRAPHY = str.maketrans("−–", "--")
-_PLAIN = r"-?(0|[1-9]\d*)([.,]\d+)?([eE][-+]?\d+)?"
+_OTHER_MARK = {".": ",", ",": "."}
+_PLAIN = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?([eE][-+]?\d+)?")
+_WHOLE = r"^-?(0|[1-9]\d{0,17})$"
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
@@ -35,33 +45,42 @@ def decimal_mark(table: RawTable, columns: Iterable[int]) -> str | None:
 
 def matrix_decimal_mark(table: RawTable, columns: list[int]) -> str | None:
     """Learn the mark of a matrix, where 1,234 and 1.234 may each be a count or a log. None if no number has one."""
-    cells = _cells(table, columns)
-    if cells.dtype != object:
-        return None
-    texts = cells.ravel().tolist()
-    try:
-        joined = "".join(texts)
-    except TypeError:  # a workbook's numbers
-        joined = "".join(texts := [cell for cell in texts if isinstance(cell, str)])
-    marks = [(mark, other) for mark, other in (".,", ",.") if mark in joined]
-    for mark, other in marks:
-        if any(mark in text and is_number(text) and not _GROUPED[other].fullmatch(text.strip()) for text in texts):
-            return mark
-    for mark, other in marks:
-        if any(mark in text and is_number(text) for text in texts):
-            rows = [[text for cell in row if is_number(text := str(cell).strip())] for row in cells]
-            return other if _sets_off_thousands(rows, mark) else mark
+    cells = [table.cells[i] for i in columns]
+    texts = [column for column in cells if not pd.api.types.is_numeric_dtype(column)]
+    marks = [mark for mark in ".," if any(column.dtype != TEXT or holds(_arrow(column), mark) for column in texts)]
+    step = max(_EVIDENCE // len(columns), TOP_ROWS)
+    for rows in (slice(start, start + step) for start in range(0, len(table.cells) if marks else 0, step)):
+        for mark in marks:
+            grouped = _GROUPED[_OTHER_MARK[mark]]
+            if any(mark in text and not grouped.fullmatch(text) for text in _distinct_numbers(texts, rows)):
+                return mark
+        for mark in marks:
+            if any(mark in text for text in _distinct_numbers(texts, rows)):
+                return _OTHER_MARK[mark] if _sets_off_thousands(cells, rows, mark) else mark
     return None
 
 
-def _sets_off_thousands(rows: list[list[str]], mark: str) -> bool:
+def _distinct_numbers(columns: list[pd.Series], rows: slice) -> Iterator[str]:
+    """Yield each text that spells a number once. A workbook's true numbers have no mark to learn from."""
+    seen: set[object] = set()
+    # The first few usually tell.
+    for column, part in product(columns, [slice(rows.start, rows.start + TOP_ROWS), rows]):
+        new = set(column.iloc[part].to_numpy(dtype=object)) - seen
+        seen |= new
+        yield from (cell.strip() for cell in new if isinstance(cell, str) and is_number(cell))
+
+
+def _sets_off_thousands(columns: list[pd.Series], part: slice, mark: str) -> bool:
     """Decide on a mark that always has three digits after it."""
+    grid = np.column_stack([column.iloc[part].to_numpy(dtype=object) for column in columns])
+    numbers = {text for cell in set(grid.flat) if is_number(text := str(cell).strip())}
+    if any(text.count(mark) > 1 for text in numbers):
+        return True
+    if not 0 < max((len(text) for text in numbers if text.isdecimal() and text != "0"), default=0) <= 3:
+        return False
+    rows = [[text for cell in row if (text := str(cell).strip()) in numbers] for row in grid]
     unclear = [text for row in rows for text in row if mark in text]
     whole = [text for row in rows for text in row if text.isdecimal() and text != "0"]
-    if any(text.count(mark) > 1 for text in unclear):
-        return True
-    if not whole or any(len(text) > 3 for text in whole):
-        return False
     # A gene's values are of one size: 1.467 lies beside 900 as a thousand, and beside 2 as a decimal.
     votes = []
     for row in rows:
@@ -78,33 +97,51 @@ def _sets_off_thousands(rows: list[list[str]], mark: str) -> bool:
     )
 
 
-def _cells(table: RawTable, columns: list[int]) -> np.ndarray:
-    is_text = (table.cells.dtypes == np.dtype(object)).all()
-    return table.cells.to_numpy().take(columns, axis=1) if is_text else table.cells[columns].to_numpy()
+def spread(cells: pd.Series, n_cells: int) -> list[Any]:
+    """Pick some cells from all over a column."""
+    rows = range(0, len(cells), 1 + len(cells) // n_cells)
+    if cells.dtype != TEXT:
+        return cells.iloc[rows].tolist()
+    texts = _arrow(cells)
+    return [texts[row].as_py() for row in rows]
 
 
-def to_matrix(table: RawTable, columns: list[int], mark: str | None) -> np.ndarray:
-    """Parse many columns, at once if they are plain."""
-    if mark != ",":
-        cells = _cells(table, columns)
-        with suppress(ValueError, TypeError):
-            return cells.astype(float)
-        with suppress(ValueError, TypeError):
-            return np.where((cells == "NA") | (cells == ""), np.nan, cells).astype(float)
-    return np.column_stack([to_numbers(table, column, mark=mark, may_be_large=True) for column in columns])
+def to_matrix(table: RawTable, columns: list[int]) -> np.ndarray:
+    """Parse the columns of samples, as the rows of an array."""
+    mark, matrix = matrix_decimal_mark(table, columns), np.empty((len(columns), len(table.cells)))
+
+    def parse(rows: slice) -> None:
+        for row, column in zip(matrix[rows], columns[rows], strict=True):
+            row[:] = to_numbers(table, column, mark=mark, may_be_large=True)
+
+    if len(parts := tiles(len(columns), len(table.cells) // 16)) == 1:
+        parse(parts[0])
+    else:
+        list(map_tiles(parse, parts, label="Reading"))
+    return matrix
 
 
 def to_annotation(cells: pd.Series) -> pd.Series:
     """Make a column for `obs` or `var`: numbers if all its cells are plain ones, else labels."""
-    labels = pd.Series(to_labels(cells), dtype=object)
-    labels = labels.where(labels != "")
-    distinct = labels.dropna().drop_duplicates()
+    if cells.dtype == TEXT and matching(_arrow(cells), _WHOLE).all():
+        return pd.Series(_arrow(cells).cast(pa.int64()).to_numpy(), copy=True)
+    labels = as_categories(to_labels(cells))
+    distinct = labels.cat.categories
     # 007 is a name, and so is 1.10 beside 1.1.
-    if distinct.str.fullmatch(_PLAIN).all() and not distinct.str.fullmatch(_GROUPED["."].pattern).any():
-        numbers = pd.to_numeric(labels.map(lambda label: label.replace(",", "."), na_action="ignore"))
-        if numbers.nunique() == distinct.str.replace(",", ".").str.replace(r"\.0+$", "", regex=True).nunique():
-            return numbers
-    return labels.astype("category")
+    if all(map(_PLAIN.fullmatch, distinct)) and not any(map(_GROUPED["."].fullmatch, distinct)):
+        texts = pd.Series([text.replace(",", ".") for text in distinct], dtype=object)
+        numbers = pd.to_numeric(texts)
+        if numbers.nunique() == texts.str.replace(r"\.0+$", "", regex=True).nunique():
+            return numbers.reindex(labels.cat.codes).reset_index(drop=True)
+    return labels
+
+
+def as_categories(labels: np.ndarray) -> pd.Series:
+    """Make a categorical column, in which "" is missing. Arrow sorts text several times as fast as pandas."""
+    texts = pa.array(labels, pa.string(), mask=labels == "")
+    distinct = texts.unique().drop_null().sort()
+    codes = pc.index_in(texts, distinct).fill_null(-1).to_numpy()
+    return pd.Series(pd.Categorical.from_codes(codes, distinct.to_numpy(zero_copy_only=False)))
 
 
 def column_name(name: str) -> str:
@@ -122,10 +159,13 @@ def unique_names(names: Sequence[str]) -> list[str]:
 
 
 def to_numbers(table: RawTable, column: int, *, mark: str | None, may_be_large: bool) -> np.ndarray:
-    """Parse with Python's `float`, which unlike pandas' default returns exactly the number that was saved."""
+    """Return exactly the numbers that were saved, as Arrow and Python do, but pandas' own parser does not."""
     cells = table.cells[column]
     if pd.api.types.is_numeric_dtype(cells):
         return cells.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    if cells.dtype == TEXT and not (mark == "," and holds(_arrow(cells), ".")):
+        with suppress(pa.ArrowInvalid):
+            return _plain_numbers(_arrow(cells), mark)
     values = np.where(cells.isna(), np.nan, cells.to_numpy(dtype=object))
     if mark != ",":
         with suppress(ValueError, TypeError):
@@ -143,6 +183,20 @@ def to_numbers(table: RawTable, column: int, *, mark: str | None, may_be_large: 
     return numbers
 
 
+def _arrow(cells: pd.Series) -> pa.ChunkedArray:
+    texts = cells.array.__arrow_array__()
+    return texts.fill_null("") if texts.null_count else texts
+
+
+def _plain_numbers(texts: pa.ChunkedArray, mark: str | None) -> np.ndarray:
+    texts = pc.replace_substring(texts, ",", ".") if mark == "," else texts
+    try:
+        numbers = texts.cast(pa.float64())
+    except pa.ArrowInvalid:
+        numbers = pc.if_else(pc.is_in(texts, pa.array(["NA", ""])), None, texts).cast(pa.float64())
+    return np.require(numbers.to_numpy(), requirements="W")
+
+
 def _parse(cell: str, mark: str | None, may_be_large: bool) -> float:
     text = (cell if cell.isascii() else unicodedata.normalize("NFKC", cell).translate(_TYPOGRAPHY)).strip()
     if is_missing_number(text):
@@ -156,7 +210,9 @@ def _parse(cell: str, mark: str | None, may_be_large: bool) -> float:
 
 def to_genes(cells: pd.Series) -> np.ndarray:
     """Return the names of genes, with "" for a missing one."""
-    names = to_text(cells.astype(object).mask(missing_genes(cells)))
+    if _is_plain(cells) and not _among(texts := _arrow(cells), ["nan"]).any():
+        return np.where(_among(texts, NO_GENE), "", texts.to_numpy())
+    names = _texts(cells, missing_genes(cells))
     # What a spreadsheet makes of a name such as 2310009E13 stays recognisable.
     for row, cell in enumerate(cells.tolist()):
         if isinstance(cell, float) and abs(cell) >= 1e12:
@@ -164,14 +220,39 @@ def to_genes(cells: pd.Series) -> np.ndarray:
     return names
 
 
+def matching(names: Iterable[str], pattern: str) -> np.ndarray:
+    """Mark the names in which a pattern is found. Arrow's engine is many times quicker, and its classes are ASCII."""
+    texts = names if isinstance(names, pa.ChunkedArray) else pa.array(names, pa.string())
+    return np.asarray(pc.match_substring_regex(texts, pattern))
+
+
 def to_labels(cells: pd.Series) -> np.ndarray:
     """Return text, with "" for a missing label."""
-    return to_text(cells.astype(object).mask(missing_labels(cells)))
+    if _is_plain(cells) and not _among(pc.ascii_lower(_arrow(cells)), NO_NUMBER - {""}).any():
+        return _arrow(cells).to_numpy()
+    return _texts(cells, missing_labels(cells))
 
 
 def to_text(cells: pd.Series) -> np.ndarray:
     """Return what the cells say, with "" for an empty one."""
-    codes, distinct = pd.factorize(cells.to_numpy(dtype=object))
+    return _texts(cells, cells.isna().to_numpy())
+
+
+def _is_plain(cells: pd.Series) -> bool:
+    """Whether the cells are text that `_texts` would leave as it is."""
+    if cells.dtype != TEXT:
+        return False
+    texts = _arrow(cells)
+    is_padded = holds(texts, " ") and not pc.ascii_trim(texts, " ").equals(texts)
+    return pc.all(pc.ascii_is_printable(texts)).as_py() and not (is_padded or pc.any(pc.ends_with(texts, ".0")).as_py())
+
+
+def _among(texts: pa.ChunkedArray, words: Iterable[str]) -> np.ndarray:
+    return np.asarray(pc.is_in(texts, pa.array(words)))
+
+
+def _texts(cells: pd.Series, is_missing: np.ndarray) -> np.ndarray:
+    codes, distinct = pd.factorize(np.where(is_missing, None, cells.to_numpy(dtype=object)))
     texts = [*map(_text, distinct), ""]
     # One missing Entrez ID makes pandas write all the others as 7157.0.
     if all(text.endswith(".0") and text[:-2].isdigit() for text in texts if text):

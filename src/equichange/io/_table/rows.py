@@ -1,0 +1,130 @@
+"""The rows of a sheet or of a text file, each with its number."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from ..._numerics.threads import thread_count
+
+Row: TypeAlias = tuple[int, Sequence[Any]]
+
+
+class SheetRows:
+    """A workbook's cells, from the row at `start` on."""
+
+    unit = "row"
+
+    def __init__(self, grid: list[list[Any]], start: int) -> None:
+        self._rows = islice(enumerate(grid, 1), start, None)
+        self.first: Sequence[Any] = grid[start] if grid else []
+
+    def __iter__(self) -> Iterator[Row]:
+        return self._rows
+
+    def end_before(self, mark: str) -> bool:
+        """Leave out all from the next row that starts with `mark`. Return whether there is one."""
+        rest = list(self._rows)
+        end = next((i for i, (_, row) in enumerate(rest) if str(row[0]).startswith(mark)), None)
+        self._rows = islice(rest, end)
+        return end is not None
+
+
+class TextRows:
+    """The lines of UTF-8 text from that at `start` on, which can be taken row by row, or in blocks."""
+
+    unit = "line"
+
+    def __init__(self, text: bytes, separator: str, start: int, first: Sequence[str]) -> None:
+        self.first, self.line = first, start + 1
+        self._text, self._end, self._separator = text, len(text), separator
+        self._stream = io.BytesIO(text)
+        for _ in range(start):
+            self._stream.readline()
+
+    def __iter__(self) -> Iterator[Row]:
+        reader = csv.reader(self._lines(), delimiter=self._separator, skipinitialspace=True)
+        line = self.line
+        for row in reader:
+            broken = [cell for cell in row if "\n" in cell] if self.line > line + 1 else ()
+            if any(cell.count(self._separator) >= max(len(row) - 1, 1) for cell in broken):  # it has swallowed rows
+                raise ValueError(f"A quote in line {line} is not closed. Close or remove it.")
+            yield line, row
+            line = self.line
+
+    def _lines(self) -> Iterator[str]:
+        while self.n_bytes:
+            self.line += 1
+            yield self._stream.readline().decode()
+
+    @property
+    def n_bytes(self) -> int:
+        """How much is left to read."""
+        return self._end - self._stream.tell()
+
+    def end_before(self, mark: str) -> bool:
+        """Leave out all from the next row that starts with `mark`. Return whether there is one."""
+        found = re.compile(f'\n *"?{re.escape(mark)}'.encode()).search(self._text, self._stream.tell() - 1)
+        self._end = found.start() + 1 if found else self._end
+        return found is not None
+
+    def take_block(self, size: int, width: int) -> list[pa.ChunkedArray] | None:
+        """Take the lines within `size` bytes as columns of text, unless one of them needs a closer look.
+
+        Each line must be a row of `width` cells, which only empty ones may follow.
+        """
+        start = self._stream.tell()
+        stop = self._text.find(b"\n", start + size, self._end) + 1 or self._end
+        block = self._text[start:stop]
+        first = next(csv.reader([io.BytesIO(block).readline().decode()], delimiter=self._separator))
+        names = [str(i) for i in range(max(width, len(first)))]
+        try:
+            columns = arrow_csv.read_csv(
+                pa.BufferReader(block),
+                arrow_csv.ReadOptions(
+                    column_names=names, block_size=2**21, use_threads=thread_count() >= pa.cpu_count() > 1
+                ),
+                arrow_csv.ParseOptions(delimiter=self._separator),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            ).columns
+        except pa.ArrowInvalid:
+            return None
+        n_lines = block.count(b"\n") + (not block.endswith(b"\n"))
+        if len(columns[0]) != n_lines or holds(columns[-1], "\n") or self._is_padded(block, columns):
+            return None
+        if any(pc.max(pc.binary_length(column)).as_py() for column in columns[width:]):
+            return None
+        # A comment, or a row that may be empty or a rule.
+        is_odd = pc.invert(pc.ascii_is_alnum(pc.utf8_slice_codeunits(columns[0], 0, 1)))
+        ends = pc.binary_join_element_wise(columns[0].filter(is_odd), columns[width - 1].filter(is_odd), "")
+        if pc.any(pc.match_substring_regex(ends, "^# |^[^[:alnum:]]*$")).as_py():
+            return None
+        self._stream.seek(stop)
+        self.line += n_lines
+        return columns[:width]
+
+    def _is_padded(self, block: bytes, columns: list[pa.ChunkedArray]) -> bool:
+        """Whether spaces stand before a cell. Arrow would keep them, and then miss the quotes after them."""
+        if self._separator == " ":
+            return b"  " in block or b"\n " in block or block.startswith(b" ")
+        return b" " in block and any(
+            pc.any(pc.starts_with(cells, " ")).as_py() for cells in columns if holds(cells, " ")
+        )
+
+
+Rows: TypeAlias = SheetRows | TextRows
+
+
+def holds(texts: pa.ChunkedArray, character: str) -> bool:
+    """Search the bytes of all cells at once. Of a slice, the cells around it are searched too."""
+    return any(character.encode() in bytes(chunk.buffers()[2] or b"") for chunk in texts.chunks)
+
+
+def filled(rows: Rows) -> Iterator[Row]:
+    return (numbered for numbered in rows if any(str(cell).strip() for cell in numbered[1]))
