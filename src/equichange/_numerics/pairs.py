@@ -6,6 +6,9 @@ import numpy as np
 
 from .parallel import kernel
 
+# Pairs × genes that NumPy ranks in the time that it takes to load numba.
+_WORTH_COMPILING = 2**22
+
 
 @dataclass(frozen=True)
 class Pairs:
@@ -39,32 +42,27 @@ def spearman(values: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     examples, kind = distinct_rows(known)
     patterns = known[examples].astype(np.float32)
     n_genes = (patterns @ patterns.T).astype(int)[kind[pairs.first], kind[pairs.second]]
-    ranks = np.empty(values.shape, np.float32)
-    for study_values, ranked in zip(values, ranks, strict=True):
-        # NumPy's fast sort gives way to a slow one if it meets NaN.
-        _centred_ranks(study_values, np.argsort(np.where(np.isnan(study_values), np.inf, study_values)), ranked)
+    ranks = np.zeros(values.shape, np.float32)
+    for study_values, is_known, ranked in zip(values, known, ranks, strict=True):
+        ranked[is_known] = _centred_ranks(study_values[is_known])
     lengths = np.sqrt(np.vecdot(ranks, ranks), dtype=float)
     with np.errstate(divide="ignore", invalid="ignore"):
         correlation = pairs.products(ranks) / (lengths[pairs.first] * lengths[pairs.second])
-    if len(uneven := np.flatnonzero(kind[pairs.first] != kind[pairs.second])):
+    uneven = np.flatnonzero(kind[pairs.first] != kind[pairs.second])
+    if len(uneven) * values.shape[1] > _WORTH_COMPILING:
         levels = np.where(known, 2 * ranks + known.sum(axis=1, keepdims=True), 0).astype(np.uint32)
         correlation[uneven] = _spearman_of_common_genes(levels, pairs.first[uneven], pairs.second[uneven])
+    else:
+        for pair in uneven[n_genes[uneven] >= 3]:
+            both = [pairs.first[pair], pairs.second[pair]]
+            correlation[pair] = spearman(values[both][:, known[both].all(axis=0)], Pairs.of(2, query=False))[0][0]
     return np.where(n_genes >= 3, correlation.clip(-1, 1), np.nan), n_genes
 
 
-@kernel
-def _centred_ranks(values: np.ndarray, order: np.ndarray, ranks: np.ndarray) -> None:
-    """Give ties their mean rank, and missing values the 0 in the middle."""
-    n_known = 0
-    for gene in range(len(values)):
-        n_known += not np.isnan(values[gene])
-        ranks[gene] = 0
-    start = 0
-    for stop in range(1, n_known + 1):
-        if stop == n_known or values[order[stop]] != values[order[start]]:
-            for place in range(start, stop):
-                ranks[order[place]] = (start + stop - n_known) / 2
-            start = stop
+def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    """Give ties their mean rank, and the middle 0."""
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts + len(values)) / 2)[level]
 
 
 @kernel

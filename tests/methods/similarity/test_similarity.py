@@ -128,7 +128,9 @@ def test_a_common_response_does_not_show_in_the_inert_studies_of_a_screen():
     assert abs(ranking.loc["reverser", "correlation"]) < 0.2
 
 
-def test_raw_correlation_is_spearmans_with_ties_and_missing_genes():
+@pytest.mark.parametrize("worth_compiling", [0, 10**6])
+def test_raw_correlation_is_spearmans_with_ties_and_missing_genes(monkeypatch, worth_compiling):
+    monkeypatch.setattr("equichange._numerics.pairs._WORTH_COMPILING", worth_compiling)
     rng = np.random.default_rng(0)
     values = pd.DataFrame(rng.normal(size=(300, 4)) + rng.normal(size=(300, 1)), columns=list("abcd")).round(1)
     values[["c", "d"]] = values[["c", "d"]].mask(rng.random((300, 2)) < 0.3)
