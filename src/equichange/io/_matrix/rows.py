@@ -31,7 +31,8 @@ def gene_rows(names: np.ndarray, numbers: np.ndarray, cells: pd.DataFrame, table
 
     `numbers` is samples × rows, and `cells` holds the columns that are no samples.
     """
-    is_blank = np.isnan(numbers).all(axis=0)
+    is_blank = np.isnan(numbers[0])
+    is_blank[is_blank] = np.isnan(numbers[:, is_blank]).all(axis=0)
     is_note, is_summary, is_decoy = np.zeros((3, len(names)), bool)
     is_note[is_blank] = matching(names[is_blank], " ")
     suspects = matching(names, _SUSPECT)

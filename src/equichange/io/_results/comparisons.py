@@ -112,4 +112,6 @@ def _n_distinct(labels: np.ndarray) -> int:
 
 def _n_repeats(genes: np.ndarray, labels: pd.DataFrame) -> int:
     """Count the rows whose gene has already come with the same labels."""
+    if labels.columns.empty:
+        return len(named := genes[genes != ""].tolist()) - len(set(named))
     return int(labels.assign(gene=genes)[genes != ""].duplicated().sum())

@@ -13,6 +13,8 @@ _SLACK = 1e-6
 _SMALLEST = 1e-300
 _AGREEMENT = 0.95
 _SAMPLE = 400
+# From here on, a t statistic counts as normal.
+_NORMAL_DF = 1e7
 
 
 @dataclass
@@ -105,11 +107,14 @@ def interval_multiple(size: np.ndarray, pval: np.ndarray) -> float | None:
 
 def _solve_df(stat: np.ndarray, pval: np.ndarray) -> np.ndarray:
     """Bisect on 1/df, in which the tail rises and the normal limit is simply 0."""
+    df, is_student = np.full(len(stat), np.inf), special.stdtr(_NORMAL_DF, -stat) < pval / 2
+    stat, pval = stat[is_student], pval[is_student]
     low, step = np.zeros(len(stat)), 1.0
     for _ in range(34):
         step /= 2
         low += step * (special.stdtr(1 / (low + step), -stat) < pval / 2)
-    return np.where(low > 1e-7, 1 / (low + step), np.inf)
+    df[is_student] = 1 / (low + step)
+    return df
 
 
 def _fits(stat: Bounds, pval: Bounds, df: np.ndarray | float) -> np.ndarray:

@@ -184,7 +184,7 @@ def _interpret(
     rows[-1] &= (genes[-1] or str(table.cells.iloc[-1, 0])).lower() != "total"
 
     stat_name = table.keys[chosen["stat"]] if "stat" in chosen else ""
-    selected = replace(table, cells=table.cells[rows])
+    selected = table if rows.all() else replace(table, cells=table.cells[rows])
     marks = {"tool": tool, "cells_as_replicates": tests_cells(tool, selected), **attrs}
     origin = Origin(tool, table.keys, stat_name, marks["cells_as_replicates"])
     numbers = read_numbers(selected, chosen, tool).assign(gene=genes[rows])
@@ -209,7 +209,7 @@ def _interpret(
         is_derived = part["se_derived"] | (part["se"].isna() & ~np.isnan(statistics.se))
         parts.append(part.assign(**vars(statistics), se_derived=is_derived)[_COLUMNS])
 
-    result = pd.concat(parts).sort_index()
+    result = parts[0] if groups is None else pd.concat(parts).sort_index()
     if groups is not None:
         result.insert(0, "group", groups[rows])
     result = _named_rows(result, table.names[chosen["gene"]])
@@ -230,7 +230,7 @@ def _named_rows(table: pd.DataFrame, column: str) -> pd.DataFrame:
         logger.warning("%d rows without a name in %r%s are left out.", n_lost, column, where)
     is_note = is_blank.copy()
     is_note[is_blank] = matching(table["gene"].to_numpy()[is_blank], " ")
-    return table[~unnamed & ~is_note].reset_index(drop=True)
+    return (table[~unnamed & ~is_note] if (unnamed | is_note).any() else table).reset_index(drop=True)
 
 
 def _report(result: pd.DataFrame, table: RawTable, chosen: Mapping[str, int]) -> None:

@@ -81,22 +81,23 @@ class TextRows:
         """
         start = self._stream.tell()
         stop = self._text.find(b"\n", start + size, self._end) + 1 or self._end
-        block = self._text[start:stop]
-        first = next(csv.reader([io.BytesIO(block).readline().decode()], delimiter=self._separator))
+        first = next(csv.reader([self._stream.readline().decode()], delimiter=self._separator))
+        self._stream.seek(start)
         names = [str(i) for i in range(max(width, len(first)))]
+        # A thread's share should fit its cache, and yet have some hundred rows.
+        share, use_threads = max(2**19, 2**10 * width), thread_count() >= pa.cpu_count() > 1
         try:
-            columns = arrow_csv.read_csv(
-                pa.BufferReader(block),
-                arrow_csv.ReadOptions(
-                    column_names=names, block_size=2**21, use_threads=thread_count() >= pa.cpu_count() > 1
-                ),
+            parsed = arrow_csv.read_csv(
+                pa.BufferReader(pa.py_buffer(self._text)[start:stop]),
+                arrow_csv.ReadOptions(column_names=names, block_size=share, use_threads=use_threads),
                 arrow_csv.ParseOptions(delimiter=self._separator),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-            ).columns
+            )
         except pa.ArrowInvalid:
             return None
-        n_lines = block.count(b"\n") + (not block.endswith(b"\n"))
-        if len(columns[0]) != n_lines or holds(columns[-1], "\n") or self._is_padded(block, columns):
+        columns = parsed.combine_chunks().columns
+        n_lines = self._text.count(b"\n", start, stop - 1) + 1
+        if len(columns[0]) != n_lines or holds(columns[-1], "\n") or self._is_padded(start, stop, columns):
             return None
         if any(pc.max(pc.binary_length(column)).as_py() for column in columns[width:]):
             return None
@@ -109,11 +110,11 @@ class TextRows:
         self.line += n_lines
         return columns[:width]
 
-    def _is_padded(self, block: bytes, columns: list[pa.ChunkedArray]) -> bool:
+    def _is_padded(self, start: int, stop: int, columns: list[pa.ChunkedArray]) -> bool:
         """Whether spaces stand before a cell. Arrow would keep them, and then miss the quotes after them."""
         if self._separator == " ":
-            return b"  " in block or b"\n " in block or block.startswith(b" ")
-        return b" " in block and any(
+            return any(self._text.find(padding, start - 1, stop) >= 0 for padding in (b"  ", b"\n "))
+        return self._text.find(b" ", start, stop) >= 0 and any(
             pc.any(pc.starts_with(cells, " ")).as_py() for cells in columns if holds(cells, " ")
         )
 

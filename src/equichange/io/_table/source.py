@@ -76,13 +76,15 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
 
 def read_bytes(path: Path) -> bytes:
     """Read a file up to the limit on its size."""
-    content = io.BytesIO()
+    # A file that is not packed comes in one block, which saves copying it.
+    blocks, n_bytes, step = [], 0, min(path.stat().st_size, MAX_BYTES) + 2**20
     with open_bytes(path) as stream:
-        while content.tell() <= MAX_BYTES and (block := stream.read(2**20)):
-            content.write(block)
-    if content.tell() > MAX_BYTES:
+        while n_bytes <= MAX_BYTES and (block := stream.read(step)):
+            blocks.append(block)
+            n_bytes += len(block)
+    if n_bytes > MAX_BYTES:
         raise ValueError(f"It holds more than {MAX_BYTES >> 20} MB. In Python, read it with pandas and pass that.")
-    return content.getvalue()
+    return b"".join(blocks)
 
 
 def _from_text(text: bytes, recognise: Recogniser) -> Rows:
