@@ -116,6 +116,18 @@ def test_the_import_loads_nothing_heavy():
     assert python("import sys, equichange; print({'numba', 'matplotlib', 'scanpy'} & set(sys.modules))") == "set()\n"
 
 
+def test_a_small_comparison_needs_no_compiler(tmp_path):
+    rng, paths = np.random.default_rng(0), [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for n_genes, path in zip((300, 280), paths, strict=True):
+        path.write_text("gene,log_fc,se\n" + "".join(f"g{i},{rng.normal()},0.5\n" for i in range(n_genes)))
+    code = f"""
+import gc, sys
+from equichange._command import main
+sys.argv[1:] = {["compare", *map(str, paths), "-o", str(tmp_path / "report.html")]}
+print(main(), gc.isenabled(), {{"numba", "scanpy", "scipy.stats"}} & set(sys.modules))"""
+    assert python(code).splitlines()[-1] == "0 True set()"
+
+
 def test_kernels_work_without_a_place_for_their_cache():
     code = """
 import numba.core.caching

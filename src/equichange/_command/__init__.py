@@ -1,10 +1,11 @@
 """The `equichange` command: files in, report out."""
 
+import gc
 import logging
 import sys
 import warnings
 from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from .._checks.errors import Message, message_of
 from .arguments import parser
@@ -15,12 +16,14 @@ _FAILED, _INTERRUPTED = 1, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status. A failure prints one line, and nothing else."""
+    is_program = argv is None
     argv = sys.argv[1:] if argv is None else list(argv)
     arguments = parser().parse_args(argv)
     options = vars(arguments)
     try:
         with _kept_warnings(options) as messages:
-            from .analyses import analyse  # after the arguments, so that --help is quick
+            with _kept_for_good() if is_program else nullcontext():
+                from .analyses import analyse  # after the arguments, so that --help is quick
 
             analyse(arguments, argv, messages)
     except (ValueError, OSError, MemoryError) as error:
@@ -32,6 +35,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     for message in messages:
         print(f"equichange: note: {message}", file=sys.stderr)
     return 0
+
+
+@contextmanager
+def _kept_for_good() -> Iterator[None]:
+    """Keep the garbage collector away from what is made here. Searching the libraries costs a fifth of their import."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class _Keeper(logging.Handler):

@@ -50,7 +50,7 @@ def refuse_replaced_origin(params: Mapping[str, Any], origin: Mapping[str, Any],
 
 def name_hashes(genes: pd.Index) -> np.ndarray:
     """Mark each gene by its name. In `.varm`, the marks follow a subset of the genes, but not new names."""
-    return np.array([crc32(name.encode()) for name in genes.astype(str)], np.uint32)[:, None]
+    return np.fromiter(map(crc32, map(str.encode, genes.astype(str).tolist())), np.uint32)[:, None]
 
 
 def refuse_renamed_genes(genes: pd.Index, hashes: np.ndarray, made_by: str) -> None:
