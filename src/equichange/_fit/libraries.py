@@ -7,6 +7,7 @@ import numpy as np
 from .._checks.errors import InputError, UnfitStudyError
 from .._checks.messages import listing
 from .._numerics.model.counts import expressed_genes, tmm_library_sizes
+from .._numerics.model.linear import row_sums
 from .._scale.signs import are_counts
 from .._scale.values import Measured
 from .._store.dataset import Samples
@@ -49,7 +50,7 @@ def normalise_counts(
         )
 
     def totals_of(chosen: np.ndarray) -> np.ndarray:
-        if not (totals := np.nansum(chosen, axis=0)).all():
+        if not (totals := row_sums(chosen.T)).all():
             raise UnfitStudyError(
                 "In {label}, the samples {names} have no counts in expressed genes. Remove them.",
                 label=label,

@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from .._numerics.model.counts import clear_shift
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.fit import ModeratedFit
 from .._numerics.model.linear import regress
+from .._numerics.model.modes import clear_shift
+from .._numerics.parallel import run_tiles, tiles
 from .._scale.signs import common_total, probe
 from .._scale.values import Measured, rescale_log1p
 from .model import FitModel
@@ -59,7 +60,7 @@ def remove_shifts(
     """Take the clear shifts out of a fit of log2 `values`."""
     log_fc, se = fit.log_fc, fit.se
     # A factor on x moves log(1 + x) less and less towards 0, so a constant would push the weak genes off it.
-    is_log1p = level != "counts" and bool((np.nanmin(values, axis=0) == 0).all())
+    is_log1p = level != "counts" and all(np.nanmin(sample) == 0 for sample in values.T)
     if is_log1p:
         detected = (values > 0).all(axis=1)
         response = 1 - np.exp2(-values[detected]).mean(axis=1, keepdims=True)
@@ -86,11 +87,22 @@ def _clear_shifts(
     log_fc: np.ndarray, se: np.ndarray, level: Level, *, all_or_none: bool, of_curves: bool
 ) -> np.ndarray:
     """Return the mode of each contrast where most genes sit at it, if any contrast shows that the levels are off."""
-    contrasts = zip(log_fc.T, se.T, strict=True)
-    modes = np.array([clear_shift(*pair, _LEAST_SHIFT, were_normalised=level != "counts") for pair in contrasts])
-    n_genes = np.sum(se > 0, axis=0)
-    from_mode, from_zero = np.abs(log_fc - modes) / se, np.abs(log_fc) / se
-    at_mode, at_zero = np.sum(from_mode < 2, axis=0), np.sum(from_zero < 2, axis=0)
+    contrast_tiles = tiles(*log_fc.T.shape)
+
+    def modes_of(some: slice) -> list[float]:
+        contrasts = zip(log_fc[:, some].T.copy(), se[:, some].T.copy(), strict=True)
+        return [clear_shift(*pair, _LEAST_SHIFT, were_normalised=level != "counts") for pair in contrasts]
+
+    def count_genes(some: slice) -> list[np.ndarray]:
+        changes, errors = log_fc[:, some].T.copy(), se[:, some].T.copy()
+        from_mode, from_zero = np.abs(changes - modes[some, None]) / errors, np.abs(changes) / errors
+        # Genes that are far from both change either way.
+        small_changes = (from_zero >= 2) & (np.minimum(from_mode, from_zero) < 4)
+        return [genes.sum(axis=1) for genes in (errors > 0, from_mode < 2, from_zero < 2, small_changes)]
+
+    if not (modes := np.concatenate(run_tiles(modes_of, contrast_tiles))).any():
+        return modes
+    n_genes, at_mode, at_zero, n_small_changes = np.hstack(run_tiles(count_genes, contrast_tiles))
     # Where most genes change, the mode is theirs.
     is_of_most = (at_mode > n_genes / 2) & (at_mode > at_zero - _FEW_GENES * n_genes)
     if level in ("counts", "total") and not of_curves:
@@ -100,8 +112,6 @@ def _clear_shifts(
         return np.zeros(len(modes))
     needed = np.zeros(len(modes)) if level == "counts" else _FEW_GENES * n_genes
     if level in _MUST_EXPLAIN:
-        # Genes that are far from both change either way.
-        n_small_changes = np.sum((from_zero >= 2) & (np.minimum(from_mode, from_zero) < 4), axis=0)
         are_nearly_all = (level == "log") & (at_mode > _GREAT_MAJORITY * n_genes)
         share = np.where(are_nearly_all, _IF_GREAT_MAJORITY, _MUST_EXPLAIN[level])
         needed = np.maximum(needed, share * n_small_changes + np.sqrt(n_small_changes))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from .._numerics.model.experiment import Experiment
 from .._numerics.model.fit import fit_limma
 from .._numerics.model.linear import Design, row_codes
 from .._numerics.model.moderation import Prior
+from .._numerics.parallel import run_tiles, tiles
 from .._numerics.resample.engine import Model
 from .._numerics.tails import same_tail, two_sided
 from .._scale.values import to_log2
@@ -84,17 +85,18 @@ def study_design(study: Study) -> StudyDesign:
 
 def study_checksums(values: np.ndarray, experiment: Experiment) -> Iterator[np.ndarray]:
     """Yield for each contrast the genes' checksums over the samples that carry it."""
+    numbers = range(len(experiment.sides))
+    by_sides = [len(experiment.only(number).carrying_samples()) < len(experiment) for number in numbers]
+    cells = np.unique(experiment.sides[by_sides])
 
-    @cache
-    def of_cell(cell: int | None) -> np.ndarray:
-        if cell is None:
-            return checksums(values)
-        rows = np.flatnonzero(experiment.cells == cell)
-        return checksums(values[:, rows], rows)
+    def of_cells(some: slice) -> list[np.ndarray]:
+        members = (np.flatnonzero(experiment.cells == cell) for cell in cells[some])
+        return [checksums(values[:, rows], rows) for rows in members]
 
-    for number, sides in enumerate(experiment.sides):
-        rows = experiment.only(number).carrying_samples()
-        yield of_cell(None) if len(rows) == len(experiment) else of_cell(sides[0]) + of_cell(sides[1])
+    of_cell = dict(zip(cells, chain(*run_tiles(of_cells, tiles(len(cells), len(values)))), strict=True))
+    of_all = np.zeros(0) if all(by_sides) else checksums(values)
+    for (cases, controls), has_sides in zip(experiment.sides, by_sides, strict=True):
+        yield of_cell[cases] + of_cell[controls] if has_sides else of_all
 
 
 def tested_genes(study: Study) -> np.ndarray:

@@ -10,6 +10,7 @@ from .._checks.messages import listing, logger
 from .._numerics.fdr import benjamini_hochberg
 from .._numerics.model.fit import ModeratedFit
 from .._numerics.model.slopes import allow_for_random_slopes
+from .._numerics.parallel import run_tiles, tiles
 from .._numerics.tails import two_sided
 from .._store.records import Study
 from .fitting import Fitted
@@ -31,17 +32,18 @@ def contrast_studies(fitted: Fitted) -> list[Study]:
         named = options.donor is not None
         if widened := allow_for_random_slopes(estimates, fitted.values, fitted.weights, experiment, named=named):
             estimates, uneven_cause = widened, "slopes that differ between donors"
-    studies = []
+    studies, tables = [], _de_tables(estimates, fitted.genes, len(fitted.stored))
+    n_too_shallow, has_untested = fitted.too_shallow.sum(axis=0), np.isnan(fitted.estimates.se).any(axis=0)
     every_checksum = study_checksums(fitted.stored, experiment)
     for number, (name, contrast) in enumerate(plan.studies.items()):
-        table, notes = _de_table(estimates, number, fitted.genes, len(fitted.stored)), list(fitted.notes)
+        table, notes = tables[number], list(fitted.notes)
         if "inflation" in table:
             notes.append(f"allowed for {uneven_cause}")
         if shift := float(fitted.shifts[number]):
             notes.append(shift_note(shift))
-        if n_shallow := fitted.too_shallow[:, number].sum():
+        if n_shallow := n_too_shallow[number]:
             notes.append(f"did not test {n_shallow:,} genes that are too weak for the shallow samples")
-        if (only_in := _only_in_one_group(fitted, number)) is not None:
+        if has_untested[number] and (only_in := _only_in_one_group(fitted, number)) is not None:
             table["only_in"] = only_in
             notes += _on_off_notes(only_in, fitted.design.samples.dataset.genes)
         table["checksum"] = next(every_checksum)
@@ -73,7 +75,7 @@ def _check_variances(fitted: Fitted) -> None:
 def _only_in_one_group(fitted: Fitted, contrast: int) -> np.ndarray | None:
     """Mark each gene with 1 if only the cases have values, and with −1 if only the controls do."""
     sides, untested = _sides(fitted, contrast), np.flatnonzero(np.isnan(fitted.estimates.se[:, contrast]))
-    if sides is None or not len(untested):
+    if sides is None:
         return None
     cases, controls = (np.isfinite(fitted.values[np.ix_(untested, side)]).any(axis=1) for side in sides)
     only_in = np.full(len(fitted.stored), np.nan)
@@ -103,13 +105,28 @@ def _on_off_notes(only_in: np.ndarray, genes: pd.Index) -> list[str]:
     ]
 
 
-def _de_table(fit: ModeratedFit, contrast: int, genes: np.ndarray, n_genes: int) -> dict[str, np.ndarray]:
-    log_fc, se, df = fit.log_fc[:, contrast], fit.se[:, contrast], fit.df[:, contrast]
-    pval = two_sided(log_fc / se, df)
-    columns = {"log_fc": log_fc, "se": se, "stat": log_fc / se, "df": df, "pval": pval}
-    columns |= {"padj": benjamini_hochberg(pval), "mean_expr": fit.mean, "prior_variance": fit.prior.variance}
-    if fit.inflation is not None and (fit.inflation[:, contrast] > 1).any():
-        columns["inflation"] = fit.inflation[:, contrast]
-    filled = np.full((len(columns), n_genes), np.nan)
-    filled[:, genes] = list(columns.values())
-    return dict(zip(columns, filled, strict=True))
+def _de_tables(fit: ModeratedFit, genes: np.ndarray, n_genes: int) -> list[dict[str, np.ndarray]]:
+    """Return the columns of each contrast, for all genes."""
+
+    def of_every_gene(values: np.ndarray) -> np.ndarray:
+        if len(genes) == n_genes:
+            return values
+        filled = np.full((*values.shape[:-1], n_genes), np.nan)
+        filled[..., genes] = values
+        return filled
+
+    common = {"mean_expr": of_every_gene(fit.mean), "prior_variance": of_every_gene(fit.prior.variance)}
+
+    def tables_of(contrasts: slice) -> list[dict[str, np.ndarray]]:
+        log_fc, se, df = (np.ascontiguousarray(part[:, contrasts].T) for part in (fit.log_fc, fit.se, fit.df))
+        pval = two_sided(stat := log_fc / se, df)
+        padj = np.array(list(map(benjamini_hochberg, pval)))
+        columns = {"log_fc": log_fc, "se": se, "stat": stat, "df": df, "pval": pval, "padj": padj}
+        rows = zip(*map(of_every_gene, columns.values()), strict=True)
+        tables = [dict(zip(columns, own, strict=True)) | common for own in rows]
+        for table, inflation in zip(tables, () if fit.inflation is None else fit.inflation.T[contrasts], strict=False):
+            if (inflation > 1).any():
+                table["inflation"] = of_every_gene(inflation)
+        return tables
+
+    return [table for some in run_tiles(tables_of, tiles(*fit.se.T.shape)) for table in some]

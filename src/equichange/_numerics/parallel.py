@@ -14,6 +14,8 @@ Result = TypeVar("Result")
 
 # Values per array in a tile: a few such arrays fit a core's cache.
 TILE_VALUES = 2**16
+# Fewer quick tiles do not repay starting threads.
+_TILES_FOR_THREADS = 4
 
 
 class Compiled:
@@ -78,6 +80,14 @@ def map_tiles(
         for result in _in_threads(work, items, n_threads) if n_threads > 1 else map(work, items):
             yield result
             progress.update()
+
+
+def run_tiles(work: Callable[[Tile], Result], items: Sequence[Tile]) -> list[Result]:
+    """As `map_tiles`, for a quick step: all at once, and without a progress bar."""
+    if len(items) < _TILES_FOR_THREADS or (n_threads := min(thread_count(), len(items))) == 1:
+        return [work(item) for item in items]
+    with serial_blas():
+        return list(_in_threads(work, items, n_threads))
 
 
 def _in_threads(work: Callable[[Tile], Result], items: Sequence[Tile], n_threads: int) -> Iterator[Result]:

@@ -131,6 +131,8 @@ def scoring_scale(samples: Samples) -> tuple[bool, Callable[[Any], Any]]:
 def _read_finite(samples: Samples) -> np.ndarray:
     """Read a study's values, genes × samples, and refuse infinite ones and samples that have none."""
     values = samples.values()
+    if np.isfinite(values).all():
+        return values
     if (infinite := np.isinf(values).any(axis=1)).any():
         raise ValueError(
             f"There are infinite values in {samples.label}, in the genes "

@@ -13,6 +13,7 @@ from scipy import sparse
 from .._checks.arguments import check_choice
 from .._checks.errors import InputError, Message
 from .._checks.messages import listing
+from .._numerics.parallel import run_tiles, tiles
 from . import inputs
 from .slots import IncompleteError, in_memory, kind_of
 
@@ -249,8 +250,13 @@ class Samples:
 
 def _dense(matrix: Any, rows: np.ndarray, genes: np.ndarray | slice) -> np.ndarray:
     ascending = np.sort(rows)  # files can only be read in order
-    block = in_memory(matrix[ascending][:, genes])
+    if isinstance(matrix, np.ndarray) and len(rows) and (np.diff(ascending) == 1).all():
+        block = matrix[ascending[0] : ascending[-1] + 1, genes]
+    else:
+        block = in_memory(matrix[ascending][:, genes])
     block = block.toarray() if sparse.issparse(block) else np.asarray(block)
     if not np.array_equal(ascending, rows):
         block = block[np.searchsorted(ascending, rows)]
-    return np.array(block.T, dtype=float, order="C")
+    values = np.empty(block.T.shape)
+    run_tiles(lambda some: np.copyto(values[some], block[:, some].T, "unsafe"), tiles(*values.shape, min_rows=64))
+    return values

@@ -28,7 +28,8 @@ def gene_study_table(names: pd.Index, studies: Sequence[str], columns: dict[str,
 
 def first_calls(calls: dict[str, np.ndarray], otherwise: str = "none") -> pd.Categorical:
     """Give each row the first of the calls that holds for it."""
-    codes = np.select(list(calls.values()), range(len(calls)), len(calls))
+    *choices, default = np.arange(len(calls) + 1, dtype=np.int16)
+    codes = np.select(list(calls.values()), choices, default)
     return pd.Categorical.from_codes(codes, [*calls, otherwise])
 
 

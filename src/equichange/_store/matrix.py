@@ -4,7 +4,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-_CHUNK_VALUES = 2**18
+_CHUNK_VALUES = 2**15
 
 
 def checksums(values: np.ndarray, positions: np.ndarray | None = None) -> np.ndarray:
@@ -17,9 +17,9 @@ def checksums(values: np.ndarray, positions: np.ndarray | None = None) -> np.nda
     sums = np.empty(len(values), np.uint64)
     step = max(_CHUNK_VALUES // max(values.shape[1], 1), 1)
     for start in range(0, len(values), step):
-        chunk = values[start : start + step]
-        # One bit pattern for all NaNs, and one for both zeros.
-        bits = np.where(np.isnan(chunk), np.inf, chunk + 0.0).view(np.uint64)
+        # One bit pattern for both zeros, and one for all NaNs.
+        chunk = values[start : start + step] + 0.0
+        bits = np.fmin(chunk, np.inf, out=chunk).view(np.uint64)
         bits ^= bits >> 32
         bits *= np.uint64(0x9E3779B97F4A7C15)
         bits ^= bits >> 29

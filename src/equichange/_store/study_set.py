@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._numerics.parallel import run_tiles, tiles
 from .dataset import Dataset
 from .matrix import fingerprint
 from .records import Contrast, Fit, Screen, Study
 from .slots import unpacked
 
 SCREEN_TABLES = ("sources", "guides", "calibration")
+
+Columns = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,10 @@ class StudySet:
             fit: pd.util.hash_pandas_object(fit.samples, index=False).to_numpy().tobytes() + details.encode()
             for fit, details in zip(fits, fit_details, strict=True)
         }
+        categories: dict[str, list[str]] = {}
+        tables = [] if statistics is not None else [_as_arrays(study.table, categories) for study in studies]
+
+        of_numbers = _fingerprints(tables)
         rows, frames = [], dict[str, dict[int, pd.DataFrame]]()
         for number, study in enumerate(studies, first_id):
             extras = dict(study.extras)
@@ -67,7 +74,7 @@ class StudySet:
                     "kind": study.kind,
                     "retest": study.retest,
                     "fit": fit_ids.get(study.fit or study.screen, -1),
-                    "fingerprint": study.fingerprint or _fingerprint(study.table, design),
+                    "fingerprint": study.fingerprint or _digest(of_numbers[number - first_id].encode() + design),
                     "details": _json(details),
                 }
             )
@@ -82,9 +89,7 @@ class StudySet:
             for name in SCREEN_TABLES:
                 if len(table := _long({fit_ids[screen]: getattr(screen, name) for screen in screens})):
                     of_fits[name] = table
-        categories: dict[str, list[str]] = {}
-        if statistics is None:
-            statistics, categories = _side_by_side([study.table for study in studies])
+        statistics = _side_by_side(tables) if statistics is None else statistics
         residuals = {fit_ids[screen]: screen.residuals for screen in screens}
         of_studies = {name: _long(by_id) for name, by_id in frames.items()}
         return cls(pd.DataFrame(rows), statistics, categories, of_fits, of_studies, residuals)
@@ -181,25 +186,49 @@ def _json(value: Mapping[str, Any]) -> str:
     return json.dumps(value, default=lambda number: number.tolist())
 
 
-def _fingerprint(table: pd.DataFrame, design: bytes) -> str:
-    numbers = np.array([column for _, column in table.items() if column.dtype == float])
-    return blake2b(fingerprint(numbers.T).encode() + design, digest_size=8).hexdigest()
+def _digest(content: bytes) -> str:
+    return blake2b(content, digest_size=8).hexdigest()
+
+
+def _as_arrays(table: pd.DataFrame, categories: dict[str, list[str]]) -> Columns:
+    """Take a table apart. Labels become codes, which `categories` learns to read."""
+    columns = {}
+    for name, column in table.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            categories[name], column = list(column.cat.categories), column.cat.codes
+        columns[name] = column.to_numpy()
+    return columns
+
+
+def _study_tiles(tables: Sequence[Columns]) -> list[slice]:
+    return tiles(len(tables), len(next(iter(tables[0].values())))) if tables else []
+
+
+def _fingerprints(tables: Sequence[Columns]) -> list[str]:
+    def of_table(table: Columns) -> str:
+        return fingerprint(np.array([column for column in table.values() if column.dtype == float]).T)
+
+    return [its for some in run_tiles(lambda at: list(map(of_table, tables[at])), _study_tiles(tables)) for its in some]
 
 
 def _missing(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
     return np.full(shape, np.nan if dtype.kind == "f" else 0, dtype, order="F")  # a study is a column
 
 
-def _side_by_side(tables: Sequence[pd.DataFrame]) -> tuple[dict[str, np.ndarray], dict[str, list[str]]]:
-    statistics, categories = {}, {}
-    for position, table in enumerate(tables):
-        for name, column in table.items():
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                categories[name], column = list(column.cat.categories), column.cat.codes
-            if name not in statistics:
-                statistics[name] = _missing((len(table), len(tables)), column.dtype)
-            statistics[name][:, position] = column.to_numpy()
-    return statistics, categories
+def _side_by_side(tables: Sequence[Columns]) -> dict[str, np.ndarray]:
+    examples: Columns = {}
+    for table in tables:
+        examples |= {name: column for name, column in table.items() if name not in examples}
+    statistics = {name: np.empty((len(like), len(tables)), like.dtype, order="F") for name, like in examples.items()}
+    absent = {name: _missing((1, 1), like.dtype)[0] for name, like in examples.items()}
+
+    def fill(some: slice) -> None:
+        for position in range(len(tables))[some]:
+            for name, matrix in statistics.items():
+                matrix[:, position] = tables[position].get(name, absent[name])
+
+    run_tiles(fill, _study_tiles(tables))
+    return statistics
 
 
 def _long(tables: Mapping[int, pd.DataFrame]) -> pd.DataFrame:

@@ -10,6 +10,8 @@ from ..._checks.labels import gene_positions
 from ..._checks.messages import listing
 from ..._docs import documented
 from ..._fit.stored import read_log_values, study_design
+from ..._numerics.ordering import stable_order
+from ..._numerics.parallel import run_tiles, tiles
 from ..._numerics.shrinkage import shrunken_effects
 from ..._runner.getters import gene_ids, with_symbols
 from ..._store.dataset import Dataset
@@ -92,11 +94,29 @@ def _long(
 ) -> pd.DataFrame:
     """Put the studies below each other. The index of their `labels` says where they are among the `statistics`."""
     studies = labels.index.to_numpy()
-    order = np.array([np.lexsort([-np.abs(statistics["stat"][:, at]), statistics["pval"][:, at]]) for at in studies])
+    study_tiles = tiles(len(studies), len(genes))
+    order = np.empty((len(studies), len(genes)), np.min_scalar_type(len(genes)))
+
+    def sort(some: slice) -> None:
+        pvalues, stat = (statistics[name].T[studies[some]] for name in ("pval", "stat"))
+        order[some] = list(map(stable_order, pvalues, -np.abs(stat)))
+
+    def in_order(matrix: np.ndarray) -> np.ndarray:
+        column = np.empty(order.shape, matrix.dtype)
+
+        def fill(some: slice) -> None:
+            for row in range(len(studies))[some]:
+                matrix[:, studies[row]].take(order[row], out=column[row], mode="clip")
+
+        run_tiles(fill, study_tiles)
+        return column.ravel()
+
+    run_tiles(sort, study_tiles)
+    # What needs working memory comes first, before the table has grown.
+    status = _status(in_order(statistics["pval"]), None if only_in is None else in_order(only_in))
     table = {name: pd.Index(list(column)).repeat(len(genes)) for name, column in labels.items()}
-    table["gene"] = pd.Index(genes)[order.ravel()]
-    table |= {name: matrix[order, studies[:, None]].ravel() for name, matrix in statistics.items()}
-    table["status"] = _status(table["pval"], None if only_in is None else only_in[order, studies[:, None]].ravel())
+    table["gene"] = pd.Index(genes).take(order.ravel())
+    table |= {name: in_order(matrix) for name, matrix in statistics.items()} | {"status": status}
     return pd.DataFrame(table, copy=False)
 
 

@@ -2,24 +2,25 @@
 
 import numpy as np
 
+from ..ordering import quantile, ranked
+from ..parallel import run_tiles, tiles
 from .experiment import Experiment
-from .linear import Basis, Design, Levels, Regression, divide_or_zero, model_tiles, regress, solve
+from .fit import gene_means
+from .linear import Basis, Design, Levels, Regression, divide_or_zero, model_tiles, regress, row_sums, solver
 from .lowess import lowess
 
 _TOTAL_PER_COUNT, _LARGE_GROUP, _LARGE_GROUP_SHARE = 1.5, 10, 0.7
 _RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
-_LESSER_PEAK = 0.15
 # Conditions are far apart in depth from this factor on.
 _FAR_APART, _CLEAR_COUNT, _MAX_POINTS = 5, 10, 30_000
 
 
 def expressed_genes(counts: np.ndarray, smallest_group: float, min_count: float = 10) -> np.ndarray:
     """Keep genes with a worthwhile count in about as many samples as the smaller group has (Chen et al. 2016)."""
-    library_sizes = np.nansum(counts, axis=0)
+    library_sizes = row_sums(counts.T)
     worthwhile = counts / library_sizes >= min_count / np.median(library_sizes)
-    return in_enough_samples(worthwhile, smallest_group) & (
-        np.nansum(counts, axis=1) >= np.clip(_TOTAL_PER_COUNT * min_count, 1, 15)
-    )
+    least_total = np.clip(_TOTAL_PER_COUNT * min_count, 1, 15)
+    return in_enough_samples(worthwhile, smallest_group) & (row_sums(counts) >= least_total)
 
 
 def in_enough_samples(is_expressed: np.ndarray, smallest_group: float) -> np.ndarray:
@@ -45,27 +46,29 @@ def shallow_bias(
 
 def tmm_library_sizes(counts: np.ndarray) -> np.ndarray:
     """Scale library sizes by the trimmed mean of M-values (Robinson and Oshlack 2010)."""
-    samples = np.nan_to_num(np.array(counts.T, order="C"), copy=False)
+    samples = np.array(counts.T, order="C")
+    samples[np.isnan(samples)] = 0
     totals = samples.sum(axis=1)
-    # Sorting first is faster than selecting.
-    upper_quartiles = np.quantile(np.sort(samples, axis=1), 0.75, axis=1, overwrite_input=True) / totals
+    upper_quartiles = np.array([quantile(sample, 0.75) for sample in samples]) / totals
     if np.median(upper_quartiles) > 0:
         reference = np.argmin(np.abs(upper_quartiles - upper_quartiles.mean()))
     else:
         reference = np.argmax(np.sqrt(samples).sum(axis=1))
-    log_factors = np.array([_trimmed_log_ratio(sample, samples[reference]) for sample in samples])
+    log_factors = _trimmed_log_ratios(samples, samples[reference])
     return totals * np.exp2(log_factors - log_factors.mean())
 
 
 def log_cpm(counts: np.ndarray, library_sizes: np.ndarray) -> np.ndarray:
     """Return log2 counts per million, with voom's offsets."""
-    return np.log2((counts + 0.5) / (library_sizes + 1) * 1e6)
+    values = (counts + 0.5) / (library_sizes + 1)
+    values *= 1e6
+    return np.log2(values, out=values)
 
 
 def voom_trend(values: np.ndarray, library_sizes: np.ndarray, design: Design | Experiment) -> np.ndarray:
     """Smooth √sd against the mean log count (Law et al. 2014). Returns the curve's corners, as rows of (x, y)."""
     root_sd = regress(values, design.regression.contrasts(slice(0))).variance ** 0.25
-    log_count = np.nanmean(values, axis=1) + _log_millions(library_sizes).mean()
+    log_count = gene_means(values) + _log_millions(library_sizes).mean()
     return lowess(log_count, root_sd)
 
 
@@ -104,44 +107,18 @@ def voom_weights(
     if null:
         assert isinstance(design, Design)
         model = Regression.of(design.covariates, design.blocks)
-    for genes in model_tiles(values, model):
-        fitted = values[genes] - solve(values[genes], model).residuals
-        root_sd = np.interp(fitted + _log_millions(library_sizes), trend[:, 0], trend[:, 1])
-        weights[genes] = 1 / np.square(np.square(np.maximum(root_sd, 1e-10)))
+    solve_tile = solver(values, model)
+
+    def weigh(genes: slice) -> None:
+        log_counts = values[genes] - solve_tile(genes).residuals
+        log_counts += _log_millions(library_sizes)
+        variance = np.maximum(np.interp(log_counts, trend[:, 0], trend[:, 1]), 1e-10, out=log_counts)
+        variance *= variance
+        variance *= variance
+        np.divide(1, variance, out=weights[genes])
+
+    run_tiles(weigh, model_tiles(values, model))
     return weights
-
-
-def clear_shift(log_fc: np.ndarray, se: np.ndarray, least: float, *, were_normalised: bool = False) -> float:
-    """Find the precision-weighted mode of the fold changes, where unchanged genes sit.
-
-    It is 0 unless it is significant, and larger than `least` times the median standard error. If the values
-    `were_normalised`, a lesser peak at 0 shows that this worked, and the higher peak is of genes that change alike.
-    """
-    tested = np.isfinite(log_fc) & (se > 0)
-    log_fc, se = log_fc[tested], se[tested]
-    if len(log_fc) < 100:
-        return 0.0
-    candidates = np.quantile(log_fc, np.linspace(0.1, 0.9, 41))
-    changes, precision = log_fc.astype(np.float32), (1 / se).astype(np.float32)
-
-    def height(at: float) -> float:
-        return float(np.exp(-0.5 * ((changes - np.float32(at)) * precision) ** 2) @ precision)
-
-    mode = max(candidates, key=height)
-    for _ in range(200):
-        z = (log_fc - mode) / se
-        pull = np.exp(-0.5 * z**2) / se**2
-        step = np.sum(pull * z * se) / pull.sum()
-        mode += step
-        if abs(step) < 1e-8:
-            break
-    # A peak falls off towards the mode, unlike its flank, and away from it, unlike a spread of changed genes.
-    if were_normalised and height(0) > max(_LESSER_PEAK * height(mode), height(mode / 4), 1.5 * height(-mode / 2)):
-        return 0.0
-    # The mode solves Σ pull·z·se = 0, which gives it a sandwich standard error.
-    curvature = np.sum(pull * (1 - z**2))
-    significant = abs(mode) * curvature > 3 * np.sqrt(np.sum((pull * z * se) ** 2))
-    return float(mode) if significant and abs(mode) > least * np.median(se) else 0.0
 
 
 def _are_far_apart(library_sizes: np.ndarray, cells: Levels, chosen: np.ndarray | slice = slice(None)) -> bool:
@@ -153,26 +130,34 @@ def _log_millions(library_sizes: np.ndarray) -> np.ndarray:
     return np.log2((library_sizes + 1) / 1e6)
 
 
-def _trimmed_log_ratio(sample: np.ndarray, reference: np.ndarray) -> float:
-    both = (sample > 0) & (reference > 0)
-    total, reference_total = sample.sum(), reference.sum()
-    if not both.all():
-        sample, reference = sample[both], reference[both]
-    share, reference_share = sample / total, reference / reference_total
-    log_ratio = np.log2(share / reference_share)
-    abundance = (np.log2(share) + np.log2(reference_share)) / 2
-    kept = _untrimmed(log_ratio, _RATIO_TRIM) & _untrimmed(abundance, _ABUNDANCE_TRIM)
-    variance = (1 - share) / sample + (1 - reference_share) / reference
-    weights = divide_or_zero(kept, variance)
-    return float(log_ratio @ weights / weights.sum()) if weights.any() else 0.0
+def _trimmed_log_ratios(samples: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Compare each of samples × genes with the reference, on the genes that both have."""
+    present = np.flatnonzero(reference > 0)
+    reference_share = reference[present] / reference.sum()
+    log_reference, of_reference = np.log2(reference_share), (1 - reference_share) / reference[present]
+
+    def of_sample(sample: np.ndarray) -> float:
+        counts = sample if len(present) == len(sample) else sample[present]
+        both = slice(None) if counts.all() else np.flatnonzero(counts)
+        counts = counts[both]
+        if not len(counts):
+            return 0.0
+        share = counts / sample.sum()
+        log_ratio, abundance = np.log2(share / reference_share[both]), np.log2(share) + log_reference[both]
+        kept = np.flatnonzero(_untrimmed(log_ratio, _RATIO_TRIM) & _untrimmed(abundance, _ABUNDANCE_TRIM))
+        weights = divide_or_zero(1.0, (1 - share[kept]) / counts[kept] + of_reference[both][kept])
+        return float(log_ratio[kept] @ weights / weights.sum()) if weights.any() else 0.0
+
+    return np.concatenate(run_tiles(lambda rows: list(map(of_sample, samples[rows])), tiles(*samples.shape)))
 
 
 def _untrimmed(values: np.ndarray, trim: float) -> np.ndarray:
     """Mark the values outside both tails. Ties go together, by their mean rank."""
-    n_trimmed, ordered = int(len(values) * trim), np.sort(values)
-    if not len(values):
-        return np.zeros(0, bool)
-    low, high = ends = ordered[[n_trimmed, -1 - n_trimmed]]
-    low_rank, high_rank = (np.searchsorted(ordered, ends, "left") + np.searchsorted(ordered, ends, "right") + 1) / 2
-    above = values >= low if low_rank >= n_trimmed + 1 else values > low
-    return above & (values <= high if high_rank <= len(values) - n_trimmed else values < high)
+    n_trimmed = int(len(values) * trim)
+    low, high = ranked(values, n_trimmed, len(values) - 1 - n_trimmed)
+
+    def inside(strictly: np.ndarray, or_tied: np.ndarray) -> np.ndarray:
+        mean_rank = len(values) - (np.count_nonzero(strictly) + np.count_nonzero(or_tied) - 1) / 2
+        return or_tied if mean_rank >= n_trimmed + 1 else strictly
+
+    return inside(values > low, values >= low) & inside(values < high, values <= high)

@@ -88,7 +88,7 @@ class Experiment:
 
     def carrying_samples(self) -> np.ndarray:
         """Return the samples that carry the first contrast: its cases and controls, if those alone can estimate it."""
-        rows = np.flatnonzero(np.isin(self.cells, self.sides[0]))
+        rows = np.flatnonzero((self.cells == self.sides[0, 0]) | (self.cells == self.sides[0, 1]))
         has_nuisance = self.columns.size or (self.blocks is not None and self.blocks.any())
         if len(rows) and not (has_nuisance and np.isnan(Basis(self.take(rows).regression).unscaled_se[0, 0])):
             return rows

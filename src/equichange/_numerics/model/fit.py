@@ -9,7 +9,7 @@ from scipy.sparse.linalg import lsqr
 
 from .donors import Repeats, fit_random_donors, has_random_donors, weigh_averages
 from .experiment import Experiment
-from .linear import Basis, Design, Levels, LinearFit, divide_or_zero, fit_linear, regress, rows_of
+from .linear import Basis, Design, Levels, LinearFit, fit_linear, regress, row_sums, rows_of
 from .moderation import Prior, fit_prior, moderate
 from .uneven import group_inflation, probe_genes, sample_weights
 
@@ -88,10 +88,9 @@ def weigh_samples(values: np.ndarray, experiment: Experiment, weights: np.ndarra
 
 def gene_means(values: np.ndarray) -> np.ndarray:
     """Average each row's values; NaN if it has none."""
-    observed = ~np.isnan(values)
-    return np.where(
-        observed.any(axis=1), divide_or_zero(values.sum(axis=1, where=observed), observed.sum(axis=1)), np.nan
-    )
+    missing = np.isnan(values)
+    n_values = values.shape[1] - (missing.sum(axis=1) if missing.any() else 0)
+    return row_sums(values) / np.where(n_values > 0, n_values, np.nan)
 
 
 def shift_of_samples(experiment: Experiment, shifts: np.ndarray) -> np.ndarray:
@@ -111,7 +110,8 @@ def _moderated(fit: LinearFit, mean: np.ndarray, trends: Sequence[np.ndarray]) -
     variance, df = moderate(fit.variance, fit.df, prior)
     no_variance = fit.variance == 0
     # Transposed, a value per gene broadcasts over any number of contrasts.
-    effect, unscaled_se = fit.effect.T, fit.unscaled_se.T
-    tested = np.where(np.isfinite(effect) & (variance > 0) & (df > 0) & ~(no_variance & (effect == 0)), 1, np.nan)
-    se = np.sqrt(variance) * unscaled_se * tested
-    return ModeratedFit((effect * tested).T, se.T, (df * tested).T, mean, prior, no_variance)
+    effect = fit.effect.T
+    tested = np.isfinite(effect) & (variance > 0) & (df > 0) & ~(no_variance & (effect == 0))
+    effect, se, df = (np.where(tested, part, np.nan) for part in (effect, fit.unscaled_se.T, df))
+    se *= np.sqrt(variance)
+    return ModeratedFit(effect.T, se.T, df.T, mean, prior, no_variance)

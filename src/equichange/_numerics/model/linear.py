@@ -1,12 +1,13 @@
 """The linear model: weighted least squares for every gene, with missing values and any number of contrasts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from ..parallel import tiles
+from ..parallel import run_tiles, tiles
 
 # A column that keeps less than this share of its sum of squares depends on the columns before it.
 RANK_TOLERANCE = 1e-10
@@ -14,7 +15,7 @@ RANK_TOLERANCE = 1e-10
 _ROUNDING = 1e-26
 # A contrast that leans on a dependent column by more than this, relative to its size, cannot be estimated.
 _ESTIMABLE = 1e-6
-# Up to so many levels, a product with their indicators is faster than gathering their samples.
+# Up to so many levels, a product with their indicators is faster than a sparse one.
 _FEW_LEVELS = 32
 
 
@@ -33,18 +34,20 @@ class Levels:
         return (self.codes[:, None] == np.arange(len(self))) * 1.0
 
     @cached_property
-    def _order(self) -> np.ndarray:
-        return np.argsort(self.codes, kind="stable")
+    def _members(self) -> sparse.csr_array:
+        """Levels × samples."""
+        return sparse.csr_array((np.ones(len(self.codes)), (self.codes, np.arange(len(self.codes)))))
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Add up each level's samples."""
         if len(self) <= _FEW_LEVELS:
             return values @ self.indicators
-        return np.add.reduceat(values[..., self._order], np.cumsum(self.sizes) - self.sizes, axis=-1)
+        sums = self._members @ values.reshape(-1, len(self.codes)).T
+        return np.ascontiguousarray(sums.T).reshape(*values.shape[:-1], len(self))
 
     def spread(self, per_level: np.ndarray) -> np.ndarray:
         """Give each sample its level's value, in a shape that broadcasts."""
-        return per_level if len(self) == 1 else per_level[..., self.codes]
+        return per_level if len(self) == 1 else per_level.take(self.codes, axis=-1)
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,14 @@ def divide_or_zero(numerator: np.ndarray | float, denominator: np.ndarray) -> np
     return numerator / np.where(denominator > 0, denominator, np.inf)
 
 
+def row_sums(values: np.ndarray) -> np.ndarray:
+    """Add up each row, without its NaN. Only rows that have any pay for that."""
+    sums = np.einsum("ij->i", values)
+    gappy = np.flatnonzero(np.isnan(sums))
+    sums[gappy] = np.nansum(values[gappy], axis=1)
+    return sums
+
+
 def row_codes(*columns: np.ndarray) -> np.ndarray:
     """Give equal codes, from 0, to the rows that agree in all the columns."""
     return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
@@ -156,6 +167,7 @@ class Basis:
 
     def __init__(self, model: Regression, weights: np.ndarray | None = None, ratio: np.ndarray | None = None) -> None:
         n_samples, n_columns = model.columns.shape
+        self._is_weighted = weights is not None
         weights = np.ones((1, n_samples)) if weights is None else np.atleast_2d(weights)
         if ratio is not None:
             weights = np.broadcast_to(weights, (len(ratio), n_samples))
@@ -177,10 +189,11 @@ class Basis:
         for number, column in enumerate(model.columns.T):
             rest, explained, _ = self.split(column[None], number)
             rest_at_contrasts = model.on_columns[:, number] - explained
-            squares = np.vecdot(rest, weights * rest)
+            squares = self.squares(rest)
             self.independent[:, number] = independent = squares > RANK_TOLERANCE * (weights @ column**2)
             scale = divide_or_zero(1.0, np.sqrt(squares) * independent)[:, None]
-            self.directions[:, number], self.at_contrasts[:, number] = rest * scale, rest_at_contrasts * scale
+            np.multiply(rest, scale, out=self.directions[:, number])
+            self.at_contrasts[:, number] = rest_at_contrasts * scale
             estimable &= independent[:, None] | (np.abs(rest_at_contrasts) <= _ESTIMABLE * size * reach[number])
 
         variance = np.sum(self.at_contrasts**2, axis=1)
@@ -188,18 +201,31 @@ class Basis:
             variance += self._per_total @ model.on_levels.power(2).T
         self.unscaled_se = np.where(estimable & (variance > 0), np.sqrt(variance), np.nan)
         n_fixed_levels = (totals > 0).sum(axis=1) if ratio is None else 0
-        self.df = ((weights > 0).sum(axis=1) - n_fixed_levels - self.independent.sum(axis=1)).astype(float)
+        n_weighted = np.full(len(weights), n_samples) if (weights > 0).all() else (weights > 0).sum(axis=1)
+        self.df = (n_weighted - n_fixed_levels - self.independent.sum(axis=1)).astype(float)
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """Multiply by the weights."""
+        return values * self.weights if self._is_weighted else values
+
+    def squares(self, values: np.ndarray) -> np.ndarray:
+        """Return each row's weighted sum of squares."""
+        if self._is_weighted:
+            return np.einsum("...j,...j,...j->...", values, values, self.weights)
+        return np.einsum("...j,...j->...", values, values)
 
     def split(self, values: np.ndarray, n_columns: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Fit finite values to the first columns: return the residuals, the contrasts and the coordinates."""
         model, directions = self.model, self.directions[:, :n_columns]
         estimates = np.zeros((1, len(model.on_columns)))
         if model.absorbed is not None:
-            means = model.absorbed.sums(values * self.weights) * self._per_total
+            means = model.absorbed.sums(self.weighted(values)) * self._per_total
             values = values - model.absorbed.spread(means)
             if model.on_levels is not None:
-                estimates = means @ model.on_levels.T
-        along = _row_products(values * self.weights, directions.swapaxes(1, 2))
+                estimates = (model.on_levels @ means.T).T
+            if not directions.shape[1]:
+                return values, np.broadcast_to(estimates, (len(values), estimates.shape[1])), values[:, :0]
+        along = _row_products(self.weighted(values), directions.swapaxes(1, 2))
         estimates = estimates + _row_products(along, self.at_contrasts[:, :n_columns])
         return values - _row_products(along, directions), estimates, along
 
@@ -227,25 +253,44 @@ class Solution:
     """0 where a value is missing, and where the model fits to within rounding."""
     along: np.ndarray
     """The coordinates in the basis."""
+    squares: np.ndarray
+    """The weighted sum of squares of the residuals."""
 
 
 def solve(
     values: np.ndarray, model: Regression, weights: np.ndarray | None = None, ratio: np.ndarray | None = None
 ) -> Solution:
     """Fit genes × samples. `weights` may have a single row."""
-    observed = ~np.isnan(values)
-    complete = observed.all()
-    if not complete:
-        values, weights = np.where(observed, values, 0), np.where(observed, 1.0 if weights is None else weights, 0)
-    basis = Basis(model, weights, ratio)
+    if not (missing := np.isnan(values)).any():
+        return _solve_in(Basis(model, weights, ratio), values)
+    weights = np.where(missing, 0, 1.0 if weights is None else weights)
+    fit = _solve_in(Basis(model, weights, ratio), np.where(missing, 0, values))
+    np.multiply(fit.residuals, ~missing, out=fit.residuals)
+    return fit
+
+
+def _solve_in(basis: Basis, values: np.ndarray) -> Solution:
     residuals, effect, along = basis.split(values)
-    rounding = _ROUNDING * np.vecdot(values, basis.weights * values)[:, None]
-    residuals[np.vecdot(residuals, basis.weights * residuals) <= rounding[:, 0]] = 0
-    if not complete:
-        residuals *= observed
+    squares, rounding = basis.squares(residuals), _ROUNDING * basis.squares(values)[:, None]
+    exact = np.flatnonzero(squares <= rounding[:, 0])
+    residuals[exact], squares[exact] = 0, 0
     # NaN stays NaN.
     effect = effect * (np.abs(effect) > np.sqrt(rounding) * basis.unscaled_se) + 0 * basis.unscaled_se
-    return Solution(basis, effect, residuals, along * (along**2 > rounding))
+    return Solution(basis, effect, residuals, along * (along**2 > rounding), squares)
+
+
+def solver(
+    values: np.ndarray, model: Regression, weights: np.ndarray | None = None, ratio: np.ndarray | None = None
+) -> Callable[[slice], Solution]:
+    """Return a function that fits a tile of the genes. Complete tiles with the same weights share their basis."""
+    common = Basis(model, weights) if ratio is None and (weights is None or len(weights) == 1) else None
+
+    def solve_tile(genes: slice) -> Solution:
+        if common is not None and not np.isnan(values[genes]).any():
+            return _solve_in(common, values[genes])
+        return solve(values[genes], model, rows_of(weights, genes), None if ratio is None else ratio[genes])
+
+    return solve_tile
 
 
 def regress(
@@ -260,13 +305,16 @@ def regress(
     effect, unscaled_se = np.empty((2, len(values), len(model.on_columns)))
     total, df = np.empty((2, len(values)))
     by_level = None if squares_by is None else np.empty((len(values), len(squares_by)))
-    for genes in model_tiles(values, model):
-        part = solve(values[genes], model, rows_of(weights, genes), None if ratio is None else ratio[genes])
-        effect[genes], unscaled_se[genes], df[genes] = part.effect, part.basis.unscaled_se, part.basis.df
-        squares = part.basis.weights * part.residuals**2
-        total[genes] = squares.sum(axis=1)
+    solve_tile = solver(values, model, weights, ratio)
+
+    def fit(genes: slice) -> None:
+        part = solve_tile(genes)
+        effect[genes], unscaled_se[genes] = part.effect, part.basis.unscaled_se
+        total[genes], df[genes] = part.squares, part.basis.df
         if squares_by is not None and by_level is not None:
-            by_level[genes] = squares_by.sums(squares)
+            by_level[genes] = squares_by.sums(part.basis.weighted(part.residuals**2))
+
+    run_tiles(fit, model_tiles(values, model))
     return LinearFit(effect, unscaled_se, total / np.where(df > 0, df, np.nan), df, by_level)
 
 
@@ -310,6 +358,6 @@ def residual_df(design: Design) -> int | None:
 
 def _row_products(rows: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     """Multiply each row by its own matrix, or all rows by the only one."""
-    if len(matrices) == 1:
+    if len(matrices) == 1 and rows.shape[-1] > 1:
         return rows @ matrices[0]
     return np.einsum("...i,...ij->...j", rows, matrices)

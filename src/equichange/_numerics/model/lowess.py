@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..ordering import quantile
 from ..parallel import tiles
 
 _SPAN, _ROBUST_ROUNDS = 0.5, 3
@@ -17,25 +18,36 @@ def lowess(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     anchors, n_near = _anchors(x), min(max(int(_SPAN * len(x) + 1e-7), 2), len(x))
     starts = np.searchsorted((x[: len(x) - n_near] + x[n_near:]) / 2, anchors)
     reach = np.maximum(anchors - x[starts], x[starts + n_near - 1] - anchors)
-    closeness = np.empty((len(anchors), len(x)))
-    for rows in tiles(*closeness.shape):
-        distance = np.minimum(np.abs(x - anchors[rows, None]) / np.maximum(reach[rows, None], 1e-300), 1)
-        rest = 1 - distance * distance * distance
-        closeness[rows] = rest * rest * rest
+    groups = [_closeness(x, anchors[rows], reach[rows]) for rows in tiles(len(anchors), n_near)]
 
     centred, at = x - x.mean(), anchors - x.mean()
     terms, trust = np.array([np.ones(len(x)), centred, y, centred**2, centred * y]), np.ones(len(x))
     for _ in range(_ROBUST_ROUNDS + 1):
-        total, *sums = (terms * trust) @ closeness.T
+        trusted = terms * trust
+        total, *sums = np.vstack([closeness @ trusted[:, near].T for near, closeness in groups]).T
         mean_x, mean_y, mean_xx, mean_xy = sums / np.maximum(total, 1e-300)
         spread = mean_xx - mean_x**2
         slope = (mean_xy - mean_x * mean_y) / np.where(spread > (1e-3 * np.ptp(x)) ** 2, spread, np.inf)
         fitted = np.where(total > 0, mean_y + slope * (at - mean_x), np.interp(anchors, x, y))
         residuals = np.abs(y - np.interp(x, anchors, fitted))
-        if (scale := 6 * np.median(residuals)) <= 1e-7 * residuals.mean():
+        if (scale := 6 * quantile(residuals, 0.5)) <= 1e-7 * residuals.mean():
             break
         trust = (1 - np.minimum(residuals / scale, 1) ** 2) ** 2
     return np.column_stack([anchors, fitted])
+
+
+def _closeness(x: np.ndarray, anchors: np.ndarray, reach: np.ndarray) -> tuple[slice, np.ndarray]:
+    """Return the points within reach of some anchors, and their tricube weights as anchors × points."""
+    near = slice(np.searchsorted(x, (anchors - reach).min()), np.searchsorted(x, (anchors + reach).max(), "right"))
+    distance = x[near] - anchors[:, None]
+    distance /= np.maximum(reach[:, None], 1e-300)
+    np.minimum(np.abs(distance, out=distance), 1, out=distance)
+    rest = distance * distance
+    rest *= distance
+    np.subtract(1, rest, out=rest)
+    closeness = np.multiply(rest, rest, out=distance)
+    closeness *= rest
+    return near, closeness
 
 
 def _anchors(x: np.ndarray) -> np.ndarray:

@@ -1,11 +1,14 @@
 """Samples and groups that are noisier than the rest."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
-from ..parallel import tiles
+from ..ordering import stable_order
+from ..parallel import run_tiles, tiles
 from .experiment import Experiment
-from .linear import Basis, Levels, LinearFit, divide_or_zero, rows_of, solve
+from .linear import Basis, Levels, LinearFit, divide_or_zero, row_sums, solve, solver
 from .moderation import log_variance_moments
 
 # With fewer genes, nothing is learnt about a sample or a group. More than the second number add nothing.
@@ -22,10 +25,11 @@ _CLEAR_Z = 3.0
 
 def probe_genes(values: np.ndarray) -> np.ndarray:
     """Choose genes from all levels of expression, whatever their order, and none that only other studies measured."""
-    measured = np.flatnonzero(~np.isnan(values).all(axis=1))
+    missing = np.isnan(values)
+    measured = np.flatnonzero(~missing.all(axis=1)) if missing.any() else np.arange(len(values))
     if len(measured) <= _PROBE_GENES:
         return measured
-    order = measured[np.argsort(np.round(np.nansum(values, axis=1), 6)[measured], kind="stable")]
+    order = measured[stable_order(np.round(row_sums(values), 6)[measured])]
     return order[np.linspace(0, len(order) - 1, _PROBE_GENES).astype(int)]
 
 
@@ -60,17 +64,18 @@ def _sample_variances(
 ) -> np.ndarray:
     """Estimate each sample's variance, if the others have the `assumed` ones. That of a typical sample is 1."""
     model = experiment.regression.contrasts(slice(0))
-    totals, counts = np.zeros((2, len(assumed)))
-    for genes in tiles(*values.shape, min_rows=16):
-        tile_weights = rows_of(weights, genes)
-        fit = solve(values[genes], model, 1 / assumed[None] if tile_weights is None else tile_weights / assumed)
+    solve_tile = solver(values, model, 1 / assumed[None] if weights is None else weights / assumed)
+
+    def add_up(genes: slice) -> np.ndarray:
+        fit = solve_tile(genes)
         free = (1 - fit.basis.leverage()) * (fit.basis.weights > 0)
-        squares = fit.basis.weights * fit.residuals**2
-        variance = divide_or_zero(squares.sum(axis=1), fit.basis.df)[:, None]
-        informative = (free > 0.01) & (variance > 0)
+        variance = divide_or_zero(fit.squares, fit.basis.df)
         # Absolute values keep a few extreme genes from condemning a sample.
-        totals += np.sqrt(divide_or_zero(squares, free * variance * informative)).sum(axis=0)
-        counts += informative.sum(axis=0)
+        sizes = np.abs(fit.residuals) * np.sqrt(divide_or_zero(fit.basis.weights, free * (free > 0.01)))
+        counts = np.sum((free > 0.01) & (variance > 0)[:, None], axis=0)
+        return np.array([divide_or_zero(1.0, np.sqrt(variance)) @ sizes, counts])
+
+    totals, counts = np.sum(run_tiles(add_up, tiles(*values.shape, min_rows=16)), axis=0)
     known = counts >= _ENOUGH_GENES
     if not known.any():
         return np.ones(len(assumed))
@@ -104,29 +109,42 @@ def group_inflation(
     if len(cells) == 2 and np.abs(of_contrasts.toarray() - of_residuals).max() < 0.01:
         return None
 
-    log_ratio, uncertainty = _shrunken_log_ratios(fit.squares, df, cells.sums(free)[0], _spill(basis, cells))
-    ratio = np.exp(log_ratio)
-    relative = ratio / (of_residuals * ratio + 1 - of_residuals)
-    factor = np.maximum(1 + (relative - 1) @ of_contrasts.T, 1)
-    clear = factor[observed.any(axis=1) if len(observed) > 1 else slice(None)].mean(axis=0) > _CLEAR_INFLATION
+    squares, complete_df, spill = fit.squares, cells.sums(free)[0], _spill(basis, cells)
+    all_squares, all_df = squares.sum(axis=1, keepdims=True), df.sum(axis=1, keepdims=True)
+    # These are cells × genes, and what follows is contrasts × genes.
+    excess, slope = np.empty((2, len(cells), len(squares)))
+
+    def compare_with_rest(some: slice) -> None:
+        own = _Noise(np.asfortranarray(squares[:, some]), df[:, some], complete_df[some])
+        rest = _Noise(all_squares - own.squares, all_df - own.df, complete_df.sum() - own.complete_df)
+        log_ratio, uncertainty = _shrunken_log_ratios(own, rest, spill[some])
+        ratio, share = np.exp(log_ratio), of_residuals[some]
+        relative = ratio / (share * ratio + 1 - share)
+        excess[some], slope[some] = relative.T - 1, (relative * (1 - share * relative) * np.sqrt(uncertainty)).T
+
+    run_tiles(compare_with_rest, tiles(*excess.shape))
+    factor = of_contrasts @ excess
+    factor = np.add(np.maximum(factor, 0, out=factor), 1, out=factor)
+    clear = factor[:, observed.any(axis=1) if len(observed) > 1 else slice(None)].mean(axis=1) > _CLEAR_INFLATION
     if not clear.any():
         return None
     # The delta method. Each group's ratio is to all the others, so the ratios are negatively correlated.
-    slope = relative * (1 - of_residuals * relative) * np.sqrt(uncertainty)
-    odds = divide_or_zero(of_residuals, 1 - of_residuals)
-    spread = (slope**2 * (1 + odds)) @ of_contrasts.power(2).T - ((slope * np.sqrt(odds)) @ of_contrasts.T) ** 2
-    raised = clear & (factor > 1)
-    return np.where(raised, factor, 1), np.where(raised, np.maximum(spread, 0) / factor**2 / 2, 0)
+    odds, shares = divide_or_zero(of_residuals, 1 - of_residuals), of_contrasts[np.flatnonzero(clear)]
+    spread = (shares.power(2) * (1 + odds)) @ slope**2 - ((shares * np.sqrt(odds)) @ slope) ** 2
+    factor[~clear], added = 1, np.zeros(factor.shape)
+    added[clear] = np.where(factor[clear] > 1, np.maximum(spread, 0) / factor[clear] ** 2 / 2, 0)
+    return factor.T, added.T
 
 
 def _spill(basis: Basis, cells: Levels) -> np.ndarray:
     """Return how many degrees of freedom each cell's residuals have in common with the others', as through blocks."""
-    spill, root = np.zeros(len(cells.codes)), np.sqrt(basis.weights[0])
-    for rows in tiles(len(spill), len(spill), min_rows=16):
-        nudges = (np.arange(len(spill)) == np.arange(len(spill))[rows, None]) * divide_or_zero(1.0, root)
-        responses = basis.split(nudges)[0] * root
-        spill[rows] = np.sum(responses**2, axis=1, where=cells.codes != cells.codes[rows, None])
-    return cells.sums(spill)
+    positions, root = np.arange(len(cells.codes)), np.sqrt(basis.weights[0])
+
+    def of_samples(rows: slice) -> np.ndarray:
+        responses = basis.split((positions == positions[rows, None]) * divide_or_zero(1.0, root))[0] * root
+        return np.vecdot(responses, responses * (cells.codes != cells.codes[rows, None]))
+
+    return cells.sums(np.concatenate(run_tiles(of_samples, tiles(len(root), len(root), min_rows=16))))
 
 
 def _variance_shares(experiment: Experiment, weights: np.ndarray, cells: Levels) -> sparse.csr_array:
@@ -138,32 +156,42 @@ def _variance_shares(experiment: Experiment, weights: np.ndarray, cells: Levels)
     return sparse.csr_array(sparse.vstack(parts))
 
 
-def _shrunken_log_ratios(
-    squares: np.ndarray, df: np.ndarray, complete_df: np.ndarray, spill: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+class _Noise(NamedTuple):
+    """The residuals of some sets of samples, as genes × sets. `df` may have a single row."""
+
+    squares: np.ndarray
+    df: np.ndarray
+    complete_df: np.ndarray
+    """That of a gene without missing values."""
+
+
+def _shrunken_log_ratios(of_cells: _Noise, of_rest: _Noise, spill: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the posterior mean and variance of the log of each cell's variance over that of the rest.
 
     With a `spill`, both sums of squares vary less than their df say, by Satterthwaite's rule, and vary together.
     """
-    rest, rest_df = squares.sum(axis=1, keepdims=True) - squares, df.sum(axis=1, keepdims=True) - df
+    (squares, df, complete_df), (rest, rest_df, complete_rest) = of_cells, of_rest
     known = (df > 0.9) & (rest_df > 0.9) & (squares > 1e-12 * rest) & (rest > 1e-12 * squares)
     df, rest_df = np.maximum(df, 0.9), np.maximum(rest_df, 0.9)
     bias, sampling = log_variance_moments(df / np.maximum(1 - divide_or_zero(spill, complete_df), 0.01))
-    complete_rest = complete_df.sum() - complete_df
     rest_bias, rest_sampling = log_variance_moments(
         rest_df / np.maximum(1 - divide_or_zero(spill, complete_rest), 0.01)
     )
     sampling = np.maximum(sampling + rest_sampling - divide_or_zero(4 * spill, complete_df * complete_rest), 1e-3)
     observed = np.log(np.where(known, divide_or_zero(squares / df, rest / rest_df), 1)) - bias + rest_bias
 
-    n_genes = np.where(known.sum(axis=0) >= _ENOUGH_GENES, known.sum(axis=0), np.inf)
+    counts = known * 1.0
+    n_genes = np.where((n_known := counts.sum(axis=0)) >= _ENOUGH_GENES, n_known, np.inf)
 
     def clear_mean(values: np.ndarray) -> np.ndarray:
-        mean = values.sum(axis=0, where=known) / n_genes
-        se = np.sqrt(((values - mean) ** 2).sum(axis=0, where=known)) / n_genes
+        mean = np.einsum("ij,ij->j", values, counts) / n_genes
+        gaps = values - mean
+        se = np.sqrt(np.einsum("ij,ij,ij->j", gaps, gaps, counts)) / n_genes
         return np.where(np.abs(mean) > _CLEAR_Z * se, mean, 0)
 
     centre = clear_mean(observed)
     spread = np.maximum(clear_mean((observed - centre) ** 2 - sampling), 0)
+    if not spread.any():
+        return centre[None], spread[None]
     gene_share = known * spread / (spread + sampling)
     return centre + gene_share * (observed - centre), (1 - gene_share) * spread
