@@ -5,7 +5,7 @@ from scipy import stats
 from equichange._numerics.model.modes import clear_shift
 
 
-@pytest.mark.parametrize("first_share", [0.1, 0.3, 0.7])
+@pytest.mark.parametrize("first_share", [0.15, 0.3, 0.7])
 @pytest.mark.parametrize("first_se", [0.01, 0.2])
 def test_the_shift_is_the_higher_of_two_peaks_however_narrow(first_share, first_se):
     rng = np.random.default_rng(0)

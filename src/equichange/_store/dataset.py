@@ -251,7 +251,7 @@ class Samples:
 def _dense(matrix: Any, rows: np.ndarray, genes: np.ndarray | slice) -> np.ndarray:
     ascending = np.sort(rows)  # files can only be read in order
     if isinstance(matrix, np.ndarray) and len(rows) and (np.diff(ascending) == 1).all():
-        block = matrix[ascending[0] : ascending[-1] + 1, genes]
+        block: Any = matrix[ascending[0] : ascending[-1] + 1, genes]
     else:
         block = in_memory(matrix[ascending][:, genes])
     block = block.toarray() if sparse.issparse(block) else np.asarray(block)

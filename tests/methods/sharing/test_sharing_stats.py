@@ -6,7 +6,7 @@ from scipy import stats
 
 from equichange._methods.sharing.stats import variances
 from equichange._methods.sharing.stats.analysis import share, shows_effects_alone
-from equichange._methods.sharing.stats.mixture import Mixture, NormalEstimates, fit_mixture, posterior_root
+from equichange._methods.sharing.stats.mixture import Latent, Mixture, NormalEstimates, fit_mixture
 from equichange._methods.sharing.stats.noise import plausible_excess, quiet_covariance
 from equichange._methods.sharing.stats.posterior import posterior
 
@@ -66,18 +66,20 @@ def test_posterior_equals_the_textbook_formulas(df, gap_odds):
         np.testing.assert_allclose(moments, expected, atol=0.01)
 
 
-def test_likelihood_and_means_with_correlated_noise_equal_those_of_full_matrices():
+@pytest.mark.parametrize("rank", [2, 3])
+def test_likelihood_and_means_with_correlated_noise_equal_those_of_full_matrices(rank):
     rng, noise = np.random.default_rng(0), equicorrelated(3, 0.4)
-    effect, se, pattern = rng.normal(0, 2, (10, 3)), rng.uniform(0.3, 1.5, (10, 3)), rng.normal(size=(3, 2))
+    effect, se, pattern = rng.normal(0, 2, (10, 3)), rng.uniform(0.3, 1.5, (10, 3)), rng.normal(size=(3, rank))
     evidence = NormalEstimates(effect, se, noise, 8).evidence()
-    (logs,), _ = evidence.log_ratios(*evidence.along(pattern), np.ones(1))
-    root, whitened, _ = posterior_root(pattern, 1.0, *evidence.along(pattern))
+    along = evidence.along(Latent.of(pattern))
+    (logs,), _ = evidence.log_ratios(along, np.ones(1))
+    means, _, _ = along.posterior(1.0)
     for gene, estimates in enumerate(effect):
         prior, errors = pattern @ pattern.T, noise * np.outer(se[gene], se[gene])
         changed, unchanged = (stats.multivariate_t.logpdf(estimates, shape=errors + u, df=8) for u in (prior, 0))
         assert logs[gene] == pytest.approx(changed - unchanged)
         mean = prior @ np.linalg.solve(prior + errors, estimates)
-        np.testing.assert_allclose(whitened[:, gene] @ root[:, :, gene], mean)
+        np.testing.assert_allclose(means[:, gene], mean)
 
 
 @pytest.mark.parametrize("df", [10, np.inf])

@@ -20,6 +20,7 @@ from .expression import off_and_on
 from .stats import variances
 from .stats.analysis import SharingFit, pair_summaries, share, shows_effects_alone, within_reach
 from .stats.claims import PATTERNS, classify
+from .stats.mixture import distinct_rows
 
 MIN_GENES = 50
 # The level at which the others' signature vouches for a study that shows no effect by itself.
@@ -96,14 +97,14 @@ def sharing(
         effects = gene_study_table(comparison.genes, list(names), {"log_fc": mean, "se": sd, "lfsr": lfsr})
         effects["direction"] = first_calls({"up": up.T.ravel(), "down": down.T.ravel()})
         off, on = off_and_on(comparison.studies, tested, called)
-        sets, set_of_gene = np.unique(called, axis=0, return_inverse=True)
+        sets, set_of_gene = distinct_rows(called)
         patterns = {
             "gene": comparison.genes,
             "n_tested": tested.sum(axis=1),
             "n_up": up.sum(axis=1),
             "n_down": down.sum(axis=1),
             "pattern": pd.Categorical.from_codes(classify(fit, called, alpha, off, on), PATTERNS),
-            "studies": np.array([", ".join(names[members]) for members in sets], object)[set_of_gene.ravel()],
+            "studies": np.array([", ".join(names[members]) for members in sets], object)[set_of_gene],
             "size": np.sum(np.abs(mean), axis=1, where=called),
         }
         a, b = np.triu_indices(len(names), 1)

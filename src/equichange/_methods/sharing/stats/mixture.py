@@ -5,16 +5,79 @@ keeps every system as small as the pattern's rank. Genes are the last axis of al
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ...._numerics.parallel import kernel, tiles
+from ...._numerics.parallel import Result, kernel, map_tiles, tiles
 from ...._numerics.shrinkage import best_weights
 
 # As good as infinitely many.
 MANY_DF = 1e9
+_LEAST_GENES_OF_TILE, _LEAST_PIVOT = 128, 1e-9
+
+
+@dataclass(frozen=True)
+class Latent:
+    """The variables in which a pattern is solved."""
+
+    studies: np.ndarray
+    """Those in which the pattern has effects."""
+    loadings: np.ndarray
+    """Those studies × variables."""
+    prior_precision: np.ndarray
+    """At the scale 1."""
+    log_volume: float
+    """Half the log determinant of the prior's covariance."""
+
+    @classmethod
+    def of(cls, pattern: np.ndarray) -> "Latent":
+        """Take the effects themselves if the pattern leaves them all free, since they need no change of basis."""
+        studies = np.flatnonzero(pattern.any(axis=1))
+        factor, identity = pattern[studies], np.eye(pattern.shape[1])
+        if len(studies) != len(identity):
+            return cls(studies, factor, identity, 0.0)
+        inverse = np.linalg.inv(factor)
+        return cls(studies, identity, inverse.T @ inverse, np.linalg.slogdet(factor)[1])
+
+    @cached_property
+    def are_effects(self) -> bool:
+        return np.array_equal(self.loadings, np.eye(len(self.studies)))
+
+
+@dataclass(frozen=True)
+class LatentEvidence:
+    """What the estimates of some genes say about the variables of one pattern."""
+
+    latent: Latent
+    precision: np.ndarray
+    """Variables × variables × genes."""
+    score: np.ndarray
+
+    def of(self, genes: np.ndarray) -> "LatentEvidence":
+        """Keep some of the genes, which ascend."""
+        if len(genes) == self.score.shape[1]:
+            return self
+        return LatentEvidence(self.latent, self.precision.take(genes, axis=2), self.score.take(genes, axis=1))
+
+    def whiten(self, scale: float, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Factor the posterior's precision as LL', and solve L x = the score, and each of the `rows`.
+
+        Also return the log of the factor by which the posterior's volume is less than the prior's.
+        """
+        rank, n_genes = self.score.shape
+        rows = np.empty((0, rank)) if rows is None else np.ascontiguousarray(rows)
+        lower, inverse_diagonal = np.empty((rank + 1 + len(rows), rank, n_genes)), np.empty((rank, n_genes))
+        _cholesky(self.precision, self.latent.prior_precision / scale**2, self.score, rows, lower, inverse_diagonal)
+        log_shrinkage = self.latent.log_volume + rank * np.log(scale) - np.log(inverse_diagonal).sum(axis=0)
+        return lower[rank], lower[rank + 1 :], log_shrinkage
+
+    def posterior(self, scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the mean effects in the pattern's studies, R for their covariance RR', and a normal log ratio."""
+        whitened, root, log_shrinkage = self.whiten(scale, self.latent.loadings)
+        return np.einsum("krg,rg->kg", root, whitened), root, np.sum(whitened**2, axis=0) / 2 - log_shrinkage
 
 
 @dataclass(frozen=True)
@@ -30,21 +93,27 @@ class Evidence:
     n_tested: np.ndarray
     common_df: float
 
-    def along(self, pattern: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the precision and the score of a pattern's latent variables."""
-        n_studies, rank = pattern.shape
-        half = (pattern.T @ self.precision.reshape(n_studies, -1)).reshape(rank, n_studies, -1)
-        return pattern.T @ half, pattern.T @ self.score
+    def along(self, latent: Latent) -> LatentEvidence:
+        """Return what concerns one pattern."""
+        precision, studies, loadings = self.precision, latent.studies, latent.loadings
+        if len(studies) < len(precision):
+            precision = np.ascontiguousarray(precision[np.ix_(studies, studies)])
+        if not latent.are_effects:
+            precision = loadings.T @ (loadings.T @ precision.reshape(len(studies), -1)).reshape(*loadings.T.shape, -1)
+        return LatentEvidence(latent, precision, loadings.T @ self.score[studies])
 
-    def log_ratios(self, precision: np.ndarray, score: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return scales × genes: the log likelihood of one pattern, less that of no effect, from `along`.
+    def log_ratios(self, along: LatentEvidence, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return scales × genes: the log likelihood of one pattern, less that of no effect.
 
         Also return by what factor the gene's variances then seem larger than its standard errors say.
         """
-        whitened, log_determinant = whiten(precision, scales, score[:, None])
-        explained, df = np.einsum("srmg,srmg->sg", whitened, whitened), self.common_df
+        explained, log_shrinkage = np.empty((2, len(scales), len(self.distance)))
+        for level, scale in enumerate(scales):
+            whitened, _, log_shrinkage[level] = along.whiten(scale)
+            explained[level] = np.einsum("rg,rg->g", whitened, whitened)
+        df = self.common_df
         left = df + np.maximum(self.distance - explained, 0)
-        logs = (df + self.n_tested) / 2 * np.log1p(explained / left) - log_determinant
+        logs = (df + self.n_tested) / 2 * np.log1p(explained / left) - log_shrinkage
         return logs, left / (df + self.n_tested)
 
 
@@ -63,28 +132,34 @@ class NormalEstimates:
         return replace(self, effect=self.effect[genes], se=self.se[genes])
 
     def evidence(self) -> Evidence:
-        """Invert the noise's covariance, once for each set of studies that tested a gene."""
-        known = ~np.isnan(self.effect)
-        keys = np.ascontiguousarray(np.packbits(known, axis=1))
-        _, first, which = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-        both = known[first, :, None] & known[first, None, :]
-        inverses = np.linalg.inv(np.where(both, self.noise, np.eye(len(self.noise))))
-        inverse_se = np.where(known, 1 / self.se, 0).T
-        precision = inverses.transpose(1, 2, 0).take(which, axis=2)
-        precision *= inverse_se
-        precision *= inverse_se[:, None]
-        effect = np.where(known, self.effect, 0)
-        score = np.einsum("jkg,gk->jg", precision, effect)
-        return Evidence(precision, score, np.vecdot(score.T, effect), known.sum(axis=1), self.common_df)
+        """Weigh the estimates by their noise."""
+        inverses, inverse_se, score = self._weighed()
+        precision = np.multiply(inverse_se, inverse_se[:, None], order="C")
+        precision *= inverses.transpose(1, 2, 0)
+        n_tested = np.sum(~np.isnan(self.effect), axis=1)
+        return Evidence(precision, score, self._distance(score), n_tested, self.common_df)
 
-    def in_tiles(self) -> Iterator[tuple[slice, Evidence]]:
-        """Yield the evidence of a few genes at a time."""
-        for genes in tiles(len(self.effect), self.noise.size // 4, min_rows=128):
-            yield genes, self.of(genes).evidence()
+    def in_tiles(self, work: Callable[[slice, "NormalEstimates"], Result]) -> list[Result]:
+        """Work on a few genes at a time."""
+        gene_tiles = tiles(len(self.effect), self.noise.size // 4, min_rows=_LEAST_GENES_OF_TILE)
+        return list(map_tiles(lambda genes: work(genes, self.of(genes)), gene_tiles, label="Sharing"))
 
     def distance(self) -> np.ndarray:
         """Return each gene's χ² statistic against no effect in any study."""
-        return np.concatenate([evidence.distance for _, evidence in self.in_tiles()])
+        return np.concatenate(self.in_tiles(lambda _, some: some._distance(some._weighed()[2])))
+
+    def _weighed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the inverse of the noise's covariance, for each gene or one for all; 1/se; and the score."""
+        known = ~np.isnan(self.effect)
+        sets, which = distinct_rows(known)
+        inverses = np.linalg.inv(np.where(sets[:, :, None] & sets[:, None], self.noise, np.eye(len(self.noise))))
+        inverses = inverses if len(sets) == 1 else inverses[which]
+        inverse_se, z = np.where(known, [1 / self.se, self.effect / self.se], 0)
+        score = inverse_se * (z @ inverses[0] if len(sets) == 1 else (z[:, None] @ inverses)[:, 0])
+        return inverses, np.ascontiguousarray(inverse_se.T), np.ascontiguousarray(score.T)
+
+    def _distance(self, score: np.ndarray) -> np.ndarray:
+        return np.nansum(score.T * self.effect, axis=1)
 
 
 @dataclass(frozen=True)
@@ -107,53 +182,62 @@ def fit_mixture(
     Also return each gene's probability of having no effect anywhere.
     """
     logs = np.zeros((1 + len(patterns) * len(scales), len(counts)))
-    for genes, evidence in estimates.in_tiles():
-        logs[1:, genes] = np.vstack([evidence.log_ratios(*evidence.along(pattern), scales)[0] for pattern in patterns])
+    latents = list(map(Latent.of, patterns))
+
+    def add_logs(genes: slice, some: NormalEstimates) -> None:
+        evidence = some.evidence()
+        logs[1:, genes] = np.vstack([evidence.log_ratios(evidence.along(latent), scales)[0] for latent in latents])
+
+    estimates.in_tiles(add_logs)
     likelihood = np.exp(np.maximum(logs - logs.max(axis=0), -40))
     weights = best_weights(likelihood.astype(np.float32), counts)
     unchanged = weights[0] * likelihood[0] / (weights @ likelihood)
     return Mixture(patterns, scales, weights[1:].reshape(len(patterns), len(scales))), unchanged
 
 
-def posterior_root(
-    pattern: np.ndarray, scale: float, precision: np.ndarray, score: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return R and w, so that a gene's effects have the mean R'w and the covariance R'R; and a normal log ratio."""
-    right = np.empty((len(score), len(pattern) + 1, score.shape[1]))
-    right[:, 0], right[:, 1:] = score, pattern.T[:, :, None]
-    (solved,), (log_determinant,) = whiten(precision, np.array([scale]), right)
-    return solved[:, 1:], solved[:, 0], np.sum(solved[:, 0] ** 2, axis=0) / 2 - log_determinant
-
-
-def whiten(precision: np.ndarray, scales: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Solve L x = `right` for each scale and gene, where LL' = `precision` + I/scale². Also return log |scale·L|."""
-    rank, n_columns, n_genes = right.shape
-    # The right-hand sides are further rows of the matrix: factoring it solves them.
-    rows = np.concatenate([precision, right.transpose(1, 0, 2)])
-    solved, log_determinant = np.empty((len(scales), n_columns, rank, n_genes)), np.empty((len(scales), n_genes))
-    lower, inverse_diagonal = np.empty(rows.shape), np.empty((rank, n_genes))
-    for level, scale in enumerate(scales):
-        _cholesky(rows, scale**-2, lower, inverse_diagonal)
-        solved[level], log_determinant[level] = lower[rank:], -np.log(inverse_diagonal / scale).sum(axis=0)
-    return solved.transpose(0, 2, 1, 3), log_determinant
+def distinct_rows(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rows of a boolean matrix, and which of them each row is."""
+    keys = np.ascontiguousarray(np.packbits(marks, axis=1))
+    _, first, which = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    return marks[first], which
 
 
 @kernel
-def _cholesky(rows: np.ndarray, ridge: float, lower: np.ndarray, inverse_diagonal: np.ndarray) -> None:
-    """Factor many small matrices at once, with `ridge` added to their diagonals."""
-    n_rows, rank, n_genes = rows.shape
-    for j in range(rank):
-        scale = inverse_diagonal[j]
-        for i in range(j, n_rows):
-            source, entry = rows[i, j], lower[i, j]
-            for gene in range(n_genes):
-                entry[gene] = source[gene]
-            for k in range(j):
+def _cholesky(
+    matrices: np.ndarray,
+    added: np.ndarray,
+    own_row: np.ndarray,
+    rows: np.ndarray,
+    lower: np.ndarray,
+    inverse_diagonal: np.ndarray,
+) -> None:
+    """Factor many small matrices at once, each with the same one `added`.
+
+    Each one's `own_row` and the common `rows` go below it, where factoring solves them.
+    """
+    rank, n_genes = own_row.shape
+    for i in range(len(lower)):
+        first = 0  # A row's leading zeros stay zeros.
+        while i > rank and first < rank and rows[i - rank - 1, first] == 0:
+            first += 1
+        for j in range(min(i + 1, rank)):
+            entry, scale = lower[i, j], inverse_diagonal[j]
+            if i > rank:
+                common = rows[i - rank - 1, j]
+                for gene in range(n_genes):
+                    entry[gene] = common
+            else:
+                source, common = (matrices[i, j], added[i, j]) if i < rank else (own_row[j], 0.0)
+                for gene in range(n_genes):
+                    entry[gene] = source[gene] + common
+            for k in range(first, j):
                 left, above = lower[i, k], lower[j, k]
                 for gene in range(n_genes):
                     entry[gene] -= left[gene] * above[gene]
             if i == j:
+                # Rounding can leave less than this, where the data's precision dwarfs the prior's.
+                least = _LEAST_PIVOT * added[j, j]
                 for gene in range(n_genes):
-                    scale[gene] = 1 / math.sqrt(max(entry[gene], 0.0) + ridge)
+                    scale[gene] = 1 / math.sqrt(max(entry[gene], least))
             for gene in range(n_genes):
                 entry[gene] *= scale[gene]

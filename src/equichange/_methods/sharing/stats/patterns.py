@@ -3,10 +3,12 @@
 A pattern is scaled so that its largest effect is one typical standard error of its study, the `unit`.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import special
 
-from .mixture import NormalEstimates, posterior_root
+from .mixture import Latent, NormalEstimates
 
 _CORRELATIONS = (1, 0.9, 0.5, 0)
 _ROUNDS = 8
@@ -31,20 +33,30 @@ def learn_patterns(strong: NormalEstimates, unit: np.ndarray) -> list[np.ndarray
     if n_genes < 10:
         return []
     strong = NormalEstimates(strong.effect / unit, strong.se / unit, strong.noise)
-    evidence, effects = strong.evidence(), np.nan_to_num(strong.effect / np.maximum(strong.se, 1))
+    effects = np.nan_to_num(strong.effect / np.maximum(strong.se, 1))
     groups = [np.ones(n_genes, bool), *_common_directions(effects, min(2 + n_studies // 4, 7))]
     covariances = [effects[genes].T @ effects[genes] / genes.sum() + np.eye(n_studies) for genes in groups]
     sizes = np.ones(len(groups))
     for _ in range(_ROUNDS):
-        factors = [np.linalg.cholesky(covariance) for covariance in covariances]
-        fits = [posterior_root(factor, 1.0, *evidence.along(factor)) for factor in factors]
-        shares = special.softmax([logs for _, _, logs in fits] + np.log(sizes)[:, None], axis=0) + 1e-12
-        sizes, covariances = shares.sum(axis=1), []
-        for (root, whitened, _), share in zip(fits, shares / sizes[:, None], strict=True):
-            mean = np.einsum("rkg,rg->kg", root, whitened)
-            spread = np.sum((root * share) @ root.transpose(0, 2, 1), axis=0)
-            covariances.append((mean * share) @ mean.T + spread + 1e-6 * np.eye(n_studies))
+        latents = [Latent.of(np.linalg.cholesky(covariance)) for covariance in covariances]
+        of_tiles = strong.in_tiles(partial(_expected_sums, latents, sizes))
+        sizes, products = (np.sum(parts, axis=0) for parts in zip(*of_tiles, strict=True))
+        covariances = list(products / sizes[:, None, None] + 1e-6 * np.eye(n_studies))
     return [_cleaned(covariance, size, unit) for covariance, size in zip(covariances, sizes, strict=True) if size >= 5]
+
+
+def _expected_sums(
+    latents: list[Latent], sizes: np.ndarray, _: slice, estimates: NormalEstimates
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return how many of some genes each pattern has, and their effects' sums of products."""
+    evidence = estimates.evidence()
+    fits = [evidence.along(latent).posterior(1.0) for latent in latents]
+    shares = special.softmax([logs for _, _, logs in fits] + np.log(sizes)[:, None], axis=0) + 1e-12
+    products = []
+    for (mean, root, _logs), share in zip(fits, shares, strict=True):
+        root = np.multiply(root, np.sqrt(share), out=root).reshape(len(root), -1)
+        products.append((mean * share) @ mean.T + root @ root.T)
+    return shares.sum(axis=1), np.array(products)
 
 
 def _common_directions(effects: np.ndarray, limit: int) -> list[np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from ...._numerics.parallel import kernel
-from .mixture import Mixture, NormalEstimates, posterior_root
+from .mixture import Latent, Mixture, NormalEstimates
 
 # An effect is small below this share of the gene's largest.
 SMALL = 0.5
@@ -48,35 +48,34 @@ def posterior(estimates: NormalEstimates, mixture: Mixture) -> Posterior:
     """Combine each gene's estimates with the mixture."""
     n_genes, n_studies = estimates.effect.shape
     sums, alone = np.zeros((n_genes, n_studies, 6)), np.zeros(n_genes)
-    used = [
-        (f, mixture.scales[w > 0], w[w > 0]) for f, w in zip(mixture.patterns, mixture.weights, strict=True) if w.any()
-    ]
+    weighted = zip(mixture.patterns, mixture.weights, strict=True)
+    used = [(Latent.of(pattern), mixture.scales[w > 0], w[w > 0]) for pattern, w in weighted if w.any()]
     log_null = np.log(1 - mixture.weights.sum())
-    for genes, evidence in estimates.in_tiles():
-        effect, se = estimates.effect[genes], estimates.se[genes] * np.sqrt(np.diag(estimates.noise))
-        latent = [evidence.along(pattern) for pattern, _, _ in used]
-        fits = [evidence.log_ratios(*along, scales) for along, (_, scales, _) in zip(latent, used, strict=True)]
+
+    def add_tile(genes: slice, some: NormalEstimates) -> None:
+        evidence, effect, se = some.evidence(), some.effect, some.se * np.sqrt(np.diag(some.noise))
+        of_patterns = [evidence.along(latent) for latent, _, _ in used]
+        fits = [evidence.log_ratios(along, scales) for along, (_, scales, _) in zip(of_patterns, used, strict=True)]
         logs = [ratios + np.log(w)[:, None] for (ratios, _), (_, _, w) in zip(fits, used, strict=True)]
         shares = special.softmax(np.vstack([np.full(len(se), log_null), *logs]), axis=0)
         shares[1:] *= shares[1:] > _NEGLIGIBLE
         components = iter(shares[1:] / shares.sum(axis=0))
-        for (pattern, scales, _), (precision, score), (_, widths) in zip(used, latent, fits, strict=True):
+        for (latent, scales, _), along, (_, widths) in zip(used, of_patterns, fits, strict=True):
             for scale, width, share in zip(scales, np.sqrt(widths), components, strict=False):
-                members = np.flatnonzero(share)
-                mean, sd = _moments(pattern, scale, precision.take(members, axis=2), score[:, members])
+                if not len(members := np.flatnonzero(share)):
+                    continue
+                mean, sd = np.zeros((2, n_studies, len(members)))
+                mean[latent.studies], root, _ = along.of(members).posterior(scale)
+                sd[latent.studies] = np.sqrt(np.einsum("krg,krg->kg", root, root))
                 _add_component(mean, sd, effect, se, width, share, members, mixture.gap_odds, sums[genes], alone[genes])
+
+    estimates.in_tiles(add_tile)
     mean, square, up, down, small, gap_gain = sums.transpose(2, 0, 1)
     # No mixture is sure enough to make an effect exactly zero: what it leaves out goes to the gene's own estimate.
     unshrunk_moments = np.nan_to_num([estimates.effect, estimates.effect**2 + estimates.se**2])
     mean, square = (1 - _NEGLIGIBLE) * np.array([mean, square]) + _NEGLIGIBLE * unshrunk_moments
     sd, lfsr = np.sqrt(np.maximum(square - mean**2, 0)), np.clip(1 - np.maximum(up, down), 0, 1)
     return Posterior(mean, sd, lfsr, small, alone, 1 + gap_gain)
-
-
-def _moments(pattern: np.ndarray, scale: float, precision: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the effects' posterior means and standard deviations within one component, studies × genes."""
-    root, whitened, _ = posterior_root(pattern, scale, precision, score)
-    return np.einsum("rkg,rg->kg", root, whitened), np.sqrt(np.einsum("rkg,rkg->kg", root, root))
 
 
 @kernel

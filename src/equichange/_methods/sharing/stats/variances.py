@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
-from scipy import special
 
 from ...._numerics.fdr import benjamini_hochberg
 from ...._numerics.model.linear import Levels, divide_or_zero
 from ...._numerics.model.moderation import Prior, fit_prior, log_variance_moments, moderate, prior_from_moments
 from ...._numerics.parallel import tiles
 from ...._numerics.resample.engine import Model
+from ...._numerics.tails import two_sided
 
 # Beyond these degrees of freedom, a better variance changes nothing.
 _ENOUGH_DF = 60
@@ -80,7 +80,7 @@ def borrowed_se(log_fc: np.ndarray, se: np.ndarray, df: np.ndarray, factor: np.n
     A gene can be far noisier in one study than in another, which must not undo the other's clear result. Some
     raise must stay: a study that a noise factor fools is as sure of its genes, and those are noisy everywhere.
     """
-    sure = benjamini_hochberg(2 * special.stdtr(df, -np.abs(log_fc / se))) < BEYOND_DOUBT
+    sure = benjamini_hochberg(two_sided(log_fc / se, df)) < BEYOND_DOUBT
     return se * np.where(sure, np.minimum(factor, _MAX_RAISE), factor)
 
 
