@@ -193,7 +193,7 @@ def _plain_numbers(texts: pa.ChunkedArray, mark: str | None) -> np.ndarray:
     try:
         numbers = texts.cast(pa.float64())
     except pa.ArrowInvalid:
-        numbers = pc.if_else(pc.is_in(texts, pa.array(["NA", ""])), None, texts).cast(pa.float64())
+        numbers = pc.if_else(_among(pc.ascii_lower(texts), NO_NUMBER), None, texts).cast(pa.float64())
     return np.require(numbers.to_numpy(), requirements="W")
 
 
