@@ -1,4 +1,4 @@
-"""Make docs/figures/report.png: the top of a report of the influenza data, with the pointer on a gene.
+"""Make docs/figures/report.png: the top of a report of the influenza data.
 
 It needs Chromium, and Playwright from the `test` extra.
 """
@@ -26,10 +26,7 @@ with TemporaryDirectory() as folder, chromium() as browser:
     ec.report(adata, path, title="Influenza in women and men")
     page = browser.new_page(viewport={"width": 1000, "height": 1200}, device_scale_factor=1.6)
     page.goto(path.as_uri())
-    image = page.locator(".lead img")
-    box = image.bounding_box()
-    image.hover(position={"x": 0.4 * box["width"], "y": 0.59 * box["height"]})
-    page.locator(".lead .tip").wait_for()
+    page.locator(".lead svg").wait_for()
     findings = page.locator(".lead").bounding_box()
     shot = page.screenshot(clip={"x": 0, "y": 0, "width": 1000, "height": findings["y"] + findings["height"] + 11})
 Image.open(BytesIO(shot)).quantize(255, Image.Quantize.MAXCOVERAGE).save(

@@ -3,19 +3,17 @@ import re
 import stat
 
 import anndata as ad
-import matplotlib.pyplot as plt
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from support import FIXTURES, fit, fitted_studies, make_study, make_table, refused
+from support import fit, fitted_studies, make_study, make_table, refused
 
 import equichange as ec
-from equichange._report import figures, html, workbook
-from equichange._report.content import Gallery, collect
+from equichange._report import figures, html, page_tables, workbook
+from equichange._report.content import collect
 from equichange._runner.registry import methods
-from equichange._store.studies import read_studies, write_studies
 
 LABELS = ["=1+1", "SEPT2", "<b>", "<r>x</r>", "00123", "http://a.b"]
 
@@ -33,11 +31,6 @@ def page(adata, folder, **options):
 def sheets(adata, folder, **options):
     ec.report(adata, folder / "r.xlsx", **options)
     return pd.read_excel(folder / "r.xlsx", sheet_name=None, engine="openpyxl")
-
-
-@pytest.fixture
-def no_figures(monkeypatch):
-    monkeypatch.setattr(html, "draw", lambda *_: ([], []))
 
 
 @pytest.fixture
@@ -92,25 +85,8 @@ def test_workbook_keeps_within_excels_limits(pair, tmp_path, monkeypatch):
         ec.report(pair, tmp_path / "r.xlsx")
 
 
-@pytest.fixture(scope="module")
-def everything():
-    """The released results as they were stored, and the others added."""
-    adata = ad.read_h5ad(FIXTURES / "format_1.h5ad")
-    for key in ("de", "by_type"):  # converted once, instead of at every read
-        write_studies(adata, key, read_studies(adata, key))
-    sets = {"changed": adata.var_names[:20], "other": adata.var_names[80:]}
-    for method in (ec.tl.sharing, ec.tl.meta, ec.tl.holdout, ec.tl.impact):
-        method(adata)
-    ec.tl.rank_overlap(adata, ["a/logs", "table"], n_resamples=30)
-    ec.tl.enrich(adata, sets, key="sharing", key_added="sets")
-    ec.tl.ftest(adata, ["a/logs"])
-    ec.tl.benchmark_dose(adata, "dose")
-    ec.tl.point_of_departure(adata, sets, n_resamples=10)
-    return adata, collect(adata, None, None)
-
-
-def test_every_result_is_described(everything):
-    adata, report = everything
+def test_every_result_is_described(every_result):
+    adata, report = every_result, collect(every_result, None, None)
     makers = {name for name in ec.tl.__all__ if name not in ("score", "de_ratios")}
     reported = [method for method in methods().values() if method.report_order is not None]
     assert {method.name for method in reported} == makers | {"similarity"}
@@ -147,31 +123,18 @@ def test_a_point_of_departure_says_if_it_is_extrapolated(lowest, extrapolated):
     assert report.methods.index("allowing for plate") < report.methods.index("AICc") < report.methods.index("active")
 
 
-def test_every_kind_has_its_figures(everything, monkeypatch):
-    monkeypatch.setattr(plt.Figure, "draw_without_rendering", lambda _: None)  # the layout takes most of the time
-    seen = set()
-    for section in (*everything[1].results, *everything[1].studies):
-        assert section.galleries
-        for gallery in section.galleries:
-            if gallery.caption not in seen:
-                seen.add(gallery.caption)
-                assert figures.plotted(gallery.plot, gallery.parts[-1], section.stored).has_data()
-                plt.close("all")
-
-
 def test_page_keeps_labels_as_text_and_leaves_no_trace(pair, tmp_path):
-    style, keys = dict(plt.rcParams), list(pair.uns)
+    keys = list(pair.uns)
     soup = page(pair[:, :30], tmp_path, title="<u>mine", gene_symbols="name")
     assert [own["id"] for own in soup.select("main > section")][:2] == ["findings", "studies"]
     assert not soup.select("b, i, u, r")
     assert soup.h1.text == "<u>mine"
     assert "<i>b" in soup.select_one("#findings").text
-    assert len(soup.select("#result-1 img")) == 1
-    assert {own.get("src", own.get("href"))[:1] for own in soup.select("[src], [href]")} == {"d", "#"}
-    assert (plt.get_fignums(), dict(plt.rcParams), list(pair.uns)) == ([], style, keys)
+    assert len(soup.select("#result-1 [data-figure]")) == 1
+    assert {own.get("src", own.get("href"))[:1] for own in soup.select("[src], [href]")} == {"#"}
+    assert list(pair.uns) == keys
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_outdated_and_unknown_results_are_named(tmp_path, caplog):
     adata = fitted_studies(n_genes=60)
     ec.tl.eci(adata, n_resamples=0)
@@ -192,11 +155,22 @@ def test_a_missing_figure_is_explained(tmp_path):
     assert "No figure for a. A volcano plot needs log_fc" in page(adata, tmp_path).text
 
 
-def test_many_parts_share_the_room_for_figures():
-    def limit(*sizes):
-        return figures.figures_per_plot([Gallery(None, "", [None] * size) for size in sizes])
+def test_of_many_figures_the_most_notable_stay(pair, tmp_path, monkeypatch):
+    monkeypatch.setattr(figures, "MAX_PARTS", 1)
+    assert "Of 2 such figures, the page has room for the 1 most notable." in page(pair, tmp_path).text
 
-    assert (limit(1, 500), limit(2, 2, 40, 40, 40, 40), limit(*[3] * 100)) == (24, 19, 1)
+
+def test_a_page_keeps_to_its_room(tmp_path, monkeypatch):
+    adata = fitted_studies(n_genes=3000)
+    ec.tl.meta(adata)
+    sizes = []
+    for room in (60_000, 120_000):
+        monkeypatch.setattr(html, "DATA_BYTES", room)
+        assert "To keep this file small" in page(adata, tmp_path).text
+        sizes.append((tmp_path / "r.html").stat().st_size)
+    assert sizes[1] - sizes[0] == pytest.approx(60_000, rel=0.15)
+    # That leaves enough for all else.
+    assert sizes[0] - 60_000 < 1_500_000
 
 
 def test_decisions_and_opposing_studies_are_told():
@@ -213,9 +187,8 @@ def test_decisions_and_opposing_studies_are_told():
     assert report.studies[0].caveat == "“Up” means higher where group is “case” than where it is “control”."
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_tables_that_do_not_fit_keep_each_studys_best_rows(pair, tmp_path, monkeypatch):
-    monkeypatch.setattr(html, "MAX_ROWS", 8)
+    monkeypatch.setattr(page_tables, "MAX_ROWS", 8)
     section = page(pair, tmp_path).select("main > section")[-2]
     assert "the first 8 of its 196 rows" in section.text
     shown = [[cell.text for cell in row.select("td")[:2]] for row in section.select("tbody tr")]

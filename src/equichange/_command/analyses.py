@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 from anndata import AnnData
 
 from .. import get, pp, tl
@@ -36,7 +35,6 @@ def analyse(arguments: Namespace, argv: Sequence[str], messages: list[str]) -> N
     subcommands = {"compare": _compare, "run": _run, "screen": _screen, "dose": _dose, "report": _report}
     with limited_threads(arguments.n_jobs):
         adata = subcommands[arguments.command](arguments)
-        matplotlib.use("Agg")
         gene_symbols = getattr(arguments, "gene_symbols", None)
         if gene_symbols is None and are_known_ids(adata.var_names):
             pp.annotate(adata)

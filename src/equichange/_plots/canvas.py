@@ -1,8 +1,7 @@
 """What all plots share: panels, colours, literal text, and showing or returning the Axes."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import cycle
+from collections.abc import Mapping, Sequence
 from math import ceil
 from pathlib import Path
 from textwrap import wrap
@@ -14,15 +13,10 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
+from .palette import AGREEMENT_RAMP, UP_DOWN_RAMP
 
-# From the colour-blind-safe palette of Okabe and Ito.
-CALL_COLORS = {"none": "#BBBBBB", "different": "#CC79A7", "equivalent": "#0072B2", "inverse": "#D55E00"}
-DIRECTION_COLORS = {"none": CALL_COLORS["none"], "up": "#009E73", "down": "#7B4FA3"}
-SERIES_COLORS = ["#009E73", "#7B4FA3", "#E69F00", "#56B4E9", "#CC79A7", "#0072B2", "#D55E00", "#000000"]
-CONTROL_COLOR = "#777777"
-INK, FAINT, NOT_TESTED = "#333333", "#999999", "#DDDDDD"
-AGREEMENT = LinearSegmentedColormap.from_list("agreement", [CALL_COLORS["inverse"], "white", CALL_COLORS["equivalent"]])
-UP_DOWN = LinearSegmentedColormap.from_list("up_down", [DIRECTION_COLORS["down"], "white", DIRECTION_COLORS["up"]])
+AGREEMENT = LinearSegmentedColormap.from_list("agreement", AGREEMENT_RAMP)
+UP_DOWN = LinearSegmentedColormap.from_list("up_down", UP_DOWN_RAMP)
 MAX_PANELS, MAX_GENES = 60, 200
 RASTERIZE_FROM = 1000
 _PANELS_PER_ROW = 4
@@ -50,13 +44,6 @@ def legend_above(ax: Axes) -> Axes:
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small", borderpad=0)
     ax.set_title(ax.get_title(), pad=22)
     return ax
-
-
-def label_palette(labels: Iterable[str], control: str | None, given: Mapping[str, str]) -> dict[str, str]:
-    """Give the control grey and the other labels colours in turn, unless the user has `given` them their own."""
-    labels = sorted(dict.fromkeys(labels), key=lambda label: label != control)
-    turns = cycle(SERIES_COLORS)
-    return {label: given.get(label) or (CONTROL_COLOR if label == control else next(turns)) for label in labels}
 
 
 def select(table: pd.DataFrame, column: str, wanted: object | None) -> pd.DataFrame:

@@ -15,10 +15,11 @@ from matplotlib.markers import MarkerStyle
 from .._docs import documented
 from .._runner.view import View
 from .._store.slots import kind_of
-from .canvas import AGREEMENT, CALL_COLORS, FAINT, INK, UP_DOWN, Drawn, finish, panels, rows_height, shortened
+from .canvas import AGREEMENT, UP_DOWN, Drawn, finish, panels, rows_height, shortened
 from .estimates import estimates, most_called, results_for, view_of
 from .genes import chosen_genes, gene_labels
 from .heatmap import label_cells, telling_genes
+from .palette import CALL_COLORS, FAINT, INK
 
 _LARGEST_DOT = 150
 

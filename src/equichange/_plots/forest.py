@@ -13,9 +13,10 @@ from scipy import special
 
 from .._docs import documented
 from .._runner.view import View
-from .canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, literal, panels, rows_height, shortened
+from .canvas import Drawn, facets, finish, literal, panels, rows_height, shortened
 from .estimates import estimates
 from .genes import chosen_genes, gene_labels, top_genes
+from .palette import CALL_COLORS, FAINT, INK
 
 _MAX_ROWS = 300
 # The room between columns of text, in multiples of the font size.

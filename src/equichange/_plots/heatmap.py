@@ -8,17 +8,14 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import pdist
 
 from .._checks.arguments import check_between
 from .._docs import documented
-from .canvas import FAINT, INK, NOT_TESTED, UP_DOWN, Drawn, facets, finish, panels, rows_height, shortened
+from .canvas import UP_DOWN, Drawn, facets, finish, panels, rows_height, shortened
 from .estimates import Estimates, estimates, most_called
 from .genes import chosen_genes, gene_labels, most_often_called, top_genes
-
-_OPTIMAL_UP_TO = 200
-# The colours end at this multiple of the lower quartile of the called effects.
-_COLOR_RANGE = 4
+from .ordering import cluster_order, without_gaps
+from .palette import FAINT, INK, NOT_TESTED, color_limit
 
 
 @documented
@@ -87,13 +84,13 @@ def heatmap(
         shown.append([wide[column].loc[rows, part["study"].unique()].astype(float) for column in ("log_fc", "padj")])
     n_rows, n_columns = np.max([log_fc.shape for log_fc, _ in shown], axis=0)
     axes = panels(parts, ax, (3 + min(0.4 * n_columns, 3 + 0.17 * n_columns), max(rows_height(n_rows) + 0.3, 3.5)))
-    reach = _color_limit(shown, alpha)
+    effects, padjs = np.hstack([[table.to_numpy().ravel() for table in panel] for panel in shown])
+    reach = color_limit(effects, padjs < alpha)
 
     for panel, (log_fc, padj), note in zip(axes, shown, notes, strict=True):
         panel.set_xlabel(note)
         by_default = cluster is None and log_fc.shape[1] > 2
-        # Where a gene was not tested, its mean stands in, so that gaps do not make a cluster.
-        values = log_fc.T.fillna(log_fc.mean(axis=1)).T.fillna(0).to_numpy()
+        values = without_gaps(log_fc.to_numpy())
         row_order, row_tree = cluster_order(values, cluster or (by_default and genes is None))
         column_order, column_tree = cluster_order(values.T, cluster or (by_default and studies is None))
         log_fc, padj = log_fc.iloc[row_order, column_order], padj.iloc[row_order, column_order]
@@ -114,26 +111,9 @@ def heatmap(
     return finish(axes, show, "heatmap")
 
 
-def _color_limit(shown: list[list[pd.DataFrame]], alpha: float) -> float:
-    """End the colours where most of the called effects still show, so that a few huge ones do not bleach the rest."""
-    log_fc, padj = np.hstack([[table.to_numpy().ravel() for table in panel] for panel in shown])
-    sizes, called = np.abs(log_fc), padj < alpha
-    largest = np.nanmax(sizes, initial=0)
-    limit = min(largest, _COLOR_RANGE * np.nanquantile(sizes[called], 0.25)) if called.any() else largest
-    return limit or 1
-
-
 def telling_genes(found: Estimates, title: str, part: pd.DataFrame) -> pd.DataFrame:
     """Return the genes of one panel, the most telling first."""
     return top_genes(part) if found.view.genes is None else facets(found.view.genes, group=None)[title]
-
-
-def cluster_order(values: np.ndarray, wanted: bool | None = True) -> tuple[np.ndarray, np.ndarray | None]:
-    """Order rows by average linkage, and return the tree. Two rows, or a wish for none, keep their order."""
-    if not wanted or len(values) < 3:
-        return np.arange(len(values)), None
-    tree = hierarchy.linkage(pdist(values), "average", optimal_ordering=len(values) <= _OPTIMAL_UP_TO)
-    return hierarchy.leaves_list(tree), tree
 
 
 def _draw_tree(tree: np.ndarray, ax: Axes, side: Literal["top", "right"]) -> None:

@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 
-from .canvas import FAINT, INK, literal
+from .canvas import literal
+from .palette import FAINT, INK
 
 # In points: how far a label may stand from its point, and how far it keeps from the edge of any.
 _DISTANCES = (5, 10, 16, 24, 34, 46, 60, 80, 105, 140, 180, 240)

@@ -8,8 +8,9 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from .canvas import CALL_COLORS, FAINT, RASTERIZE_FROM, panels, wrapped
+from .canvas import RASTERIZE_FROM, panels, wrapped
 from .genes import chosen_genes, gene_labels, rows_of
+from .palette import CALL_COLORS, FAINT
 from .point_labels import label_points
 
 

@@ -17,7 +17,7 @@ from .. import tl
 from .._checks.arguments import check_anndata, check_unique_genes
 from .._checks.labels import as_list, gene_symbols_of
 from .._checks.messages import logger
-from .._runner.chapter import Chapter, Finding, Overview, Plot, Stored
+from .._runner.chapter import Chapter, Finding, Overview, Part, Plot, Stored
 from .._runner.declaration import Method
 from .._runner.getters import result_params
 from .._runner.registry import methods
@@ -36,18 +36,6 @@ _NOISE = {
     False: "Comparisons allowed for the studies to share more noise than is known.",
 }
 _LIBRARIES = ("anndata", "numpy", "scipy", "pandas")
-
-
-@dataclass(frozen=True)
-class Part:
-    """The rows of a table that belong to one study or group."""
-
-    where: dict[str, str]
-    rows: pd.DataFrame
-
-    @property
-    def label(self) -> str:
-        return ", ".join(self.where.values())
 
 
 @dataclass(frozen=True)
@@ -70,6 +58,9 @@ class Section:
     problem: str = ""
     """Why it cannot be shown."""
     stored: Stored | None = None
+    chapter: Chapter | None = None
+    legend: Mapping[str, Any] = field(default_factory=dict)
+    """The headings and meanings of its method's columns."""
     findings: list[tuple[str, Finding]] = field(default_factory=list)
     """Each with the label of its part, if there are several."""
     parts_are: str = "studies"
@@ -208,7 +199,8 @@ def _result(
 ) -> Section:
     """Tell a result by its method's chapter, or by the chapter of its `check`."""
     chapter, values = check or method.chapter, dict(stored.params)
-    section = Section(stored.key, chapter.title, joined(values["studies"]), stored=stored)
+    section = Section(stored.key, chapter.title, joined(values["studies"]), stored=stored, chapter=chapter)
+    section.legend = method.legend.get(method.name, {})
     if stored.key not in (method.name, "de"):
         section.subject += f" (stored as “{stored.key}”)"
     listed = first_table if chapter.parts is None else chapter.parts(stored)
@@ -244,7 +236,7 @@ def _result(
 def _studies(report: Report, method: Method, overview: Overview, stored: Stored) -> Section:
     studies = read_studies(stored.adata, stored.key, kind=method.kind)
     subject = "" if stored.key == "de" else f"stored as “{stored.key}”"
-    section = Section(stored.key, overview.title, subject, stored=stored)
+    section = Section(stored.key, overview.title, subject, stored=stored, legend=LEGEND["samples"])
     section.notes, cautions = decisions(studies)
     report.cautions += cautions + unfitted_groups(stored.adata, studies, stored.params.get("groupby"))
     if overview.meaning is not None:

@@ -51,8 +51,9 @@ def read_rows(table: ResultTable, stored: Stored) -> pd.DataFrame:
     parameters = signature(table.read).parameters
     if "stored" in parameters:
         return table.read(stored)
-    symbols = {"gene_symbols": stored.gene_symbols} if "gene_symbols" in parameters else {}
-    return table.read(stored.adata, key=stored.key, **symbols)
+    if "gene_symbols" in parameters and stored.gene_symbols is not None:
+        return table.read(stored.adata, key=stored.key, gene_symbols=stored.gene_symbols)
+    return stored.read(table.read)
 
 
 def sheet_of(table: ResultTable, rows: pd.DataFrame, stored: Stored, legend: Mapping[str, Any], name: str) -> Sheet:

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 from anndata import AnnData
 
 from .._store.records import Study
+from .charts import Chart, Rows, SampleChart
 from .words import joined
 
 _N_NAMED, _N_EXAMPLES = 5, 3
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,13 @@ class Stored:
     gene_symbols: str | None
     symbols: pd.Series
     """What to call each of the `var_names`."""
+    _read: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def read(self, getter: Callable[..., _T]) -> _T:
+        """Call a getter on this result, once for all its tables and charts."""
+        if getter not in self._read:
+            self._read[getter] = getter(self.adata, key=self.key)
+        return self._read[getter]
 
     def top(self, rows: pd.DataFrame, lead: str = "Strongest evidence") -> str:
         """Name the first genes of a table in a sentence, if it has any."""
@@ -65,20 +74,42 @@ class ResultTable:
 
 
 @dataclass(frozen=True)
+class Part:
+    """The rows of a table that belong to one study or group."""
+
+    where: dict[str, str]
+    rows: pd.DataFrame
+
+    @property
+    def label(self) -> str:
+        return ", ".join(self.where.values())
+
+    def among(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows of another table that belong to the same study and group."""
+        for column, label in self.where.items():
+            table = table[table[column] == label] if column in table else table
+        return table
+
+
+@dataclass(frozen=True)
 class Plot:
     """The figures of a result: one for each value of the columns `by` in its first table."""
 
-    draw: Callable[..., Any]
-    """A function of `pl`. It also gets `gene_symbols`, if it takes that."""
+    chart: Callable[[Stored, Part], Chart | Mapping[str, Chart]]
+    """Returns a part's chart, or several by their names. A `ValueError` says why there is none."""
     caption: str
     by: Sequence[str] = ("group",)
-    options: Mapping[str, Any] = field(default_factory=dict)
-    size: tuple[float, float] | None = None
-    """That of a panel in inches, for a plot with several."""
-    points: Callable[[pd.DataFrame], tuple[pd.Series, pd.Series]] | None = None
-    """Where the plot puts the rows of that table, so that pointing at a gene can name it."""
-    shown: Sequence[str] = ()
-    """The columns to show with the name."""
+
+
+@dataclass(frozen=True)
+class GeneView:
+    """What the page shows of any one gene in some studies."""
+
+    estimates: Callable[[Stored], Rows]
+    """Its line for each study, from the chapter's `estimates` or first table."""
+    caption: str
+    samples: Callable[[Stored], Iterable[SampleChart]]
+    samples_caption: str
 
 
 @dataclass(frozen=True)
@@ -119,5 +150,11 @@ class Chapter:
     """The methods whose results lead a report of these studies. One that is not stored is run for the report."""
     check: "Chapter | None" = None
     """A chapter on whether to trust the result, which comes before it."""
+    gene_view: GeneView | None = None
+    """For a method that makes studies."""
+    estimates: ResultTable | None = None
+    """The genes' estimates in each study, for charts and the gene view, where the first table has only the calls."""
+    pooled: Callable[[Stored], tuple[str, str] | None] | None = None
+    """Gives the first table's column with a gene's pooled log2 fold change, and its label, for the gene view."""
     claim: str = ""
     """Ends the sentence "2 gene sets go up", for sets that are tested on its result."""

@@ -7,11 +7,6 @@ from .chapter import Stored
 from .words import count, joined
 
 
-def fold_change_points(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    """Return where the plot of a pair puts its genes."""
-    return rows["log_fc_a"], rows["log_fc_b"]
-
-
 def alike_and_opposite(stored: Stored, rows: pd.DataFrame, size: str = "") -> str:
     """Count and name the calls of a pair, by direction. `size` says what else they claim."""
     a, b = stored.params["studies"]

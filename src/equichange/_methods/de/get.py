@@ -9,7 +9,6 @@ from anndata import AnnData
 from ..._checks.labels import gene_positions
 from ..._checks.messages import listing
 from ..._docs import documented
-from ..._fit.stored import read_log_values, study_design
 from ..._numerics.ordering import stable_order
 from ..._numerics.parallel import run_tiles, tiles
 from ..._numerics.shrinkage import shrunken_effects
@@ -22,6 +21,7 @@ from ..._store.results import stack_groups
 from ..._store.studies import read_set, read_studies
 from ..._store.study_set import StudySet
 from .samples import fitted_studies
+from .values import StudySamples
 
 
 @documented
@@ -170,21 +170,8 @@ def gene_values(
     position = gene_positions(adata.var_names, gene_ids(adata, [gene], gene_symbols))
     tables = []
     for study in fitted_studies(adata, studies, key):
-        alone = study_design(study)
-        samples, effect = study.samples.iloc[alone.rows], alone.of_samples.effect
-        values, are_ratios = read_log_values(study, position, alone.rows)[0], study.kind == "ratio"
-        pairs = samples["block" if samples["donor"].iloc[0] < 0 else "donor"].clip(lower=0).to_numpy()
-        table = {
-            "study": study.name,
-            "sample": samples["sample"].to_numpy(),
-            "label": samples["label"].to_numpy(),
-            "is_case": (samples["cell"] == study.contrast.sides[0]).to_numpy() | are_ratios,
-            "block": np.arange(len(effect)) if are_ratios else pairs,
-            "value": values * effect if are_ratios else values,
-        }
-        # The slopes of one formula each belong to the samples of their own level.
-        belongs = samples["level"] == study.contrast.level if study.kind == "slope" else np.ones(len(samples), bool)
-        tables.append((study.group, pd.DataFrame(table)[np.asarray(belongs)]))
+        samples = StudySamples(study)
+        tables.append((study.group, samples.table.assign(value=samples.values(position)[0])))
     return stack_groups(tables)
 
 

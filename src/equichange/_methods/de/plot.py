@@ -9,7 +9,8 @@ from scipy.special import betaincinv
 
 from ..._checks.arguments import check_between, check_choice, check_count
 from ..._docs import documented
-from ..._plots.canvas import CALL_COLORS, DIRECTION_COLORS, FAINT, INK, RASTERIZE_FROM, Drawn, facets, finish, panels
+from ..._plots.canvas import RASTERIZE_FROM, Drawn, facets, finish, panels
+from ..._plots.palette import CALL_COLORS, DIRECTION_COLORS, FAINT, INK
 from ..._plots.point_labels import label_points
 from ..._plots.scatter import draw_calls, labelled_genes
 from . import get

@@ -8,12 +8,14 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from ..._docs import documented
-from ..._plots.canvas import FAINT, INK, MAX_PANELS, Drawn, facets, finish, label_palette, literal, panels, wrapped
+from ..._plots.canvas import MAX_PANELS, Drawn, facets, finish, literal, panels, wrapped
 from ..._plots.genes import gene_labels
+from ..._plots.palette import FAINT, INK, label_palette
 from ..._runner.getters import gene_ids
 from . import get
 from .get import condition_colors
 from .samples import fitted_studies
+from .values import series_variable, with_designs
 
 _GAP, _MAX_LABELS = 1.6, 24
 
@@ -59,15 +61,9 @@ def gene(
             f"A figure holds {MAX_PANELS} studies, but there are {len(fitted)}. Choose some with `studies=`."
         )
     table = get.gene_values(adata, gene, studies=studies, key=key)
-    described = pd.DataFrame(
-        [(study.kind, study.contrast.control, study.contrast.level) for study in fitted.values()],
-        fitted,
-        ["kind", "control", "series"],
-    )
-    table = table.join(described, on="study")
-    table["number"] = pd.to_numeric(table["label"], errors="coerce")
-    conditions = {study.fit.condition for study in fitted.values() if study.fit is not None}
-    along_numbers = len(conditions) == 1 and _is_series(table)
+    table = with_designs(table, list(fitted.values()))
+    variable = series_variable(table, list(fitted.values()))
+    along_numbers = variable is not None
 
     parts = facets(table, group=group)
     n_columns = len(table[["study", "label"]].drop_duplicates())
@@ -75,21 +71,11 @@ def gene(
     (name,) = gene_labels(adata, [gene], gene_symbols)
     for panel, part in zip(axes, parts.values(), strict=True):
         if along_numbers:
-            draw_trajectories(part, panel).set_xlabel(literal(*conditions))
+            draw_trajectories(part, panel).set_xlabel(literal(variable))
         else:
             draw_samples(part, panel, condition_colors(adata, key))
         panel.set_ylabel(f"{literal(name)}: log$_2$ {'ratio' if (part['kind'] == 'ratio').all() else 'expression'}")
     return finish(axes, show, "gene")
-
-
-def _is_series(table: pd.DataFrame) -> bool:
-    """Whether the studies are slopes, or several numbers against one control."""
-    if not np.isfinite(table["number"]).all():
-        return False
-    has_steps = table["series"].nunique() < table["study"].nunique()
-    is_course = (table["kind"] == "groups").all() and table["control"].nunique() == 1 and has_steps
-    has_slopes = table["kind"].isin(["slope", "contrast"]).all() and table["label"].nunique() > 2
-    return bool(is_course or has_slopes or (table["kind"] == "slope").all())
 
 
 def draw_trajectories(table: pd.DataFrame, ax: Axes) -> Axes:

@@ -8,7 +8,8 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from ..._docs import documented
-from ..._plots.canvas import INK, Drawn, facets, finish, label_palette, literal, panels
+from ..._plots.canvas import Drawn, facets, finish, literal, panels
+from ..._plots.palette import INK, label_palette
 from ..._plots.point_labels import label_points
 from .get import condition_colors
 from .samples import sample_components, studies_with_samples

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -12,9 +11,8 @@ from ..._runner.words import genes_that, joined, sentences, up_and_down
 from ..._store.dataset import Dataset
 from ..._store.records import Study
 from ..._store.studies import read_studies
-from . import get, plot
+from . import charts, get
 from .designs import describe_designs
-from .plot_samples import samples as pl_samples
 
 # Studies are stored without a level, so the report takes the usual one.
 _ALPHA = 0.05
@@ -79,14 +77,6 @@ def _changes(stored: Stored, rows: pd.DataFrame) -> Finding:
     return Finding(headline, sentences(tested, stored.top(called), *on_off), len(called))
 
 
-def _volcano_points(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    return rows["log_fc"], -np.log10(rows["pval"].clip(lower=np.finfo(float).tiny))
-
-
-def _samples(adata: AnnData, *, study: str, **options: Any) -> Any:
-    return pl_samples(adata, study, **options)
-
-
 def meaning_of_change(studies: Sequence[Study]) -> str:
     """Say what the studies compare, and so what "up" means."""
     names: dict[str, dict[str, None]] = {}
@@ -113,7 +103,7 @@ def meaning_of_change(studies: Sequence[Study]) -> str:
 
 
 SAMPLE_PLOT = Plot(
-    _samples,
+    charts.components,
     """Each point is a sample, placed by the two main axes of variation among its study's samples. A lone point may be a
     bad or mislabelled sample. Circled ones were given less weight.""",
     by=BY_STUDY,
@@ -126,16 +116,15 @@ DE = Chapter(
     tables=[ResultTable("Genes", get.de, first=["log_fc", "padj", "pval"])],
     by=BY_STUDY,
     find=_changes,
+    gene_view=charts.GENE_VIEW,
     caveat="""
         These are the genes with an adjusted p-value below {{ alpha }}. A gene that passes in one study and not in
         another need not differ between them.""",
     plots=[
         Plot(
-            plot.volcano,
+            charts.volcano,
             "Each point is a gene: to the right if it goes up, and the higher the stronger the evidence.",
             by=BY_STUDY,
-            points=_volcano_points,
-            shown=["log_fc", "padj"],
         )
     ],
     method=[

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from ..._plots.canvas import FAINT, INK, literal, wrapped
+from ..._plots.canvas import literal, wrapped
+from ..._plots.palette import FAINT, INK
 from ..._plots.scatter import draw_calls
 from .views import DoseView
 
@@ -34,7 +35,7 @@ def draw_curves(gene: str, studies: Sequence[DoseView], values: Sequence[pd.Data
     for number, (study, samples) in enumerate(zip(studies, values, strict=True)):
         color, doses = study.color, np.geomspace(left, study.tested[1], 200)
         handles.append(ax.scatter(samples["dose"].replace(0, zero), samples["value"], s=16, color=color, linewidths=0))
-        baseline, *curve = study.curve(gene, np.append(0, doses))
+        baseline, *curve = study.curves(study.table.index.get_indexer([gene]), np.append(0, doses))[0]
         if np.isfinite(curve).all():
             ax.plot(doses, curve, color=color)
             if (samples["dose"] == 0).any():

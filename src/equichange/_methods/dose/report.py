@@ -11,13 +11,11 @@ from anndata import AnnData
 from ..._runner.chapter import Chapter, Finding, Overview, Plot, ResultTable, Stored
 from ..._runner.words import count, genes_that, joined, number, sentences, span
 from ..._store.records import Study
-from ..._store.slots import kind_of
 from ..._store.studies import read_params, read_studies
 from ..de.report import BY_STUDY, SAMPLE_PLOT, nuisance
 from ..de.samples import studies as get_studies
-from . import get, plot
+from . import charts, get
 
-_N_CURVES = 3
 _MAX_DESIGNS, _MAX_DOSES = 6, 16
 # Both tools prepare a series alike, and the paragraph has each sentence only once.
 _PREPARATION = [
@@ -168,17 +166,6 @@ def _point_of_departure(stored: Stored, rows: pd.DataFrame) -> Finding:
     return Finding(f"{headline}.", detail, 1 / first["bmd"])
 
 
-def _curves(adata: AnnData, *, key: str, gene_symbols: str | None, **options: Any) -> Any:
-    """Draw the genes that rank first in any series."""
-    table = (get.benchmark_dose if kind_of(adata, key) == "benchmark_dose" else get.dose_response)(adata, key=key)
-    if (group := options.get("group")) is not None:
-        table = table[table["group"] == group]
-    genes = table[table["status"] == "fitted"].sort_values("pval")["gene"].unique()[:_N_CURVES]
-    if not len(genes):
-        raise ValueError("No gene has a well-determined curve.")
-    return plot.dose_curve(adata, list(genes), key=key, gene_symbols=gene_symbols, **options)
-
-
 _SAMPLE_PLOT = replace(
     SAMPLE_PLOT,
     caption="""Each point is a sample, coloured by its dose and placed by the two main axes of variation. A point far
@@ -186,11 +173,12 @@ _SAMPLE_PLOT = replace(
 )
 # A series has no two sides.
 _OVERVIEW = Overview("Dose series", _SAMPLE_PLOT, hidden=["case", "control", "kind"])
-_CURVES = Plot(_curves, "The samples and curves of the genes with the strongest evidence.", size=(3.7, 3.4))
+_CURVES = Plot(charts.strongest_curves, "The samples and curves of the genes with the strongest evidence.")
 
 DOSE_RESPONSE = Chapter(
     title="Response to the dose",
     overview=_OVERVIEW,
+    gene_view=charts.GENE_VIEW,
     params=partial(_params, kind="dose_response"),
     tables=[ResultTable("Genes", get.dose_response, first=["status", "ec50", "ec10", "max_log_fc", "padj"])],
     by=BY_STUDY,
@@ -198,7 +186,10 @@ DOSE_RESPONSE = Chapter(
     caveat="""
         Doses are in the unit of “{{ dose }}”. Rely only on the well-determined EC50s, which have the status
         “fitted”.{% if prior %} EC50s are shrunk towards those of the other genes.{% endif %}""",
-    plots=[Plot(plot.dose_accumulation, "How many of the genes with an EC50 have reached it at each dose."), _CURVES],
+    plots=[
+        Plot(charts.accumulation, "Each point is a gene with a well-determined EC50, from the most sensitive."),
+        _CURVES,
+    ],
     method=[
         *_PREPARATION,
         """Four-parameter log-logistic curves were fitted to {% if select %}the genes that respond in one direction,
@@ -211,6 +202,7 @@ DOSE_RESPONSE = Chapter(
 BENCHMARK_DOSE = Chapter(
     title="Benchmark doses of genes",
     overview=_OVERVIEW,
+    gene_view=charts.GENE_VIEW,
     params=partial(_params, kind="benchmark_dose"),
     tables=[ResultTable("Genes", get.benchmark_dose, first=["status", "bmd", "bmdl", "bmdu", "shape"])],
     by=BY_STUDY,
@@ -219,7 +211,10 @@ BENCHMARK_DOSE = Chapter(
         A benchmark dose is where a gene's curve first leaves the control by {{ bmr | number }} standard
         deviation{{ "s" if bmr != 1 }} of the replicates. Doses are in the unit of “{{ dose }}”. Responding genes
         were chosen at a false discovery rate of {{ fdr | percent }}.""",
-    plots=[Plot(plot.dose_accumulation, "How many genes have reached their benchmark dose at each dose."), _CURVES],
+    plots=[
+        Plot(charts.accumulation, "Each point is a gene with a usable benchmark dose, from the most sensitive."),
+        _CURVES,
+    ],
     method=[
         *_PREPARATION,
         """Genes that respond at a false discovery rate of {{ fdr | percent }} were fitted
@@ -238,7 +233,7 @@ POINT_OF_DEPARTURE = Chapter(
     find=_point_of_departure,
     caveat="""It is the lowest median benchmark dose among the active gene sets, in the unit of the doses. It marks a
         change of expression, which need not be harm. The limits are those of that set alone, each one-sided.""",
-    plots=[Plot(plot.point_of_departure, "The most sensitive gene sets, with their limits.", by=BY_STUDY)],
+    plots=[Plot(charts.sensitive_sets, "The most sensitive gene sets, with their limits.", by=BY_STUDY)],
     method="""
         A gene set was active if at least {{ min_genes }} of its genes, and {{ min_share | percent }} of those tested,
         had a usable benchmark dose. The point of departure is the lowest median benchmark dose of an active set

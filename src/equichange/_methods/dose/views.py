@@ -13,7 +13,7 @@ from ..._store.inputs import label_colors
 from ..._store.records import Study
 from ..._store.studies import read_params, read_studies
 from .get import RESPONDING, dose_key
-from .stats.families import shape
+from .stats.families import Form, shape
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,18 @@ class DoseView:
     def table(self) -> pd.DataFrame:
         return self.study.table
 
-    def curve(self, gene: str, doses: np.ndarray) -> np.ndarray:
-        """Evaluate a gene's own curve; NaN if it has none."""
-        fit = self.table.loc[gene]
+    def curves(self, genes: np.ndarray, doses: np.ndarray) -> np.ndarray:
+        """Evaluate the own curves of the genes at some positions, as genes × doses; NaN for those without one."""
+        fit = {name: column.to_numpy()[genes, None] for name, column in self.table.items()}
         with np.errstate(divide="ignore"):
             levels = np.log(doses)
         if self.bmr is None:
             return fit["c"] + (fit["d"] - fit["c"]) * expit(-fit["b"] * (levels - fit["log_ec50_raw"]))
-        return fit["baseline"] + fit["height"] * shape(
-            fit["form"], levels, fit["location"], fit["steepness"], fit["skew"]
-        )
+        shapes = np.full((len(genes), len(doses)), np.nan)
+        for form in Form:
+            rows = fit["form"][:, 0] == form
+            shapes[rows] = shape(form, levels, *(fit[name][rows] for name in ("location", "steepness", "skew")))
+        return fit["baseline"] + fit["height"] * shapes
 
     def interval(self, gene: str) -> np.ndarray:
         """Return a gene's EC50 or BMD, and its limits."""

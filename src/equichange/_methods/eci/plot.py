@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 
 from ..._checks.arguments import check_choice
 from ..._docs import documented
-from ..._plots.canvas import CALL_COLORS, FAINT, Drawn, facets, finish, panels, rows_height, wrapped
+from ..._plots.canvas import Drawn, facets, finish, panels, rows_height, wrapped
 from ..._plots.genes import chosen_genes, gene_labels, rows_of
+from ..._plots.palette import CALL_COLORS, FAINT
 from ..._plots.scatter import plot_fold_changes
 from ..._runner.getters import result_params
 from . import get

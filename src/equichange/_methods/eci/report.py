@@ -2,10 +2,11 @@
 
 import pandas as pd
 
+from ..._plots.charts import fold_changes
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
-from ..._runner.findings import alike_and_opposite, fold_change_points
+from ..._runner.findings import alike_and_opposite
 from ..._runner.words import genes_that, sentences
-from . import get, plot
+from . import get
 
 
 def _eci(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -36,11 +37,9 @@ ECI = Chapter(
         both. The two studies are tested together, so a called gene need not be on each one's own list.""",
     plots=[
         Plot(
-            plot.eci,
+            fold_changes,
             """Each point is a gene. Blue ones change in the same direction in {{ studies | joined }}, and orange ones
             in opposite directions. On the dashed lines, the two changes are of equal size.""",
-            points=fold_change_points,
-            shown=["call", "log_fc_a", "log_fc_b", "padj"],
         )
     ],
     method="""

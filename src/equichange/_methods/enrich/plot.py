@@ -10,14 +10,15 @@ from matplotlib.axes import Axes
 from ..._checks.arguments import check_choice, check_count
 from ..._docs import documented
 from ..._plots import canvas
-from ..._plots.canvas import FAINT, INK, MAX_GENES, Drawn, facets, finish, legend_above, panels, rows_height, shortened
+from ..._plots.canvas import MAX_GENES, Drawn, facets, finish, legend_above, panels, rows_height, shortened
+from ..._plots.palette import CALL_COLORS, DIRECTION_COLORS, FAINT, INK, NOT_TESTED
 from ..._runner.getters import result_params
 from . import get
+from .charts import MOST_COLUMNS, SCORES, leading
 from .keys import key_of_sets
 
-_SCORES = {"auto": "z score", "ecea": "Normalised enrichment score", "ora": "Observed / expected calls"}
 _PAIR_ARROWS = {"up": "↑↑", "down": "↓↓", "up_down": "↑↓", "down_up": "↓↑"}
-_LONGEST_NAME, _MOST_COLUMNS = 55, 60
+_LONGEST_NAME = 55
 
 
 @documented
@@ -63,7 +64,7 @@ def enrich(
     check_choice("view", view, ("auto", "bars", "studies", "groups"))
     key = key_of_sets(adata, key)
     table, params = get.enrich(adata, key=key), result_params(adata, key, "enrich")
-    label, is_pair = _SCORES[params["method"]], "equivalent" in table["call"].cat.categories
+    label, is_pair = SCORES[params["method"]], "equivalent" in table["call"].cat.categories
     if view == "auto":
         several = [
             name
@@ -92,13 +93,13 @@ def enrich(
     else:
         column, is_pair, ranked = "study", False, facets(table, group=group)
         parts = facets(pd.concat(facets(get.enrich(adata, per_study=True, key=key), study=study).values()), group=group)
-    sets = {title: _leading(ranked[title], "set", n_sets) for title in parts}
-    n_columns = min(max(part[column].nunique() for part in parts.values()), _MOST_COLUMNS)
+    sets = {title: leading(ranked[title], "set", n_sets) for title in parts}
+    n_columns = min(max(part[column].nunique() for part in parts.values()), MOST_COLUMNS)
     width = 2.4 + 0.34 * n_columns + _width_of_names(pd.concat(sets.values()))
     axes = panels(parts, ax, (width, 0.5 + rows_height(max(5, *map(len, sets.values())))))
     for panel, (title, part) in zip(axes, parts.items(), strict=True):
         order = pd.Index(params["studies"] if column == "study" else table["group"].unique())
-        order = order[order.isin(_leading(part, column, _MOST_COLUMNS))]
+        order = order[order.isin(leading(part, column, MOST_COLUMNS))]
         draw_set_matrix(part, panel, pd.Index(sets[title]), order.rename(column), label, is_pair=is_pair)
     return finish(axes, show, "enrich")
 
@@ -109,7 +110,7 @@ def draw_sets(table: pd.DataFrame, ax: Axes, *, arrows: bool) -> Axes:
     for call in table["call"].unique():
         chosen = (table["call"] == call).to_numpy()
         color, name = (
-            (canvas.CALL_COLORS | canvas.DIRECTION_COLORS)[call],
+            (CALL_COLORS | DIRECTION_COLORS)[call],
             "not significant" if call == "none" else call,
         )
         ax.barh(rows[chosen], table["score"][chosen], color=color, label=name)
@@ -138,7 +139,7 @@ def draw_set_matrix(
     scores = np.full((len(sets), len(columns)), np.nan)
     scores[cells["y"], cells["x"]] = cells["score"]
     reach = np.nanmax(np.abs(scores), initial=3)
-    colors = (canvas.AGREEMENT if is_pair else canvas.UP_DOWN).with_extremes(bad=canvas.NOT_TESTED)
+    colors = (canvas.AGREEMENT if is_pair else canvas.UP_DOWN).with_extremes(bad=NOT_TESTED)
     image = ax.imshow(scores, cmap=colors, vmin=-reach, vmax=reach, aspect="auto")
     ends = "← inverse      equivalent →" if is_pair else "← down      up →"
     ax.figure.colorbar(image, ax=ax, label=f"{label}\n{ends}", shrink=0.8)
@@ -152,11 +153,6 @@ def draw_set_matrix(
     ax.set_xlabel("arrows: significant" + ("; grey: not tested" if np.isnan(scores).any() else ""), fontsize="small")
     ax.tick_params(labelsize="small")
     ax.grid(False)
-
-
-def _leading(table: pd.DataFrame, column: str, n: int) -> pd.Series:
-    """Return the labels whose best rows are most significant."""
-    return table.sort_values(["padj", "pval"], kind="stable")[column].drop_duplicates().head(n)
 
 
 def _width_of_names(names: pd.Series) -> float:

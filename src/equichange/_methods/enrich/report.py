@@ -7,7 +7,7 @@ from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.getters import result_params
 from ..._runner.registry import method_under
 from ..._runner.words import filled, genes_that, joined, sentences
-from . import get, plot
+from . import charts, get
 
 
 def _enrich(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -45,7 +45,11 @@ ENRICH = Chapter(
         {{ alpha | percent }}, in a test that allows for genes that vary together.{% else %}This test counts genes as
         independent evidence. Genes of a set often vary together, so more than {{ alpha | percent }} of the calls may be
         false.{% endif %} Sets overlap, so several may tell of one process.""",
-    plots=[Plot(plot.enrich, "The gene sets with the strongest evidence.", by=())],
+    plots=[
+        Plot(
+            charts.sets, "The gene sets with the strongest evidence. Among several studies, a dot marks a call.", by=()
+        )
+    ],
     method="""
         Gene sets with {{ min_size }} to {{ max_size }} tested genes were tested at a false discovery rate of
         {{ alpha | percent }}, {% if method == "auto" %}by scoring each set in each sample and testing the scores with

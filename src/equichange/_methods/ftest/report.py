@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..._plots.heatmap import heatmap
+from ..._plots.charts import leading_genes
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.words import genes_that, joined, sentences, up_and_down
 from . import get
@@ -24,7 +24,7 @@ FTEST = Chapter(
     claim="in at least one study",
     caveat="""On average, at most {{ alpha | percent }} of such calls are false. The test does not say in which studies
         a gene changes, nor that it changes in more than one.""",
-    plots=[Plot(heatmap, "The fold changes of the genes that rank first, whether or not they are called.")],
+    plots=[Plot(leading_genes, "The fold changes of the genes that rank first, whether or not they are called.")],
     method="""
         Genes were tested for a change in any of {{ studies | length }} contrasts of one model by a moderated F
         statistic {{ cite("smyth") }}, at a false discovery rate of {{ alpha | percent }} {{ cite("bh") }}.""",

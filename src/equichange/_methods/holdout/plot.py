@@ -8,22 +8,11 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from ..._docs import documented
-from ..._plots.canvas import (
-    CALL_COLORS,
-    CONTROL_COLOR,
-    DIRECTION_COLORS,
-    FAINT,
-    NOT_TESTED,
-    Drawn,
-    facets,
-    finish,
-    legend_above,
-    panels,
-    rows_height,
-    shortened,
-)
+from ..._plots.canvas import Drawn, facets, finish, legend_above, panels, rows_height, shortened
+from ..._plots.palette import CALL_COLORS, CONTROL_COLOR, DIRECTION_COLORS, FAINT, NOT_TESTED
 from ..._runner.getters import result_table
 from . import get
+from .charts import SCORE_LABEL, sides_of
 
 _VERDICT_COLORS = {"agrees": CALL_COLORS["equivalent"], "opposes": CALL_COLORS["inverse"], "unclear": CONTROL_COLOR}
 
@@ -57,9 +46,7 @@ def holdout(
 
 def _draw_scores(verdicts: pd.DataFrame, samples: pd.DataFrame, ax: Axes) -> None:
     names = pd.Index(verdicts["study"])
-    by_study = samples.groupby("study", sort=False)["effect"]
-    is_case = (samples["effect"] > by_study.transform("mean")) | (by_study.transform("nunique") == 1)
-    sides = ("case", "control") if (by_study.nunique() <= 2).all() else ("case, or above average", "the others")
+    is_case, sides = sides_of(samples)
     # Steps of the golden ratio spread the points evenly, the same way each time.
     jitter = 0.24 * (np.arange(len(samples)) * 0.618 % 1 - 0.5)
     rows = names.get_indexer(samples["study"]) + np.where(is_case, -0.17, 0.17) + jitter
@@ -76,6 +63,6 @@ def _draw_scores(verdicts: pd.DataFrame, samples: pd.DataFrame, ax: Axes) -> Non
         if np.isfinite(study.pval) and np.isnan(study.auc):
             ax.annotate("no samples to score", (0.5, row), (0, 0), ha="center", size="small", color=FAINT, **place)
     ax.set_yticks(range(len(names)), [shortened(name, 30) for name in names], fontsize="small")
-    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel="Score on the other studies' signature (SD)")
+    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=SCORE_LABEL)
     ax.grid(False)
     legend_above(ax)

@@ -4,7 +4,7 @@ import pandas as pd
 
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.words import joined
-from . import get, plot
+from . import charts, get
 
 
 def _holdout(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -27,7 +27,7 @@ HOLDOUT = Chapter(
     find=_holdout,
     caveat="Each verdict needs a p-value below {{ alpha }}. An unclear one is no evidence of disagreement.",
     plots=[
-        Plot(plot.holdout, "Each study's samples, scored by the signature of the others. Cases should score higher.")
+        Plot(charts.scores, "Each study's samples, scored by the signature of the others. Cases should score higher.")
     ],
     method="""Each of {{ studies | length }} {{ across }} was held out in turn, and tested for the signature of the
         others at the level {{ alpha }}.""",

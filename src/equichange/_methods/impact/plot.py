@@ -6,22 +6,10 @@ from matplotlib.axes import Axes
 
 from ..._checks.arguments import check_count
 from ..._docs import documented
-from ..._plots.canvas import (
-    DIRECTION_COLORS,
-    FAINT,
-    MAX_GENES,
-    Drawn,
-    finish,
-    legend_above,
-    panels,
-    rows_height,
-    select,
-    shortened,
-)
+from ..._plots.canvas import MAX_GENES, Drawn, finish, legend_above, panels, rows_height, select, shortened
 from ..._runner.getters import result_params
 from . import get
-
-_COLORS = {"changes": DIRECTION_COLORS["up"], "not shown to change": FAINT}
+from .charts import COLORS
 
 
 @documented
@@ -65,7 +53,7 @@ def impact(
     (panel,) = axes = panels([""], ax, (6, rows_height(len(shown) + 1)))
 
     rows, changes = np.arange(len(shown)), (shown["padj"] < alpha).to_numpy()
-    for chosen, (name, color) in zip((changes, ~changes), _COLORS.items(), strict=True):
+    for chosen, (name, color) in zip((changes, ~changes), COLORS.items(), strict=True):
         if chosen.any():
             panel.hlines(rows[chosen], shown["ci_low"][chosen], shown["ci_high"][chosen], color=color)
             panel.scatter(shown["impact"][chosen], rows[chosen], s=22, color=color, label=name, zorder=3, clip_on=False)

@@ -4,7 +4,7 @@ import pandas as pd
 
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.words import joined, number, sentences
-from . import get, plot
+from . import charts, get
 
 _N_NAMED = 5
 
@@ -34,7 +34,7 @@ IMPACT = Chapter(
         Impact is the typical size of the true log2 fold changes over the genes that each one tested. Unlike the
         number of significant genes, it does not grow with the number of cells or samples. The false discovery rate is
         {{ alpha | percent }}. A change of a few genes alone may not show here.""",
-    plots=[Plot(plot.impact, "The largest impacts, with their intervals.", by=())],
+    plots=[Plot(charts.largest, "The largest impacts, with their intervals.", by=())],
     method="""
         The impact of each study was estimated as the root mean square of its log2 fold changes, less the share of their
         noise, and tested with an allowance for co-expression {{ cite("bh") }}.""",

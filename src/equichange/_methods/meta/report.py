@@ -2,11 +2,10 @@
 
 import pandas as pd
 
-from ..._plots.forest import forest
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.findings import opposing_cautions
 from ..._runner.words import genes_that, sentences, up_and_down
-from . import get
+from . import charts, get
 
 
 def _meta(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -29,7 +28,8 @@ META = Chapter(
         The false discovery rate is {{ alpha | percent }}. The test is about the average of {{ across }} like these, so
         few {{ across }} give few calls, and a gene need not change in each. Effects are
         {{ "in standard deviations" if effect == "hedges" else "log2 fold changes" }}.""",
-    plots=[Plot(forest, "The genes that rank first: each estimate with its interval, and the pooled one below.")],
+    plots=[Plot(charts.pooled, "The genes that rank first, with their intervals. Open one to see it in each study.")],
+    pooled=lambda stored: None if stored.params["effect"] == "hedges" else ("effect", "Average"),
     method="""
         {{ "Hedges' g was" if effect == "hedges" else "Log2 fold changes were" }} pooled over {{ studies | length }}
         {{ across }} by random effects, with the variance between them estimated by restricted maximum likelihood, and

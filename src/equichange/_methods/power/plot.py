@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from ..._checks.arguments import check_choice
 from ..._docs import documented
-from ..._plots.canvas import INK, Drawn, facets, finish, panels
+from ..._plots.canvas import Drawn, facets, finish, panels
+from ..._plots.palette import INK
 from . import get
 
 _LABELS = {"n_calls": "Expected calls, with 95% range", "power": "Power, with 95% range"}

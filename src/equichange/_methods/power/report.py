@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
-from . import get, plot
+from . import charts, get
 
 
 def _power(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -23,7 +23,7 @@ POWER = Chapter(
     caveat="""
         A call is a gene found to change in the same or in opposite directions. The forecast takes the new samples to be
         like these. The range holds 95% of the simulations.""",
-    plots=[Plot(plot.power, "The expected number of calls at each size of group, with its range.")],
+    plots=[Plot(charts.expected_calls, "The expected number of calls at each size of group, with its range.")],
     method="""
         Power was predicted from {{ n_resamples }} simulations per size, with {{ studies | joined }} as the pilot, for a
         false discovery rate of {{ alpha | percent }}.""",

@@ -8,12 +8,12 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
 from ..._docs import documented
-from ..._plots.canvas import AGREEMENT, FAINT, INK, Drawn, facets, finish, panels, shortened
+from ..._plots.canvas import AGREEMENT, Drawn, facets, finish, panels, shortened
+from ..._plots.palette import FAINT, INK
 from ..._runner.getters import result_params
 from . import get
+from .charts import CORNERS, SMALLEST_REACH
 
-# For each quadrant, whether it lies at the right and at the top.
-_CORNERS = {"up": (1, 1), "down": (0, 0), "up_down": (1, 0), "down_up": (0, 1)}
 _WORDS = {
     "up": "Up in both",
     "down": "Down in both",
@@ -22,8 +22,6 @@ _WORDS = {
 }
 # The width of the strip between the sides, as a share of the genes.
 _GAP = 0.02
-# A map of pure chance peaks at about 4, and should look pale.
-_SMALLEST_REACH = 10
 
 
 @documented
@@ -64,18 +62,18 @@ def rank_overlap(
 
 def draw_map(cells: pd.DataFrame, peaks: pd.DataFrame, ax: Axes, studies: list[str], alpha: float) -> None:
     """Draw the rows of :func:`equichange.get.rank_overlap_map`, and label them with those of the peaks."""
-    corners = np.array([_CORNERS[quadrant] for quadrant in cells["quadrant"]])
+    corners = np.array([CORNERS[quadrant] for quadrant in cells["quadrant"]])
     ranks = cells[["rank_a", "rank_b"]].to_numpy()
     n_down, n_up = (np.where(corners == side, ranks, 0).max(axis=0) for side in (0, 1))
     lengths = (n_down + n_up) * (1 + _GAP)
-    reach = max(cells["surprise"].max(), _SMALLEST_REACH)
+    reach = max(cells["surprise"].max(), SMALLEST_REACH)
     norm = Normalize(-reach, reach)
 
     def position(rank: np.ndarray, axis: int, is_up: int) -> np.ndarray:
         return lengths[axis] - rank if is_up else rank
 
     for peak in peaks.itertuples():
-        right, top = _CORNERS[peak.quadrant]
+        right, top = CORNERS[peak.quadrant]
         surprise = cells[cells["quadrant"] == peak.quadrant].pivot(index="rank_b", columns="rank_a", values="surprise")
         if surprise.empty:
             continue

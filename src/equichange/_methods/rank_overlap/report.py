@@ -4,7 +4,7 @@ import pandas as pd
 
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.words import count, number
-from . import get, plot
+from . import charts, get
 
 
 def _rank_overlap(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -35,9 +35,9 @@ RANK_OVERLAP = Chapter(
         p-value is possible, however large the overlap.""",
     plots=[
         Plot(
-            plot.rank_overlap,
+            charts.overlap,
             """Each axis runs from a study's most clearly lowered genes to its most clearly raised ones. The colour says
-            how far the lists overlap, and a ring marks a significant peak.""",
+            how far the lists overlap, and a dot marks a significant peak.""",
         )
     ],
     method="""

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ..._plots.heatmap import heatmap
+from ..._plots.charts import leading_genes
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.findings import opposing_cautions
 from ..._runner.words import genes_that, sentences, up_and_down
@@ -29,7 +29,13 @@ REPLICABILITY = Chapter(
     cautions=opposing_cautions,
     caveat="""On average, at most {{ alpha | percent }} of such calls are false. The test does not say in which of the
         {{ across }} a gene changes.""",
-    plots=[Plot(heatmap, "The fold changes of the genes that rank first, whether or not they are called.")],
+    plots=[
+        Plot(
+            leading_genes,
+            """The fold changes of the genes that rank first, whether or not they are called. A dot marks an
+            adjusted p-value below 0.05 in that study.""",
+        )
+    ],
     method="""
         Genes were tested for a change in the same direction in at least {{ min_studies }} of {{ studies | length }}
         {{ across }}, at a false discovery rate of {{ alpha | percent }} in each direction

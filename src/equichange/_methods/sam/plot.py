@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 
 from ..._checks.arguments import check_between
 from ..._docs import documented
-from ..._plots.canvas import DIRECTION_COLORS, FAINT, Drawn, facets, finish, panels
+from ..._plots.canvas import Drawn, facets, finish, panels
+from ..._plots.palette import DIRECTION_COLORS, FAINT
 from ..._plots.scatter import draw_calls
 from . import get
 

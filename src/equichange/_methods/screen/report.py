@@ -1,6 +1,6 @@
 """What the report says of `tl.screen`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ from ..._runner.words import count, genes_that, joined, sentences, span
 from ..._store.studies import read_set
 from ..de import report as of_de
 from ..de.samples import studies as get_studies
-from . import get, plot
+from . import charts, get
 
 # Studies are stored without a level, so the report takes the usual one.
 _ALPHA = 0.05
+_MAX_ESTIMATES = 1_000_000
 
 
 def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
@@ -41,18 +42,34 @@ def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
     }
 
 
-def _hits(adata: AnnData, *, key: str) -> pd.DataFrame:
-    """Return the called rows of `get.de`. All rows of a screen would fit neither a page nor a workbook."""
+def _rows(adata: AnnData, key: str, chosen: Callable[[Mapping[str, np.ndarray]], np.ndarray]) -> pd.DataFrame:
+    """Return some rows of `get.de`. All rows of a screen would fit neither a page nor a workbook."""
     stored = read_set(adata, key)
     catalogue, statistics = stored.catalogue, stored.statistics
-    studies, genes = np.nonzero(statistics["padj"].T < _ALPHA)
-    order = np.lexsort([-np.abs(statistics["stat"][genes, studies]), studies])
+    studies, genes = np.nonzero(chosen(statistics).T)
+    order = np.lexsort([-np.abs(statistics["stat"][genes, studies]), statistics["pval"][genes, studies], studies])
     studies, genes = studies[order], genes[order]
     labels = ["group", "study"] if catalogue["grouped"].any() else ["study"]
     table = catalogue[labels].iloc[studies].reset_index(drop=True).assign(gene=adata.var_names[genes])
     return table.assign(
         **{name: statistics[name][genes, studies] for name in ("log_fc", "se", "stat", "pval", "padj", "mean_expr")}
     )
+
+
+def _hits(adata: AnnData, *, key: str) -> pd.DataFrame:
+    return _rows(adata, key, lambda statistics: statistics["padj"] < _ALPHA)
+
+
+def _leading(adata: AnnData, *, key: str) -> pd.DataFrame:
+    """Return the calls, and as many of each perturbation's other genes as a page can hold."""
+
+    def chosen(statistics: Mapping[str, np.ndarray]) -> np.ndarray:
+        pval = statistics["pval"]
+        last = min(_MAX_ESTIMATES // pval.shape[1], len(pval) - 1)
+        limits = [np.partition(column, last)[last] for column in pval.T]
+        return (statistics["padj"] < _ALPHA) | (pval <= np.nan_to_num(limits, nan=1))
+
+    return _rows(adata, key, chosen).drop(columns=["stat", "mean_expr"])
 
 
 def _guides(stored: Stored) -> pd.DataFrame:
@@ -115,7 +132,7 @@ _GUIDES = Chapter(
         changes may therefore be those of one guide.{% endif %}""",
     plots=[
         Plot(
-            plot.calibration,
+            charts.calibration,
             """The p-values of the genes, against those that chance alone would give.{% if has_guides and control %}
             Each grey line is a control guide, tested like a perturbation: it should not rise far above the diagonal.{%
             endif %}""",
@@ -141,6 +158,8 @@ SCREEN = Chapter(
         so it does not say which perturbation is the stronger. Cells are the replicates: the findings hold for the cell
         lines or donors that were screened.""",
     plots=of_de.DE.plots,
+    gene_view=of_de.DE.gene_view,
+    estimates=ResultTable("All estimates", _leading, "estimates", first=["log_fc", "padj", "pval"]),
     method=[
         """The screen tested {{ n_perturbations | number }} perturbation{{ "s" if n_perturbations != 1 }}{% if n_parts >
         1 %}, separately in {{ n_parts }} levels of {{ split_by }}{% endif %}, with {{ n_cells }} cells each (median

@@ -11,11 +11,12 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from ..._checks.arguments import check_choice
 from ..._docs import documented
-from ..._plots.canvas import CALL_COLORS, FAINT, INK, Drawn, facets, finish, panels, wrapped
+from ..._plots.canvas import Drawn, facets, finish, panels, wrapped
+from ..._plots.palette import CALL_COLORS, FAINT, INK
 from ..._runner.getters import result_params, result_table
 from . import get
+from .charts import AXIS_LABELS
 
-_AXIS_LABELS = {"pval": "p-value", "padj": "adjusted p-value", "log_fc": "share of genes, by |log2 fold change|"}
 _DIRECTIONS = {"any": "", "same": ", same direction", "opposite": ", opposite directions"}
 _LINE_STYLES = ("--", ":", "-.")
 _MAX_MARKED = 8
@@ -133,7 +134,7 @@ def draw_curve(curve: pd.DataFrame, rules: pd.DataFrame, params: Mapping[str, An
     top.set_xticks(marked["h"], [f"{count:,}" for count in marked["n_common"]])
     top.minorticks_off()
     top.set_xlabel("Common genes")
-    ax.set_xlabel(f"Threshold h ({_AXIS_LABELS[params['rank_by']]})\n{_subject(params)}")
+    ax.set_xlabel(f"Threshold h ({AXIS_LABELS[params['rank_by']]})\n{_subject(params)}")
     ax.set_ylabel("Observed / expected")
     ax.margins(y=0.2)
     ax.set_ylim(bottom=0)

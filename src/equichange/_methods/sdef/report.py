@@ -4,7 +4,7 @@ import pandas as pd
 
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.words import count, number
-from . import get, plot
+from . import charts, get
 
 
 def _sdef(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -52,7 +52,9 @@ SDEF = Chapter(
         {% if direction == "any" %}A common gene may change in either direction in each study.{% else %}A common gene
         changes in {{ "the same direction" if direction == "same" else "opposite directions" }}.{% endif %} The test is
         of the whole overlap: the common genes have no error rate of their own.""",
-    plots=[Plot(plot.sdef, "How many times more genes the lists share than chance predicts, at each threshold h.")],
+    plots=[
+        Plot(charts.overlap, "How many times more genes the lists share than chance predicts, at each threshold h.")
+    ],
     method="""
         The overlap of the gene lists of {{ studies | joined }} was measured at thresholds in steps of {{ step }}
         {{ cite("blangiardo") }}, and tested by permutation at the level {{ alpha }}.""",

@@ -23,12 +23,8 @@ def _calls(adata: AnnData, key: str) -> pd.DataFrame:
 
 
 def _view(adata: AnnData, key: str) -> View:
-    genes = get.sharing_patterns(adata, key=key)
-    of_pattern = genes.groupby([column for column in ("group", "pattern") if column in genes], observed=True)["gene"]
-    # The patterns take turns, and rare ones get fewer.
-    turn = (of_pattern.cumcount() + 1) / np.sqrt(of_pattern.transform("size"))
     return View(
-        genes.iloc[np.lexsort([turn, genes["pattern"] == "unclear"])],
+        get.taking_turns(get.sharing_patterns(adata, key=key)),
         _effects(adata, key),
         quantity="Posterior log$_2$ fold change",
         error_rate="lfsr",

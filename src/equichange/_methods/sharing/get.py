@@ -116,6 +116,13 @@ def sharing_pairs(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     return read_result(adata, key, "sharing").tables["pairs"].copy()
 
 
+def taking_turns(genes: pd.DataFrame) -> pd.DataFrame:
+    """Order the rows of `sharing_patterns` so that the patterns take turns, and rare ones get fewer."""
+    of_pattern = genes.groupby([column for column in ("group", "pattern") if column in genes], observed=True)["gene"]
+    turn = (of_pattern.cumcount() + 1) / np.sqrt(of_pattern.transform("size"))
+    return genes.iloc[np.lexsort([turn, genes["pattern"] == "unclear", genes["n_up"] + genes["n_down"] == 0])]
+
+
 def _sorted(result: Result, table: pd.DataFrame, keys: list[pd.Series]) -> pd.DataFrame:
     """Sort within each group, by the last key first."""
     groups = [pd.factorize(table["group"])[0]] if "group" in table else []

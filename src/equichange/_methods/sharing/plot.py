@@ -10,24 +10,13 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from ..._checks.arguments import check_choice, check_count
 from ..._docs import documented
-from ..._plots.canvas import (
-    CALL_COLORS,
-    DIRECTION_COLORS,
-    FAINT,
-    INK,
-    NOT_TESTED,
-    Drawn,
-    facets,
-    finish,
-    panels,
-    rows_height,
-)
-from ..._plots.heatmap import cluster_order, label_cells
+from ..._plots.canvas import Drawn, facets, finish, panels, rows_height
+from ..._plots.heatmap import label_cells
+from ..._plots.palette import CALL_COLORS, DIRECTION_COLORS, FAINT, INK, NOT_TESTED
 from . import get
+from .charts import SHARED_RAMP, Patterns, pair_matrix
 
-_SHARED = LinearSegmentedColormap.from_list("shared", ["white", CALL_COLORS["equivalent"]]).with_extremes(
-    bad=NOT_TESTED
-)
+_SHARED = LinearSegmentedColormap.from_list("shared", SHARED_RAMP).with_extremes(bad=NOT_TESTED)
 _MOST_NUMBERS = 12
 
 
@@ -74,20 +63,13 @@ def sharing(
     axes = panels([title for title in parts for _ in kinds], ax, (side + 0.8, height))
     remaining = iter(axes)
     for title, part in parts.items():
-        shares = _pair_matrix(pairs[title], pd.Index(part["study"].unique()))
-        order, _ = cluster_order(shares.fillna(0).to_numpy())
+        shares = pair_matrix(pairs[title], pd.Index(part["study"].unique()))
         for panel_kind, panel in zip(kinds, remaining, strict=False):
             if panel_kind == "patterns":
-                _draw_patterns(part, shares.index[order], n_patterns, panel)
+                _draw_patterns(part, shares.index, n_patterns, panel)
             else:
-                _draw_pairs(shares.iloc[order, order], panel)
+                _draw_pairs(shares, panel)
     return finish(axes, show, "sharing")
-
-
-def _pair_matrix(pairs: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
-    matrix, (a, b) = np.eye(len(names)), (names.get_indexer(pairs[side]) for side in ("study_a", "study_b"))
-    matrix[a, b] = matrix[b, a] = pairs["similar_size"]
-    return pd.DataFrame(matrix, names, names)
 
 
 def _draw_pairs(shares: pd.DataFrame, ax: Axes) -> None:
@@ -103,20 +85,10 @@ def _draw_pairs(shares: pd.DataFrame, ax: Axes) -> None:
 
 def _draw_patterns(effects: pd.DataFrame, names: pd.Index, n_patterns: int, ax: Axes) -> None:
     """Draw a row of dots per set of studies, and beside it a bar of its genes that go up and down."""
-    signs = (effects["direction"] == "up") * 1.0 - (effects["direction"] == "down")
-    signs = effects.assign(sign=signs.where(effects["lfsr"].notna())).pivot(
-        index="gene", columns="study", values="sign"
-    )
-    signs = signs.loc[signs.abs().sum(axis=1) > 0, names]
-    untested, signs = signs.isna(), signs.fillna(0).to_numpy(int)
-    # A gene's direction is that of most studies, or in a tie that of the first.
-    lead = np.sign(2 * signs.sum(axis=1) + signs[np.arange(len(signs)), np.abs(signs).argmax(axis=1)])
-    patterns, which, counts = np.unique(signs * lead[:, None], axis=0, return_inverse=True, return_counts=True)
-    top = np.argsort(-counts, kind="stable")[:n_patterns]
-    patterns, counts, n_up = patterns[top], counts[top], np.bincount(which.ravel(), lead > 0, len(counts))[top]
-    blind = untested.groupby(which.ravel()).mean().to_numpy()[top] > 0.5
+    found = Patterns.of(effects, names, n_patterns)
+    patterns, counts, n_up, blind = found.signs, found.counts, found.n_up, found.blind
 
-    rows = np.arange(len(top))
+    rows = np.arange(len(counts))
     column, row = np.meshgrid(np.arange(len(names)), rows)
     colors = np.array([NOT_TESTED, INK, CALL_COLORS["inverse"]])[patterns[~blind]]
     ax.scatter(column[~blind], row[~blind], 55, list(colors), linewidths=0, zorder=3)
@@ -129,11 +101,11 @@ def _draw_patterns(effects: pd.DataFrame, names: pd.Index, n_patterns: int, ax: 
     ax.barh(rows, n_up * per_gene, 0.7, start, color=DIRECTION_COLORS["up"])
     bars = ax.barh(rows, (counts - n_up) * per_gene, 0.7, start + n_up * per_gene, color=DIRECTION_COLORS["down"])
     ax.bar_label(bars, [f"{count:,}" for count in counts], padding=2, fontsize="small")
-    label_cells(ax, pd.Index([]), names, n_rows=max(len(top), n_patterns // 2))
+    label_cells(ax, pd.Index([]), names, n_rows=max(len(counts), n_patterns // 2))
     ax.set_xlim(-0.6, start + room)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    if not len(top):
+    if not len(counts):
         ax.text(0.5, 0.5, "No gene is called", transform=ax.transAxes, ha="center", color=FAINT)
     for direction in ("up", "down"):
         ax.plot([], [], "s", color=DIRECTION_COLORS[direction], label=f"genes {direction}")

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._plots.heatmap import heatmap
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.findings import opposing_cautions
 from ..._runner.getters import result_table
 from ..._runner.words import genes_that
-from . import get, plot
+from . import charts, get
 
 
 def _patterns(stored: Stored) -> pd.DataFrame:
@@ -85,11 +84,13 @@ SHARING = Chapter(
         show it to be off. Estimates here borrow from the {{ across }} that behave alike, so their sizes and calls
         differ from those of each by itself.""",
     plots=[
+        Plot(charts.patterns, "The commonest sets of {{ across }} in which genes are called."),
         Plot(
-            plot.sharing, "The commonest sets of {{ across }} in which genes are called.", options={"kind": "patterns"}
+            charts.leading_genes,
+            """Leading genes of each pattern. Estimates borrow from the {{ across }} that behave alike. A dot marks a
+            call.""",
         ),
-        Plot(heatmap, "Leading genes of each pattern. Estimates borrow from the {{ across }} that behave alike."),
-        Plot(plot.sharing, "How much of their changes each two {{ across }} share.", options={"kind": "pairs"}),
+        Plot(charts.pairs, "How much of their changes each two {{ across }} share."),
     ],
     method="""
         Effects in {{ studies | length }} {{ across }} were estimated jointly under a mixture of sharing patterns that

@@ -9,31 +9,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
 from ..._checks.arguments import check_count
 from ..._docs import documented
-from ..._plots.canvas import (
-    AGREEMENT,
-    CALL_COLORS,
-    FAINT,
-    INK,
-    MAX_GENES,
-    NOT_TESTED,
-    Drawn,
-    facets,
-    finish,
-    legend_above,
-    panels,
-    rows_height,
-    shortened,
-)
+from ..._plots.canvas import AGREEMENT, MAX_GENES, Drawn, facets, finish, legend_above, panels, rows_height, shortened
+from ..._plots.palette import CALL_COLORS, FAINT, INK, NOT_TESTED
 from . import get
+from .charts import LABEL, MOST_WITH_DOTS, MOST_WITH_NUMBERS, clustered, correlations, most_related
 
-_LABEL = "Correlation of the true effects"
-_MOST_WITH_NUMBERS, _MOST_WITH_DOTS, _MOST_NAMES = 12, 60, 100
-_WIDEST_SHOWN = 1.5
 # The side of a cell and the height of a name, in inches, and the side of the matrix before cells shrink no more.
 _LARGEST_CELL, _SMALLEST_NAME, _USUAL_SIDE = 0.55, 0.075, 7.0
 
@@ -89,7 +72,7 @@ def similarity(
     table = get.similarity(adata, studies, query=query, alpha=alpha, independent=independent, across=across, key=key)
     parts = facets(table, group=group)
     if query is None:
-        parts = {title: _most_related(part) for title, part in parts.items()}
+        parts = {title: most_related(part) for title, part in parts.items()}
         n = max(part["study_b"].nunique() for part in parts.values()) + 1
         side = 2.2 + np.clip(_USUAL_SIDE, _SMALLEST_NAME * n, _LARGEST_CELL * n)
         axes = panels(parts, ax, (side + 1, side))
@@ -102,48 +85,28 @@ def similarity(
     return finish(axes, show, "similarity")
 
 
-def _most_related(pairs: pd.DataFrame) -> pd.DataFrame:
-    """Keep as many studies as a matrix can name, taking those of the strongest pairs first."""
-    called = (pairs["call"] != "none").to_numpy()
-    # The end of the interval nearer to 0 counts, as a weak study's estimate is often ±1.
-    shown_size = np.fmax(pairs["ci_low"], -pairs["ci_high"]).where(called, 0)
-    ranked = pairs[["study_a", "study_b"]].to_numpy()[np.lexsort([pairs["pval"], -shown_size, ~called])]
-    names = pd.unique(ranked.ravel())
-    n_related = len(pd.unique(ranked[: called.sum()].ravel()))
-    chosen = names if len(names) <= _MOST_NAMES else names[: np.clip(n_related, _MOST_WITH_NUMBERS, _MOST_WITH_DOTS)]
-    kept = pairs[pairs["study_a"].isin(chosen) & pairs["study_b"].isin(chosen)]
-    kept.attrs["n_studies"] = len(names)
-    return kept
-
-
 def draw_pairs(pairs: pd.DataFrame, ax: Axes, *, cluster: bool) -> Axes:
     """Draw the rows of :func:`equichange.get.similarity` as a matrix."""
-    codes, names = pd.factorize(pd.concat([pairs["study_a"], pairs["study_b"]]))
-    first, second = codes.reshape(2, -1)
-    matrix = np.full((len(names), len(names)), np.nan)
-    # A weak study's estimates are often ±1, and would outshine the real ones where no numbers are written.
-    is_vague = (pairs["ci_high"] - pairs["ci_low"] > _WIDEST_SHOWN) & (len(names) > _MOST_WITH_NUMBERS)
-    matrix[first, second] = matrix[second, first] = pairs["correlation"].mask(is_vague)
-    has_effect = ~np.isnan(matrix).all(axis=1)
-    np.fill_diagonal(matrix, np.where(has_effect, 1, np.nan))
-    order = _clustered(matrix, has_effect) if cluster else np.arange(len(names))
+    names, matrix = correlations(pairs)
+    first, second = (names.get_indexer(pairs[side]) for side in ("study_a", "study_b"))
+    order = clustered(matrix) if cluster else np.arange(len(names))
     colors = AGREEMENT.with_extremes(bad=NOT_TESTED)
     image = ax.imshow(matrix[np.ix_(order, order)], cmap=colors, vmin=-1, vmax=1, interpolation="nearest")
     _name_studies(ax, names[order])
-    ax.figure.colorbar(image, ax=ax, label=_LABEL, shrink=min(0.7, 3.5 / _inches(ax)), ticks=[-1, -0.5, 0, 0.5, 1])
+    ax.figure.colorbar(image, ax=ax, label=LABEL, shrink=min(0.7, 3.5 / _inches(ax)), ticks=[-1, -0.5, 0, 0.5, 1])
 
     place = np.argsort(order)
     x, y = place[np.append(first, second)], place[np.append(second, first)]
     called, shared = np.tile(pairs["call"] != "none", 2), np.tile(pairs["shared_samples"].fillna(False), 2)
     notes = []
-    if len(names) <= _MOST_WITH_NUMBERS:
+    if len(names) <= MOST_WITH_NUMBERS:
         for at, value in enumerate(np.tile(pairs["correlation"], 2)):
             text = ("" if np.isnan(value) else f"{value:.2f}".replace("-", "−")) + ("†" if shared[at] else "")
             color = "white" if abs(value) > 0.6 else INK
             ax.text(x[at], y[at], text, ha="center", va="center", fontsize="x-small", color=color)
         notes += ["† shared samples, allowed for"] if shared.any() else []
         y = y + 0.3
-    if len(names) <= _MOST_WITH_DOTS and called.any():
+    if len(names) <= MOST_WITH_DOTS and called.any():
         size = np.clip(300 / len(names), 4, 14)
         ax.scatter(x[called], y[called], s=size, color=INK, edgecolors="white", linewidths=0.4)
         notes.insert(0, "• significant")
@@ -179,23 +142,13 @@ def draw_ranking(ranking: pd.DataFrame, ax: Axes, n_studies: int) -> Axes:
     return legend_above(ax) if len(shown) else ax
 
 
-def _clustered(matrix: np.ndarray, has_effect: np.ndarray) -> np.ndarray:
-    """Order the studies by average linkage, with those that show no effect last."""
-    active = np.flatnonzero(has_effect)
-    if len(active) > 2:
-        distances = squareform(1 - np.nan_to_num(matrix[np.ix_(active, active)]), checks=False)
-        tree = hierarchy.linkage(distances, "average", optimal_ordering=True)
-        active = active[hierarchy.leaves_list(tree)]
-    return np.append(active, np.flatnonzero(~has_effect))
-
-
 def _name_studies(ax: Axes, names: pd.Index) -> None:
     """Name as many studies as fit without overlap."""
     cell = _inches(ax) / len(names)
     step = ceil(0.8 * _SMALLEST_NAME / cell)
     size = min(0.833 * plt.rcParams["font.size"], 0.8 * 72 * cell * step)
     places, labels = range(0, len(names), step), [shortened(name, 30) for name in names[::step]]
-    angle = 45 if len(names) <= _MOST_WITH_NUMBERS else 90
+    angle = 45 if len(names) <= MOST_WITH_NUMBERS else 90
     ax.set_xticks(places, labels, rotation=angle, ha="right", va="center", rotation_mode="anchor", fontsize=size)
     ax.set_yticks(places, labels, fontsize=size)
     ax.tick_params(length=0, pad=5)

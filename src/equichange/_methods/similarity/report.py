@@ -11,7 +11,7 @@ from anndata import AnnData
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.getters import most_significant_first
 from ..._store.selection import select_studies, usual_across
-from . import get, plot
+from . import charts, get
 
 # Of more, the pairs are too many to read, so those with most significant genes are compared.
 _MAX_SIMILAR, _ALPHA = 200, 0.05
@@ -31,11 +31,6 @@ def _similarity_params(adata: AnnData, key: str) -> Mapping[str, Any]:
 def _pairs(stored: Stored) -> pd.DataFrame:
     pairs = get.similarity(stored.adata, stored.params["studies"], across=stored.params["across"], key=stored.key)
     return most_significant_first(pairs, "correlation")
-
-
-def _similarity_plot(adata: AnnData, *, key: str, **options: Any) -> Any:
-    params = _similarity_params(adata, key)
-    return plot.similarity(adata, studies=params["studies"], across=params["across"], key=key, **options)
 
 
 def _similarity(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -75,7 +70,13 @@ SIMILARITY = Chapter(
         alike, and −1 opposite. It is missing for a study that shows no change. The false discovery rate is
         {{ alpha | percent }}.{% if n_studies > studies | length %} Of {{ n_studies | number }} {{ across }}, these are
         the {{ studies | length }} with most significant genes.{% endif %}""",
-    plots=[Plot(_similarity_plot, "The correlation of each pair. A dot marks a significant one.")],
+    plots=[
+        Plot(
+            charts.likeness,
+            "The correlation of each pair. In a matrix, a dot marks a significant one, and grey too little change "
+            "to tell.",
+        )
+    ],
     method="""The correlation of the true effects of each two {{ across }} was estimated with a correction for noise
         and for shared samples.""",
 )

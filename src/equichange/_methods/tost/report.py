@@ -2,10 +2,11 @@
 
 import pandas as pd
 
+from ..._plots.charts import fold_changes
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
-from ..._runner.findings import alike_and_opposite, fold_change_points
+from ..._runner.findings import alike_and_opposite
 from ..._runner.words import genes_that, sentences
-from . import get, plot
+from . import get
 
 
 def _tost(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -42,11 +43,9 @@ TOST = Chapter(
         either way.""",
     plots=[
         Plot(
-            plot.tost,
+            fold_changes,
             """Each point is a gene. Pink ones change differently in {{ studies | joined }}.{% if margin %} Blue ones
             change equally and orange ones inversely, within the shaded margin.{% endif %}""",
-            points=fold_change_points,
-            shown=["call", "log_fc_a", "log_fc_b", "padj_diff"],
         )
     ],
     method="""
