@@ -360,4 +360,7 @@ def _row_products(rows: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     """Multiply each row by its own matrix, or all rows by the only one."""
     if len(matrices) == 1 and rows.shape[-1] > 1:
         return rows @ matrices[0]
+    if not rows.shape[-1]:
+        # Over an empty axis, einsum multiplies 0 by unset memory, which may hold NaN.
+        return np.zeros((len(matrices), matrices.shape[-1]))
     return np.einsum("...i,...ij->...j", rows, matrices)
