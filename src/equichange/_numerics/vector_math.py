@@ -10,6 +10,10 @@ from scipy import special
 from .parallel import inlined
 
 _MANTISSA_BITS, _LOG_TERMS, _TAIL_TERMS = 52, 10, 18
+# The series of eˣ, lowest power first.
+_EXP, _LEAST_EXPONENT = 1 / special.factorial(np.arange(12)), -700.0
+# Adding this rounds to a whole number, which then stands in the lowest bits.
+_ROUNDER = 1.5 * 2.0**_MANTISSA_BITS
 _HALF_ROOT_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 # The series of artanh(s) / s in s², highest power first.
 _ARTANH = 1 / np.arange(2 * _LOG_TERMS - 1, 0, -2)
@@ -39,6 +43,24 @@ def log(x: float) -> float:
     for power in range(_LOG_TERMS):
         series = series * (s * s) + _ARTANH[power]
     return exponent * math.log(2) + 2 * s * series
+
+
+@inlined
+def _cubic(x: float, at: int) -> float:
+    return (_EXP[at] + _EXP[at + 1] * x) + (_EXP[at + 2] + _EXP[at + 3] * x) * (x * x)
+
+
+@inlined
+def exp(x: float) -> float:
+    """Return eˣ for x up to 700, to 13 digits. Below −700, it stays at e⁻⁷⁰⁰."""
+    halvings = max(x, _LEAST_EXPONENT) * (1 / math.log(2))
+    whole = np.rint(halvings)
+    rest = (halvings - whole) * math.log(2)
+    # Three cubics do not wait for each other, as the terms of Horner's rule would.
+    fourth = (rest * rest) * (rest * rest)
+    series = _cubic(rest, 0) + fourth * (_cubic(rest, 4) + fourth * _cubic(rest, 8))
+    shift = np.float64(whole + _ROUNDER).view(np.int64) << _MANTISSA_BITS
+    return np.int64(np.float64(series).view(np.int64) + shift).view(np.float64)
 
 
 @inlined

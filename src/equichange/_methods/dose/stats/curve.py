@@ -2,16 +2,16 @@
 
 The asymptotes enter the curve linearly and are projected out, which leaves two parameters: the log of the
 slope's size, and the log EC50. A `gene` is an array with a column per dose at which it has values and the rows
-named below, its total sum of squares, and the degrees of freedom that a curve leaves.
+named below, its total sum of squares, the degrees of freedom that a curve leaves, and working space for `lanes`.
 """
 
 import math
 
 import numpy as np
 
-from ...._numerics.parallel import kernel
+from ...._numerics.parallel import inlined, kernel
 
-Gene = tuple[np.ndarray, float, float]
+Gene = tuple[np.ndarray, float, float, np.ndarray]
 # The log dose (−inf for dose 0); three rows of working space; and the gene's weights, sums and loads.
 LEVEL, _S, _P, _Q, WEIGHT, SUM, FIRST_LOAD = range(7)
 Bounds = tuple[float, float]
@@ -21,9 +21,11 @@ RSS_FLOOR = 1e-13
 # A step between two doses fits equally well at any steep slope. Fits that differ by less than this share are a tie,
 # which goes to the first: otherwise rounding, and so the processor, would choose where the search goes on.
 TIE = 1e-9
+# A shape counts as 0 below the first, and as constant if it varies by less than the second share.
+NEGLIGIBLE_LOG, LEAST_INFORMATION = -40.0, 1e-12
 
 
-@kernel
+@inlined
 def orient(first: float, last: float, slope: float, log_ec50: float) -> tuple[float, float]:
     """Choose how to write the sigmoid so that it keeps its precision far outside the doses.
 
@@ -40,7 +42,7 @@ def evaluate(gene: Gene, log_slope: float, log_ec50: float) -> tuple[float, ...]
 
     The system is two gradients and three curvatures; `p` stands for the log slope and `q` for the log EC50.
     """
-    rows, total, _ = gene
+    rows, total = gene[0], gene[1]
     slope = math.exp(log_slope)
     sign, shift = orient(rows[LEVEL, 0], rows[LEVEL, -1], slope, log_ec50)
     scale = math.exp(-shift) if shift > 0 else 1.0
@@ -49,7 +51,7 @@ def evaluate(gene: Gene, log_slope: float, log_ec50: float) -> tuple[float, ...]
         w, wy = rows[WEIGHT, k], rows[SUM, k]
         n += w
         z = sign * slope * (rows[LEVEL, k] - log_ec50)
-        if z + shift < -40:
+        if z + shift < NEGLIGIBLE_LOG:
             rows[_S, k] = rows[_P, k] = rows[_Q, k] = 0.0
             continue
         tail = math.exp(-z - shift)
@@ -67,7 +69,7 @@ def evaluate(gene: Gene, log_slope: float, log_ec50: float) -> tuple[float, ...]
             s, p, q = s + rows[load, k] * rows[_S, k], p + rows[load, k] * rows[_P, k], q + rows[load, k] * rows[_Q, k]
         ss, sp, sq, pp, pq, qq = ss - s * s, sp - s * p, sq - s * q, pp - p * p, pq - p * q, qq - q * q
     ss, sp, sq = ss - s1 * s1 / n, sp - s1 * p1 / n, sq - s1 * q1 / n
-    if not ss > 1e-12 * s1 * s1 / n:  # the blocks and covariates could explain all of this shape
+    if not ss > LEAST_INFORMATION * s1 * s1 / n:  # the blocks and covariates could explain all of this shape
         return total, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, s1 / n
     height = ys / ss
     return (
@@ -80,24 +82,6 @@ def evaluate(gene: Gene, log_slope: float, log_ec50: float) -> tuple[float, ...]
         height,
         s1 / n,
     )
-
-
-@kernel
-def best_slope(gene: Gene, log_slope: float, log_ec50: float, slopes: Bounds) -> tuple[float, float, float]:
-    """Minimise over the slope from a nearby start. Return the RSS, the log slope and the curvature in it."""
-    rss, gradient, _, curvature, _, _, _, _ = evaluate(gene, log_slope, log_ec50)
-    reach = 0.5
-    for _attempt in range(30):
-        step = min(max(gradient / (curvature + 1e-12 * rss), -reach), reach)
-        step = min(max(log_slope + step, slopes[0]), slopes[1]) - log_slope
-        if step * (2 * gradient - step * curvature) < 1e-6 * rss:
-            break
-        trial = evaluate(gene, log_slope + step, log_ec50)
-        if trial[0] < rss:
-            rss, gradient, curvature, log_slope = trial[0], trial[1], trial[3], log_slope + step
-        else:
-            reach = abs(step) / 3
-    return rss, log_slope, curvature
 
 
 @kernel
@@ -141,7 +125,7 @@ def gentlest(
 @kernel
 def parameters(gene: Gene, log_slope: float, log_ec50: float) -> tuple[float, ...]:
     """Return b, the centred c and d with c ≤ d, the Wald standard error of the log EC50, and the RSS."""
-    rows, _, df = gene
+    rows, df = gene[0], gene[2]
     rss, _, _, pp, pq, qq, height, mean_shape = evaluate(gene, log_slope, log_ec50)
     slope = math.exp(log_slope)
     sign, shift = orient(rows[LEVEL, 0], rows[LEVEL, -1], slope, log_ec50)

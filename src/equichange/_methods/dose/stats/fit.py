@@ -11,22 +11,10 @@ import numpy as np
 from scipy import special
 
 from ...._numerics.parallel import kernel, map_tiles
+from ...._numerics.vector_math import log
 from .curve import FIRST_LOAD, LEVEL, SUM, WEIGHT, Bounds, Gene, gentlest, orient, parameters
-from .profile import (
-    AT,
-    CURVATURE,
-    LOCAL_NODES,
-    LOG_SLOPE,
-    RSS,
-    around,
-    crossing,
-    fit_at,
-    interpolate,
-    low_effect_limits,
-    merge,
-    optimum,
-    polish,
-)
+from .lanes import AT, CURVATURE, LOG_SLOPE, MAX_LANES, RSS, working_space
+from .profile import LOCAL_NODES, around, crossings, fit_at, interpolate, low_effect_limits, merge, optimum, polish
 from .series import N_PARAMETERS, Series
 from .summary import Summary, scan, summarise, summary_tiles
 
@@ -75,6 +63,7 @@ def fit_curves(series: Series, *, alpha: float, n_jobs: int | None, exact_to: fl
     df = np.arange(series.design.free_df).clip(1)
     cutoffs = 1 + special.stdtrit(df, alpha / 2) ** 2 / df
     n_nodes = len(nodes) + 2 * len(LOCAL_NODES) + 1
+    assert n_nodes + 2 <= MAX_LANES
     table = np.empty((13, len(series)))
     profiles = np.empty((3, len(series), n_nodes), dtype=np.float32)
 
@@ -130,9 +119,10 @@ def _fit_tile(
     table, profiles = out
     slopes = log_slopes[0], log_slopes[-1]
     fits, explained = np.empty((2, shapes.shape[1])), np.empty(shapes.shape[1])
+    work = working_space(summary.loads.shape[1])
     for g in range(len(summary.total)):
-        gene, centre = _gather(levels, summary, g), summary.mean[g]
-        _, total, df = gene
+        total, df, centre = summary.total[g], summary.df[g] - (N_PARAMETERS - 1), summary.mean[g]
+        gene = _gather(levels, summary, g), total, df, work
         cutoff = cutoffs[int(df)]
         scan(summary, g, shapes, squares, fits)
         for i in range(len(explained)):
@@ -145,8 +135,7 @@ def _fit_tile(
         best = optimum(gene, profile, slopes)
         least = best[RSS, 0]
         profile = merge(profile, best)
-        low = crossing(gene, profile, least, cutoff, -1.0, slopes)
-        high = crossing(gene, profile, least, cutoff, 1.0, slopes)
+        low, high = crossings(gene, profile, least, cutoff, slopes)
         profile = merge(profile, around(gene, profile, best[AT, 0], (low, high), slopes))
 
         log_slope, log_ec50 = _least_extreme(gene, profile, best, min(_TIE, cutoff), slopes)
@@ -159,8 +148,8 @@ def _fit_tile(
         for j in range(profile.shape[1]):
             fit = max(profile[RSS, j], least)
             profiles[0, g, j] = profile[AT, j]
-            profiles[1, g, j] = weight * max(math.log(fit / least), 0.0)
-            profiles[2, g, j] = 1 / math.sqrt(weight * profile[CURVATURE, j] / fit + _MAX_SLOPE_SD**-2)
+            profiles[1, g, j] = weight * max(log(fit / least), 0.0)
+            profiles[2, g, j] = math.sqrt(fit / (weight * profile[CURVATURE, j] + fit / _MAX_SLOPE_SD**2))
 
 
 @kernel
@@ -176,7 +165,7 @@ def _least_extreme(
     side, edge = (1.0, last) if log_ec50 > first else (-1.0, first)
     if profile[RSS, -1 if side > 0 else 0] <= tie * least:  # the response has no plateau on this side
         fits_at_edge = fit_at(gene, profile, edge, slopes)[0] <= tie * least
-        nearest = edge if fits_at_edge else crossing(gene, profile, least, tie, -side, slopes)
+        nearest = edge if fits_at_edge else crossings(gene, profile, least, tie, slopes)[int(side < 0)]
         log_ec50 = nearest if np.isfinite(nearest) else log_ec50
         log_slope = fit_at(gene, profile, log_ec50, slopes)[1]
     if side > 0 or np.isfinite(levels[0]):  # only dose 0 could pin down an asymptote that is far away
@@ -185,8 +174,8 @@ def _least_extreme(
 
 
 @kernel
-def _gather(levels: np.ndarray, summary: Summary, g: int) -> Gene:
-    """Return a gene at the doses where it has values."""
+def _gather(levels: np.ndarray, summary: Summary, g: int) -> np.ndarray:
+    """Return a gene's rows, at the doses where it has values."""
     n_doses = 0
     for k in range(len(levels)):
         n_doses += summary.weights[g, k] > 0
@@ -201,4 +190,4 @@ def _gather(levels: np.ndarray, summary: Summary, g: int) -> Gene:
             for load in range(summary.loads.shape[1]):
                 rows[FIRST_LOAD + load, used] = summary.loads[g, load, k]
             used += 1
-    return rows, summary.total[g], summary.df[g] - (N_PARAMETERS - 1)
+    return rows

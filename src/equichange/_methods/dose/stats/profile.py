@@ -1,6 +1,6 @@
 """One gene's profile: the best fit at each of many log EC50s.
 
-A profile is an array with a column per log EC50, ascending, and the rows named below.
+A profile is an array with a column per log EC50, ascending, and the rows `AT`, `RSS`, `LOG_SLOPE` and `CURVATURE`.
 """
 
 import math
@@ -8,13 +8,15 @@ import math
 import numpy as np
 
 from ...._numerics.parallel import kernel
-from .curve import TIE, Bounds, Gene, best_slope, evaluate, refine
+from .curve import TIE, Bounds, Gene, refine
+from .lanes import AT, CURVATURE, LOG_SLOPE, RSS, fit_slopes, slope_limits
 
-AT, RSS, LOG_SLOPE, CURVATURE = range(4)
 # Extra nodes on each side of the optimum, as multiples of the distance to the interval's end.
 LOCAL_NODES = np.array([0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 1.9, 2.5])
 # How far the log EC10 and the log EC20 lie below the log EC50, at a slope of 1.
 LOG_ODDS = np.log(np.array([9.0, 4.0]))
+# A search for a crossing holds its inner and its outer end, by how much each misses, and which moved last, from 1.
+_MISS, _MOVED = 2, 4
 
 
 @kernel
@@ -64,11 +66,18 @@ def _lowest(values: np.ndarray) -> int:
 def polish(gene: Gene, profile: np.ndarray, ratio: float, slopes: Bounds) -> None:
     """Make the profile exact wherever it may be within `ratio` of its minimum."""
     best = _lowest(profile[RSS])
+    least = _node(gene, profile[AT, best], profile[LOG_SLOPE, best], slopes)[RSS, 0]
     # The second term allows for the parabola's error.
-    limit = ratio * best_slope(gene, profile[LOG_SLOPE, best], profile[AT, best], slopes)[0] + 2e-3 * gene[1]
-    for j in range(profile.shape[1]):
-        if profile[RSS, j] <= limit:
-            _put(profile, j, best_slope(gene, profile[LOG_SLOPE, j], profile[AT, j], slopes))
+    fit_slopes(gene, profile, ratio * least + 2e-3 * gene[1], slopes)
+
+
+@kernel
+def _node(gene: Gene, log_ec50: float, log_slope: float, slopes: Bounds) -> np.ndarray:
+    """Fit the slope from a nearby start, and return a profile of one node."""
+    node = np.zeros((4, 1))
+    node[AT, 0], node[LOG_SLOPE, 0] = log_ec50, log_slope
+    fit_slopes(gene, node, np.inf, slopes)
+    return node
 
 
 @kernel
@@ -88,49 +97,74 @@ def optimum(gene: Gene, profile: np.ndarray, slopes: Bounds) -> np.ndarray:
         found = refine(gene, profile[LOG_SLOPE, j], profile[AT, j], slopes, (profile[AT, 0], profile[AT, last]))
         if found[0] < best[0] * (1 - TIE):
             best = found
-    node = np.empty((4, 1))
-    node[AT, 0] = best[2]
-    _put(node, 0, best_slope(gene, best[1], best[2], slopes))
-    return node
+    return _node(gene, best[2], best[1], slopes)
 
 
 @kernel
-def fit_at(gene: Gene, profile: np.ndarray, log_ec50: float, slopes: Bounds) -> tuple[float, float, float]:
-    """Fit the slope at one log EC50, starting from those of its neighbours."""
-    j = 1
-    while j < profile.shape[1] - 1 and profile[AT, j] < log_ec50:
-        j += 1
-    left, right = profile[LOG_SLOPE, j - 1], profile[LOG_SLOPE, j]
-    if abs(right - left) > 0.5:  # the neighbours may lie in different valleys
-        one, other = best_slope(gene, left, log_ec50, slopes), best_slope(gene, right, log_ec50, slopes)
-        return other if other[0] < one[0] * (1 - TIE) else one
-    share = (log_ec50 - profile[AT, j - 1]) / max(profile[AT, j] - profile[AT, j - 1], 1e-12)
-    return best_slope(gene, left + share * (right - left), log_ec50, slopes)
-
-
-@kernel
-def crossing(gene: Gene, profile: np.ndarray, least: float, ratio: float, side: float, slopes: Bounds) -> float:
-    """Find the outermost log EC50 on one side (±1) whose RSS is `ratio` times the least, or ±inf."""
-    j = edge = profile.shape[1] - 1 if side > 0 else 0
-    while profile[RSS, j] > ratio * least:
-        j -= int(side)
-    if j == edge:
-        return side * np.inf
-    # False position (Illinois) on the root of the excess RSS, which is nearly linear.
-    target = math.sqrt((ratio - 1) * least)
-    inner, below = profile[AT, j], math.sqrt(max(profile[RSS, j] - least, 0.0)) - target
-    outer, above = profile[AT, j + int(side)], math.sqrt(profile[RSS, j + int(side)] - least) - target
-    guess, moved = inner, 0
-    for _ in range(20):
-        guess = inner + (outer - inner) * below / min(below - above, -1e-300)
-        miss = math.sqrt(max(fit_at(gene, profile, guess, slopes)[0] - least, 0.0)) - target
-        if abs(miss) < 1e-3 * target:
-            break
-        if miss < 0:
-            inner, below, above, moved = guess, miss, above / 2 if moved < 0 else above, -1
+def _fit_between(gene: Gene, profile: np.ndarray, nodes: np.ndarray, slopes: Bounds) -> None:
+    """Fit the slopes at the ascending log EC50s of some nodes, starting from those of their neighbours."""
+    n, j = nodes.shape[1], 1
+    # Neighbours may lie in different valleys. Then the second gives a start of its own.
+    starts = np.zeros((4, 2 * n))
+    for i in range(n):
+        at = starts[AT, i] = starts[AT, n + i] = nodes[AT, i]
+        while j < profile.shape[1] - 1 and profile[AT, j] < at:
+            j += 1
+        left, right = profile[LOG_SLOPE, j - 1], profile[LOG_SLOPE, j]
+        if abs(right - left) > 0.5:
+            starts[LOG_SLOPE, i], starts[LOG_SLOPE, n + i] = left, right
         else:
-            outer, above, below, moved = guess, miss, below / 2 if moved > 0 else below, 1
-    return guess
+            share = (at - profile[AT, j - 1]) / max(profile[AT, j] - profile[AT, j - 1], 1e-12)
+            starts[LOG_SLOPE, i], starts[RSS, n + i] = left + share * (right - left), np.inf
+    fit_slopes(gene, starts, 0.0, slopes)
+    for i in range(n):
+        best = n + i if starts[RSS, n + i] < starts[RSS, i] * (1 - TIE) else i
+        _put(nodes, i, (starts[RSS, best], starts[LOG_SLOPE, best], starts[CURVATURE, best]))
+
+
+@kernel
+def fit_at(gene: Gene, profile: np.ndarray, log_ec50: float, slopes: Bounds) -> tuple[float, float]:
+    """Return the least RSS at one log EC50, and its log slope."""
+    node = np.empty((4, 1))
+    node[AT, 0] = log_ec50
+    _fit_between(gene, profile, node, slopes)
+    return node[RSS, 0], node[LOG_SLOPE, 0]
+
+
+@kernel
+def crossings(gene: Gene, profile: np.ndarray, least: float, ratio: float, slopes: Bounds) -> Bounds:
+    """Find the outermost log EC50 on each side whose RSS is `ratio` times the least, or ±inf."""
+    # False position (Illinois) on the root of the excess RSS, which is nearly linear. The sides advance together.
+    target, n_nodes = math.sqrt((ratio - 1) * least), profile.shape[1]
+    guesses, searches = np.empty((4, 2)), np.zeros((2, 5))
+    is_open, is_bounded = np.empty(2, np.bool_), np.empty(2, np.bool_)
+    for side in range(2):
+        j = edge = side * (n_nodes - 1)
+        outwards = 2 * side - 1
+        while profile[RSS, j] > ratio * least:
+            j -= outwards
+        guesses[AT, side] = profile[AT, j]
+        is_open[side] = is_bounded[side] = j != edge
+        for end in range(2 * is_bounded[side]):
+            searches[side, end] = profile[AT, j + end * outwards]
+            searches[side, _MISS + end] = math.sqrt(max(profile[RSS, j + end * outwards] - least, 0.0)) - target
+    for _ in range(20):
+        if not (is_open[0] or is_open[1]):
+            break
+        for side in range(2):
+            if is_open[side]:
+                inner, outer = searches[side, 0], searches[side, 1]
+                below, above = searches[side, _MISS], searches[side, _MISS + 1]
+                guesses[AT, side] = inner + (outer - inner) * below / min(below - above, -1e-300)
+        _fit_between(gene, profile, guesses, slopes)
+        for side in range(2):
+            miss = math.sqrt(max(guesses[RSS, side] - least, 0.0)) - target
+            is_open[side] &= not abs(miss) < 1e-3 * target
+            end = 0 if miss < 0 else 1
+            if searches[side, _MOVED] == end + 1:
+                searches[side, _MISS + 1 - end] /= 2
+            searches[side, end], searches[side, _MISS + end], searches[side, _MOVED] = guesses[AT, side], miss, end + 1
+    return guesses[AT, 0] if is_bounded[0] else -np.inf, guesses[AT, 1] if is_bounded[1] else np.inf
 
 
 @kernel
@@ -142,8 +176,7 @@ def around(gene: Gene, profile: np.ndarray, centre: float, interval: Bounds, slo
     for i in range(n):
         local[AT, n - 1 - i] = max(centre - LOCAL_NODES[i] * (centre - max(interval[0], first)), first)
         local[AT, n + i] = min(centre + LOCAL_NODES[i] * (min(interval[1], last) - centre), last)
-    for i in range(2 * n):
-        _put(local, i, fit_at(gene, profile, local[AT, i], slopes))
+    _fit_between(gene, profile, local, slopes)
     return local
 
 
@@ -155,9 +188,13 @@ def merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     for k in range(merged.shape[1]):
         j = k - i
         from_first = j == second.shape[1] or (i < first.shape[1] and first[AT, i] <= second[AT, j])
-        for row in range(4):
-            merged[row, k] = first[row, i] if from_first else second[row, j]
-        i += from_first
+        if from_first:
+            for row in range(4):
+                merged[row, k] = first[row, i]
+            i += 1
+        else:
+            for row in range(4):
+                merged[row, k] = second[row, j]
     return merged
 
 
@@ -178,40 +215,22 @@ def low_effect_limits(
     first, last = max(interval[0], profile[AT, 0]), min(interval[1], profile[AT, -1])
     ends = np.empty((4, 2))
     ends[AT, 0], ends[AT, 1] = first + 0.03 * (last - first), last - 0.03 * (last - first)
-    for i in range(2):
-        _put(ends, i, fit_at(gene, profile, ends[AT, i], slopes))
+    _fit_between(gene, profile, ends, slopes)
     profile = merge(profile, ends)
-    previous = -np.inf
+    n_nodes, previous = 0, -np.inf
     for j in range(profile.shape[1]):
         at = profile[AT, j]
         if profile[RSS, j] > (ratio + 0.01 * (ratio - 1)) * least or at - previous < 0.02 * min(last - first, 4):
             continue
-        previous = at
-        for side in range(2):
-            if np.isinf(interval[side]):
-                continue
-            log_slope = _slope_limit(gene, profile[:, j], ratio * least, 2.0 * side - 1, slopes[side])
+        for row in range(4):
+            profile[row, n_nodes] = profile[row, j]
+        n_nodes, previous = n_nodes + 1, at
+    for side in range(2):
+        if np.isinf(interval[side]):
+            continue
+        log_slopes = slope_limits(gene, profile[:, :n_nodes], ratio * least, 2.0 * side - 1, slopes[side])
+        for j in range(n_nodes):
             for i in range(2):
-                dose = at - LOG_ODDS[i] / math.exp(log_slope)
+                dose = profile[AT, j] - LOG_ODDS[i] * math.exp(-log_slopes[j])
                 limits[i, side] = max(limits[i, side], dose) if side else min(limits[i, side], dose)
     return limits
-
-
-@kernel
-def _slope_limit(gene: Gene, node: np.ndarray, max_rss: float, side: float, bound: float) -> float:
-    """Move the log slope to one side (±1) until the RSS is `max_rss`, or up to the bound."""
-    start, room = node[LOG_SLOPE], max(side * (bound - node[LOG_SLOPE]), 0.0)
-    target = math.sqrt(max(max_rss - node[RSS], 0.0))
-    if target == 0:
-        return start
-    inner, outer, step = 0.0, np.inf, min(target / math.sqrt(node[CURVATURE] + 1e-300), 1.0, room)
-    for _ in range(12):
-        # The root of the excess RSS is nearly proportional to the step.
-        reached = math.sqrt(max(evaluate(gene, start + side * step, node[AT])[0] - node[RSS], 0.0))
-        if abs(reached - target) < 0.02 * target or (reached < target and step >= room):
-            break
-        inner, outer = (step, outer) if reached < target else (inner, step)
-        step = min(step * target / max(reached, target / 4) * (1.0 if outer < np.inf or step < 0.5 else 1.5), room)
-        if not inner < step < outer:
-            step = (inner + outer) / 2
-    return start + side * step

@@ -8,6 +8,7 @@ from scipy import special
 from ...._numerics.fdr import benjamini_hochberg
 from ...._numerics.model.fit import fit_experiment
 from ...._numerics.model.linear import Levels, regress
+from ...._numerics.tails import two_sided
 from .noisy_doses import CLEARLY_NOISY, dose_variances
 from .series import N_PARAMETERS, Series
 
@@ -76,6 +77,6 @@ def screen(series: Series, sample_weights: np.ndarray | None = None, *, needs_co
 def _combined(t: np.ndarray, df: np.ndarray) -> np.ndarray:
     """Combine each row's t tests, however they are correlated, by the Cauchy method (Liu and Xie 2020)."""
     # One p-value of 1 would cancel all the others.
-    pvalues = np.clip(2 * special.stdtr(df, -np.abs(t)), 1e-300, 0.99)
+    pvalues = np.clip(two_sided(t, df), 1e-300, 0.99)
     total, n_tests = np.nansum(1 / np.tan(np.pi * pvalues), axis=1), np.isfinite(pvalues).sum(axis=1)
     return np.where(n_tests > 0, np.arctan2(n_tests, total) / np.pi, 1)
