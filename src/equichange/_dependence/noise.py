@@ -95,11 +95,11 @@ def pair_correlation(dependence: Dependence, noise: StudyNoise, pairs: Pairs) ->
 
 
 def _sharing_residuals(studies: Sequence[Study]) -> list[np.ndarray]:
-    """Put together the studies of one fit. With repeated donors, each study has units of its own."""
+    """Put together the studies of one fit, and all signatures. With repeated donors, each study has its own units."""
     with_donors = {fit: _has_donors(fit) for fit in {study.fit for study in studies} if fit is not None}
     members: dict[object, list[int]] = {}
     for number, study in enumerate(studies):
-        alone = study.fit is None or with_donors[study.fit]
+        alone = not study.is_signature if study.fit is None else with_donors[study.fit]
         members.setdefault(study.screen or (number if alone else study.fit), []).append(number)
     return [np.array(numbers) for numbers in members.values()]
 

@@ -15,7 +15,10 @@ from .._store.inputs import STUDY_COLUMN
 def selected_samples(dataset: Dataset, mask_obs: Any) -> np.ndarray:
     """Turn `mask_obs` into a boolean array."""
     if not len(dataset.obs):
-        raise ValueError("`adata` has no samples. Imported tables are studies already: go on with `tl.eci`.")
+        raise ValueError(
+            "`adata` has no samples. Imported tables are studies already: go on with `tl.eci`, or for signatures with "
+            "`get.similarity`. If a table's columns are samples, read it with `io.read_matrix` first."
+        )
     if not dataset.sample_names.is_unique:
         raise ValueError("Sample names are not unique. Call `adata.obs_names_make_unique()`.")
     if not dataset.genes.is_unique:

@@ -82,6 +82,11 @@ def _check_table(method: Method, study: Study, params: Mapping[str, Any]) -> Non
     needs = method.needs
     if study.kind != "table":
         return
+    if study.is_signature and (needs.samples or set(needs.columns) - {"log_fc"}):
+        raise ValueError(
+            f"`{method.function}` cannot use {study.label}, which is a signature without standard errors or p-values. "
+            "Name the others with `studies=`. `get.similarity` compares signatures."
+        )
     if lacking := [column for column in needs.columns if study.table[column].isna().all()]:
         raise ValueError(
             f"`{method.function}` needs {listing(lacking)}, which the table of {study.label} lacks. Export it if the "

@@ -10,6 +10,8 @@ import pandas as pd
 from .dataset import Dataset
 
 DE_COLUMNS = ["log_fc", "se", "stat", "df", "pval", "padj", "mean_expr"]
+# The `tool` of a table that has only z scores or predictions, as its `log_fc`.
+SIGNATURE = "signature"
 
 Kind = Literal["groups", "slope", "contrast", "ratio", "table", "screen", "dose_response", "benchmark_dose"]
 Retest = Literal["rbm", "sam"]
@@ -126,6 +128,10 @@ class Study:
     def has_samples(self) -> bool:
         """Whether it was fitted, and is not in an AnnData that keeps nothing but results."""
         return self.fit is not None and self.dataset is not None and len(self.dataset.sample_names) > 0
+
+    @property
+    def is_signature(self) -> bool:
+        return self.extras.get("tool") == SIGNATURE
 
     @property
     def stored_name(self) -> str:

@@ -1,7 +1,7 @@
 """Combine studies into one AnnData."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -30,13 +30,18 @@ from ._duplicates import GeneMap, Rule, map_genes, rules_by_input
 from ._gene_map import GeneMapping, stated_species, translate
 from ._gene_names import check_overlap, matchable_names
 from ._identifiers import unify
+from ._modalities import has_common_samples, is_mudata, modalities
+from ._signatures import Signatures, signature_studies
 from ._stacking import merge_var, stack_matrices, stack_obs
 from ._tables import by_gene, read_table, table_study
+
+if TYPE_CHECKING:
+    from mudata import MuData
 
 
 @documented
 def combine(
-    studies: Mapping[str, AnnData | pd.DataFrame],
+    studies: "Mapping[str, AnnData | pd.DataFrame | pd.Series] | MuData",
     *,
     join: Literal["outer", "inner"] = "outer",
     gene_symbols: str | None = None,
@@ -60,7 +65,9 @@ def combine(
     studies
         Each study's name, and its AnnData or its table of differential expression: a DataFrame from
         :func:`equichange.io.read_de`, or any that it can read. Tables are studies at once, without `tl.de`, and
-        keep their groups.
+        keep their groups. A genes × signatures table of z scores or predictions, or a Series, gives a study per
+        column for :func:`equichange.get.similarity`.
+        Or a MuData, whose modalities are the studies. Each gets the columns of the MuData's `obs` that it lacks.
     join
         `"outer"` keeps every gene, so each study is fitted on all of its own. `"inner"` keeps those in all studies.
     gene_symbols
@@ -85,7 +92,7 @@ def combine(
     same_donors
         Whether the inputs measure the same individuals, whose noise must then not pass for agreement. Pass the column
         of `obs` that names them; `True` if equal sample names, and equal labels of `tl.de`'s `donor` or `block`, mean
-        one individual; or `False` for strangers. By default the values tell.
+        one individual; or `False` for strangers. By default it is `True` for a MuData, and otherwise the values tell.
 
     Returns
     -------
@@ -112,6 +119,9 @@ def combine(
     {'male': 27, 'female': 24}
     """
     check_choice("join", join, ("outer", "inner"))
+    if is_mudata(studies):
+        same_donors = True if same_donors is None and has_common_samples(studies) else same_donors
+        studies = modalities(studies)
     inputs = _checked_inputs(studies)
     rules = rules_by_input(duplicates, list(inputs))
     rules |= {name: "sum" for name, data in inputs.items() if rules[name] is None and _has_transcripts(data)}
@@ -126,16 +136,16 @@ def combine(
         )
     samples = {name: data for name, data in inputs.items() if isinstance(data, AnnData)}
     _check_same_donors(same_donors, samples)
-    tables = {
-        name: read_table(name, data, gene_symbols, complete=bool(complete), allow_cells=allow_cells)
-        for name, data in inputs.items()
-        if name not in samples
-    }
+    tables, signatures, given = {}, {}, {}
+    for name, data in inputs.items():
+        if name in samples:
+            given[name] = data.var.get(gene_symbols, data.var.index.to_series())
+        elif found := Signatures.find(name, data, gene_symbols):
+            signatures[name], given[name] = found, found.features
+        else:
+            tables[name] = read_table(name, data, gene_symbols, complete=bool(complete), allow_cells=allow_cells)
+            given[name] = tables[name]["gene"]
 
-    given = {
-        name: tables[name]["gene"] if name in tables else frame.get(gene_symbols, frame.index.to_series())
-        for name, frame in annotations.items()
-    }
     mapped, stated = translate(given, stated_species(species, inputs), gene_map)
     names = matchable_names(mapped, merge_par_y=[name for name in rules if rules[name] == "sum"])
     unified = unify(names, stated)
@@ -145,11 +155,14 @@ def combine(
         name: map_genes(name, names[name], rules[name], _means(data) if rules[name] == "max_mean" else None)
         for name, data in samples.items()
     }
-    input_genes = {
-        name: maps[name].genes if name in maps else _union(table.index for table in results[name].values())
-        for name in inputs
-    }
-    genes, measured = _joined_genes(input_genes, join)
+    scores = {name: found.by_gene(name, names[name], rules[name]) for name, found in signatures.items()}
+    input_genes = {name: of_samples.genes for name, of_samples in maps.items()}
+    input_genes |= {name: _union(table.index for table in groups.values()) for name, groups in results.items()}
+    input_genes |= {name: table.index for name, table in scores.items()}
+    genes, measured = _joined_genes({name: input_genes[name] for name in inputs}, join)
+    imported = [table_study(name, group, table, genes) for name in results for group, table in results[name].items()]
+    if scores:
+        imported += signature_studies(scores, {name: inputs[name] for name in inputs if name not in scores}, genes)
     adata = (
         _stack(samples, maps, genes) if samples else AnnData(np.zeros((0, len(genes))), var=pd.DataFrame(index=genes))
     )
@@ -161,21 +174,29 @@ def combine(
         mark_pseudobulk(adata, summed_by)
     for data in samples.values():
         carry_colors({column: label_colors(data, column) for column in data.obs}, adata)
-    if tables:
-        made = [table_study(name, group, table, genes) for name in results for group, table in results[name].items()]
-        write_studies(adata, "de", made)
+    if imported:
+        write_studies(adata, "de", imported)
     return adata
 
 
 def _checked_inputs(studies: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(studies, Mapping) or not studies:
-        raise TypeError('`pp.combine` takes a dictionary of studies, such as `{"first": adata_1, "second": adata_2}`.')
+        raise TypeError(
+            '`pp.combine` takes a dictionary of studies, such as `{"first": adata_1, "second": adata_2}`, or a MuData.'
+        )
     inputs = {as_label(name): data for name, data in studies.items()}
     if len(inputs) < len(studies):
         raise ValueError(f"Two studies have the same name among {listing(studies)}. Rename one.")
     for name, data in inputs.items():
-        if isinstance(data, pd.DataFrame):
+        if isinstance(data, pd.Series):
+            inputs[name] = data.to_frame(name)
+        if isinstance(data, pd.DataFrame | pd.Series):
             continue
+        if is_mudata(data):
+            raise TypeError(
+                f"Study {name!r} is a MuData. Pass it alone, or pass its modalities as studies of their own, with the "
+                "column that names their individuals as `same_donors`."
+            )
         if not isinstance(data, AnnData):
             raise TypeError(
                 f"Study {name!r} is a {type(data).__name__}. Pass an AnnData, or a table from `io.read_de`."

@@ -45,7 +45,8 @@ def similarity(
     """Estimate and test the correlation of the true effects of each two studies, or of all studies with one.
 
     It is corrected for noise, and for the samples or donors that the studies share. The test allows for co-expression.
-    A pair is compared on the genes that both tested.
+    A pair is compared on the genes that both tested. A signature from `pp.combine` is compared as it is, and must
+    correlate more than co-expressed noise would.
 
     Parameters
     ----------
@@ -108,9 +109,11 @@ def _compare(comparison: Comparison, alpha: float, has_query: bool) -> pd.DataFr
     raw, n_genes = spearman(log_fc, pairs)
     noise = study_noise(dependence)
     lacks_se, smallest_padj = np.isnan(noise.variance).all(axis=1), np.fmin.reduce(column_of(studies, "padj"), axis=1)
-    if has_query and lacks_se[0]:
-        # Every change of an exact query is an effect.
-        noise.variance[0], smallest_padj[0], lacks_se[0] = 0, 0, False
+    is_signature = np.array([study.is_signature for study in studies])
+    is_exact = is_signature.copy()
+    is_exact[0] |= has_query and lacks_se[0]
+    # Every change of an exact study is an effect.
+    noise.variance[is_exact], smallest_padj[is_exact], lacks_se[is_exact] = 0, 0, False
     if lacks_se.any():
         logger.warning(
             "The noise of %s is unknown, as the table has no standard errors, so there is only `raw_correlation`. "
@@ -119,7 +122,9 @@ def _compare(comparison: Comparison, alpha: float, has_query: bool) -> pd.DataFr
         )
     log_fc = log_fc.astype(np.float32)
     correlation, doubt = pair_correlation(dependence, noise, pairs)
-    result = compare_effects(log_fc, noise.variance, correlation, doubt, noise.fits, pairs, smallest_padj, alpha)
+    result = compare_effects(
+        log_fc, noise.variance, correlation, doubt, noise.fits, pairs, smallest_padj, is_signature, alpha
+    )
 
     names, at = pd.Series([study.name for study in studies]).array, (pairs.first, pairs.second)
     table = pd.DataFrame(

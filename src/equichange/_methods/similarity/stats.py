@@ -62,12 +62,13 @@ def similarity(
     fits: Sequence[Noise],
     pairs: Pairs,
     smallest_padj: np.ndarray,
+    hides_noise: np.ndarray,
     alpha: float,
 ) -> Similarity:
     """Compare the pairs. `variance` is the expected squared error of `log_fc`, and `noise_correlation` is per pair.
 
     The true one may lie `doubt` away from it. `smallest_padj` is that of each study's genes, since a single gene can
-    prove that there is an effect.
+    prove that there is an effect. A study that `hides_noise` has a `variance` of 0, but may be all noise.
     """
     sums = _Sums(log_fc, variance, fits)
     a, b = sums.side(pairs.first, pairs.second), sums.side(pairs.second, pairs.first)
@@ -75,6 +76,9 @@ def similarity(
     product = pairs.products(sums.effects) - shared
     product = np.sign(product) * np.maximum(np.abs(product) - doubt * np.sqrt(a.noise * b.noise), 0)
     by_genes = np.maximum(pairs.products(sums.squared_effects), 0)
+    n_hiding = hides_noise[pairs.first] * 1 + hides_noise[pairs.second]
+    hidden = n_hiding * np.maximum(a.signal * b.signal, 0) / ASSUMED_DIRECTIONS
+    by_genes = np.maximum(by_genes, hidden)
     both_scores = a.along_other + b.along_other
     # Both scores count the product of the two noises. If the noise is shared, that product varies more.
     noise_product = a.noise * b.noise / np.sqrt(a.directions * b.directions)
@@ -85,7 +89,7 @@ def similarity(
     with np.errstate(divide="ignore", invalid="ignore"):
         same_residuals = sums.fit[pairs.first] == sums.fit[pairs.second]
         uncertainty = (a.along_other**2 + 2 * same_residuals * a.along_both * b.along_both) / a.df
-        df = np.fmax(both_scores**2 / (uncertainty + b.along_other**2 / b.df), 1)
+        df = np.fmax((both_scores + hidden) ** 2 / (uncertainty + b.along_other**2 / b.df), 1)
         pval = two_sided(product / np.sqrt(by_samples + known), df)
         padj = benjamini_hochberg(pval)
 
