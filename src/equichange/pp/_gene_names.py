@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -115,11 +114,14 @@ def _without_versions(cleaned: dict[str, pd.Series], merge_par_y: Collection[str
 
 def check_overlap(genes: Mapping[str, pd.Index]) -> None:
     """Refuse inputs that name their genes in different ways."""
-    studies = list(genes)
-    matched = np.eye(len(studies), dtype=bool)
-    for (i, first), (j, second) in combinations(enumerate(genes.values()), 2):
-        n_common, n_possible = first.isin(second).sum(), min(len(first), len(second))
-        if n_common < n_possible / 2 and first.str.upper().isin(second.str.upper()).sum() > 2 * n_common:
+    studies, sizes = list(genes), np.array([len(own) for own in genes.values()])
+    codes, distinct = pd.factorize(np.concatenate(list(genes.values())))
+    has = np.zeros((len(studies), len(distinct)), np.float32)
+    has[np.repeat(np.arange(len(studies)), sizes), codes] = 1
+    n_common, n_possible = has @ has.T, np.minimum.outer(sizes, sizes)
+    for i, j in np.argwhere(np.triu(n_common < n_possible / 2, 1)):
+        first, second = genes[studies[i]], genes[studies[j]]
+        if first.str.upper().isin(second.str.upper()).sum() > 2 * n_common[i, j]:
             differing = first[first.str.upper().isin(second.str.upper()) & ~first.isin(second)][:3]
             raise InputError(
                 "The gene names differ in letter case: {one!r} has {differing} where {other!r} has {respelt}. "
@@ -130,8 +132,7 @@ def check_overlap(genes: Mapping[str, pd.Index]) -> None:
                 other=studies[j],
                 respelt=listing(second[second.str.upper().isin(differing.str.upper())]),
             )
-        matched[i, j] = n_common > _TINY_OVERLAP * n_possible
-    n_families, family = connected_components(matched, directed=False)
+    n_families, family = connected_components(n_common > _TINY_OVERLAP * n_possible, directed=False)
     if n_families > 1:
         one, other = studies[0], studies[np.flatnonzero(family != family[0])[0]]
         common = genes[one].intersection(genes[other])
