@@ -145,10 +145,15 @@ def test_sets_signatures_plots_and_the_report_take_the_result(tmp_path):
     assert "in at least one of t1, t2 and t3" in (tmp_path / "page.html").read_text("utf-8")
 
 
-def test_the_strains_of_fission_differ_most_in_the_deleted_gene():
+def test_the_default_finds_most_of_what_voom_does_in_fission():
     adata = external_study("data/fission/fission")
-    ec.tl.de(adata, "strain", case="mut", control="wt", study="minute", formula="~ strain * minute")
-    ec.tl.ftest(adata)
-    table = ec.get.ftest(adata)
-    assert "SPBC2F12.09c" in table["gene"].head(5).tolist()  # atf21
-    assert set(table["n_contrasts"].dropna()) == {6}
+    called = {}
+    for method in ("auto", "voom"):
+        ec.tl.de(adata, "strain", case="mut", study="minute", formula="~ strain * minute", method=method)
+        ec.tl.ftest(adata)
+        table = ec.get.ftest(adata)
+        assert set(table["n_contrasts"].dropna()) == {6}
+        called[method] = set(table.query("padj < 0.05")["gene"])
+    assert "SPBC2F12.09c" in called["auto"]  # atf21, which the mutant lacks
+    # The default widens the errors at two noisy times, which must not cost the others their power.
+    assert len(called["auto"] & called["voom"]) > len(called["voom"]) / 2

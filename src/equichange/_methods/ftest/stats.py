@@ -38,7 +38,8 @@ def f_test(
     """Test the contrasts of a fit together, given their moderated `se` and `df` as genes × contrasts.
 
     Each gene has its own weights, missing values and share of donors in its variance. Where the fit has widened some
-    errors, as for a noisy group, the widest stands for all.
+    errors, as for a noisy group, each contrast's variance and df count by its t². For independent contrasts, F is then
+    the mean of their t².
     """
     if repeats := Repeats.find(experiment):
         averages = repeats.average(values, weights)
@@ -59,8 +60,13 @@ def f_test(
         null = _without(model, np.flatnonzero(~declined[genes[0]]))
         fit = regress(values[genes], null, rows_of(weights, genes), ratio=None if ratio is None else ratio[genes])
         gain[genes], rank[genes] = _squares(fit) - _squares(full)[genes], fit.df - full.df[genes]
-    variance = np.fmax.reduce((se / full.unscaled_se) ** 2, axis=1)
-    return FTest(np.maximum(gain, 0) / rank / variance, rank, np.fmin.reduce(df, axis=1))
+    shares = (full.effect / se) ** 2 + _ROUNDING
+    shares /= np.where(tested, np.nansum(shares, axis=1), np.nan)[:, None]
+    variance, inverse_df = (
+        np.where(tested, np.nansum(shares * part, axis=1), np.nan) for part in ((se / full.unscaled_se) ** 2, 1 / df)
+    )
+    with np.errstate(divide="ignore"):  # A prior may have infinite df.
+        return FTest(np.maximum(gain, 0) / rank / variance, rank, 1 / inverse_df)
 
 
 def with_design_correlation(test: FTest, t: np.ndarray, experiment: Experiment, genes: np.ndarray) -> FTest:
