@@ -19,6 +19,8 @@ from .uneven import probe_genes
 MIN_GENES = 50
 _ITERATIONS = 30
 _QUIET_SHARES = 0.2, 0.99
+# The changed genes scatter by at least this multiple of the noise. With less, they could stand in for the quiet ones.
+_LEAST_SCATTER = 4
 # The t distribution of the changed genes, and its peak relative to that of the normal one.
 _TAIL_DF, _TAIL_PEAK = 4, 0.94
 
@@ -128,6 +130,7 @@ def _along_contrast(effect: np.ndarray, unscaled_se: np.ndarray, loadings: np.nd
         is_changed = as_changed / (as_quiet + as_changed)
         pull = is_changed * (1 + 1 / _TAIL_DF) / tail
         quiet_share = np.clip(1 - is_changed.mean(), *_QUIET_SHARES)
-        scatter = max((pull @ from_changed - is_changed @ variance) / is_changed.sum(), variance.mean())
+        scatter = (pull @ from_changed - is_changed @ variance) / is_changed.sum()
+        scatter = max(scatter, _LEAST_SCATTER * variance.mean())
         of_quiet, of_changed = slopes((1 - is_changed) / variance), slopes(pull / wide)
     return of_quiet
