@@ -4,38 +4,15 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from support import fit, make_study, make_table
+from support import fit, make_study
 
 import equichange as ec
 from equichange._checks.errors import Message
-from equichange._command import main
 from equichange._command.folders import without_folders
 from equichange._command.wording import worded
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run the command in a folder with three tables, and return its status and the lines of its errors."""
-    monkeypatch.chdir(tmp_path)
-    rng = np.random.default_rng(0)
-    for name in "abc":
-        make_table(3.0 * (np.arange(100) < 20), rng=rng).to_csv(f"{name}.csv", index=False)
-
-    def call(line):
-        try:
-            status = main(line.split())
-        except SystemExit as stop:
-            status = stop.code
-        return status, capsys.readouterr().err.splitlines()
-
-    return call
-
-
-def book():
-    return pd.read_excel("r.xlsx", sheet_name=None, engine="openpyxl")
-
-
-def test_compare_chooses_by_the_number_of_tables(run):
+def test_compare_chooses_by_the_number_of_tables(run, book):
     assert run("compare a.csv b.csv --names mouse rat --margin 1 -o r.xlsx") == (0, [])
     assert {"eci", "tost", "de"} <= set(book())
     called = book()["eci"].query("call == 'equivalent' and log_fc_mouse > 1")
@@ -46,7 +23,7 @@ def test_compare_chooses_by_the_number_of_tables(run):
 
 
 @pytest.mark.parametrize("matrix", ["m.tsv --samples s.csv", "m.h5ad"])
-def test_run_gives_what_python_does(run, matrix):
+def test_run_gives_what_python_does(run, book, matrix):
     parts = {name: make_study(n_genes=80, seed=seed, counts=True) for seed, name in enumerate("xy")}
     adata = ad.concat(parts, label="line", index_unique="-")
     adata.to_df().T.to_csv("m.tsv", sep="\t")
@@ -59,7 +36,7 @@ def test_run_gives_what_python_does(run, matrix):
     assert "earlier" not in book()
 
 
-def test_run_sums_cells_and_compares_their_types(run):
+def test_run_sums_cells_and_compares_their_types(run, book):
     cells = ec.datasets.simulate_cohorts(n_donors=3, n_genes=100)
     cells[cells.obs["study"] == cells.obs["study"].iloc[0]].copy().write_h5ad("cells.h5ad")
     control = cells.obs["condition"].iloc[0]
@@ -101,7 +78,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, tmp_path, line, cause)
     assert ((tmp_path / "r.xlsx").read_text(), set(tmp_path.iterdir())) == ("", before)
 
 
-def test_samples_can_be_left_out(run):
+def test_samples_can_be_left_out(run, book):
     adata = make_study(n_genes=40, n_case=6, n_control=6)
     adata.obs["batch"] = [3] + [1] * 11
     adata.write_h5ad("m.h5ad")
@@ -126,12 +103,12 @@ def test_messages_name_the_options(message, command):
     assert worded(message, {"duplicates", "complete", "columns", "log_base", "exclude"}) == command
 
 
-@pytest.mark.parametrize("command", ["", "compare", "run", "report"])
+@pytest.mark.parametrize("command", ["", "compare", "run", "screen", "dose", "report"])
 def test_help(run, command):
     assert run(f"{command} --help") == (0, [])
 
 
-def test_the_report_holds_no_folders(run, tmp_path):
+def test_the_report_holds_no_folders(run, book, tmp_path):
     (folder := tmp_path / "private").mkdir()
     for name in "ab":
         (tmp_path / f"{name}.csv").rename(folder / f"{name}.csv")
@@ -154,7 +131,7 @@ def test_tests_of_cells_need_an_option(run):
 
 
 @pytest.mark.parametrize("n_lost", [0, 1])
-def test_summed_donors_in_both_conditions_are_paired(run, n_lost):
+def test_summed_donors_in_both_conditions_are_paired(run, book, n_lost):
     rng = np.random.default_rng(0)
     obs = pd.DataFrame({"group": np.repeat(["case", "control"], 50), "donor": np.tile(list("vwxyz"), 20)})
     level = (

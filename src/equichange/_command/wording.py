@@ -13,6 +13,7 @@ _PHRASES = {
     "get.studies": "the report's table of studies",
     "io.read_de": "equichange compare",
     "io.read_matrix": "equichange run",
+    "tl.screen": "equichange screen",
 }
 # What an option of another name stands in for, if there is none of its own.
 _STAND_INS = {"mask_obs": "exclude", "by": "pseudobulk", "pp.pseudobulk": "pseudobulk", "gene_symbols": "gene"}
@@ -41,7 +42,9 @@ def _term(argument: Argument, options: Container[str]) -> str:
     if argument.name in _PHRASES:
         return _PHRASES[argument.name]
     name = argument.name if argument.name in options else _STAND_INS.get(argument.name, argument.name)
-    return f"{option(name)} {_value(argument.value)}".strip() if name in options else f"Python's {argument}"
+    if name in options:
+        return f"{option(name)} {_value(argument.value)}".strip()
+    return "equichange run --pseudobulk" if name == "pseudobulk" else f"Python's {argument}"
 
 
 def _value(code: str) -> str:

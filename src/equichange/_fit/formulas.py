@@ -27,7 +27,7 @@ class Formula:
         if not isinstance(text, str) or text.partition("~")[0].strip() not in ("", text.strip()) or "|" in text:
             raise InputError(
                 '{@formula} must be the right-hand side of a model, such as "~ genotype * treatment"; got {text!r}. '
-                "For a random effect, pass `donor=`.",
+                "For a random effect, pass {@donor=}.",
                 text=text,
             )
         self.text, self._columns = text, obs.columns

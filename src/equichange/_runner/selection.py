@@ -6,6 +6,7 @@ from typing import Any
 from anndata import AnnData
 
 from .._checks.arguments import check_unique_genes
+from .._checks.errors import InputError
 from .._checks.messages import listing, logger, one_warning
 from .._comparison.comparison import Comparison, by_group
 from .._fit.stored import check_samples
@@ -88,9 +89,13 @@ def _check_table(method: Method, study: Study, params: Mapping[str, Any]) -> Non
             "Name the others with `studies=`. `get.similarity` compares signatures."
         )
     if lacking := [column for column in needs.columns if study.table[column].isna().all()]:
-        raise ValueError(
-            f"`{method.function}` needs {listing(lacking)}, which the table of {study.label} lacks. Export it if the "
-            f"tool can, or fit the samples with `tl.de`. {needs.if_lacking or _alternatives(study)}".strip()
+        raise InputError(
+            "`{function}` needs {lacking}, which the table of {label} lacks. Export it if the tool can, or start "
+            "from the samples.{instead}",
+            function=method.function,
+            lacking=listing(lacking),
+            label=study.label,
+            instead=f" {needs.if_lacking or _alternatives(study)}".rstrip(),
         )
     by_argument = isinstance(needs.unshrunken, str)
     if study.extras.get("shrunken") and (params[str(needs.unshrunken)] if by_argument else needs.unshrunken):

@@ -103,7 +103,7 @@ def _of_logs(samples: Samples, logs: np.ndarray, request: ScaleRequest) -> Verdi
         )
     notes = ["took 0 as missing"] if have_holes else []
     if base is None:
-        notes.append(f"took the values as {_name_base(usual)}, for want of a `log_base`")
+        notes.append(f"took the values as {_name_base(usual)}, as no base was given")
     elif request.log_base is None and not np.isclose(base, usual):
         notes.append(f"found {_name_base(base)}" + ("" if np.isnan(mark) else ', against `uns["log1p"]`'))
     return Verdict("log", base or usual, missing_value=0 if have_holes else np.nan, notes=notes)

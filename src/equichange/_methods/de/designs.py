@@ -55,6 +55,8 @@ def _sizes(groups: Sequence[Study]) -> str:
             sizes = (f"{span(n.dropna())} with “{label}”" for label, n in labels.iterrows())
             text += f" ({joined(sizes, _MAX_LABELS)})"
     arguments = first.extras.get("arguments", {})
+    if contrast := arguments.get("contrast"):
+        text = f"the contrast “{contrast}” of {text}"
     for code in ("donor", "block"):
         levels = [rows[code][rows[code] >= 0].nunique() for rows in samples]
         if arguments.get(code) and min(levels):

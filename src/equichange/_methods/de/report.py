@@ -40,6 +40,8 @@ def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
         "tools": list(dict.fromkeys(study.extras.get("tool", "unknown") for study in studies if study.kind == "table")),
         "summed_by": Dataset(adata).pseudobulk_columns,
         "adjusted_for": list(dict.fromkeys(column for call in used for column in nuisance(call))),
+        "adjusted_alike": len({tuple(nuisance(call)) for call in used}) == 1,
+        "hidden": any(call.get("hidden") for call in used),
         "formulas": list(dict.fromkeys(call["formula"] for call in used if call.get("formula"))),
         "donors": list(dict.fromkeys(call["donor"] for call in used if call.get("donor"))),
         "designs": describe_designs(studies),
@@ -136,9 +138,11 @@ DE = Chapter(
         """{% if "voom" in methods %}Counts were filtered by expression {{ cite("chen") }}, normalised{% if by_tmm %} by
         TMM {{ cite("tmm") }}{% endif %} and given voom's precision weights {{ cite("voom") }}.{% endif %}""",
         """{% if methods %}Each gene was fitted by a linear model{% if formulas %} ({{ formulas | joined }}){% endif
-        %}{% if adjusted_for %}, allowing for {{ adjusted_for | joined(20) }}{% if calls[1:] %} where the arguments say
-        so{% endif %},{% endif %} and tested by a moderated t statistic {{ cite("smyth") }}. P-values were adjusted
-        within each study {{ cite("bh") }}.{% endif %}""",
+        %}{% if adjusted_for %}, allowing for {{ adjusted_for | joined(20) }}{% if not adjusted_alike %} where the
+        arguments say so{% endif %},{% endif %} and tested by a moderated t statistic {{ cite("smyth") }}. P-values were
+        adjusted within each study {{ cite("bh") }}.{% endif %}""",
+        """{% if hidden %}Hidden factors were estimated from the residuals, after RUV-4 {{ cite("ruv") }}, and added to
+        the model.{% endif %}""",
         """{% if donors %}Samples of the same {{ donors | joined }} were taken to be correlated, not
         independent.{% endif %}""",
         """{% if "limma-trend" in methods %}With limma-trend, the prior variance followed expression.{% endif %}""",

@@ -160,9 +160,11 @@ def _from_matrix(cells: AnnData, key: str, control: object, targets: Any, min_um
     per_cell = np.diff(n_guides.indptr)
     if np.mean(per_cell > 1) < _FEW_WITH_SEVERAL * np.mean(per_cell > 0) and np.mean(per_cell > 0) > 0.5:
         logger.warning(
-            "Few cells have guides of several targets, so the other cells carry effects that a perturbation's cells "
-            "lack, and those look like its own, reversed. Put each cell's target in a column of `obs`, and compare it "
-            "with the non-targeting cells through `control=`."
+            Message(
+                "Few cells have guides of several targets, so the other cells carry effects that a perturbation's "
+                "cells lack, and those look like its own, reversed. Put each cell's target in a column of `obs`, and "
+                "compare it with the non-targeting cells through {@control=}."
+            )
         )
     row_names = np.array([*guide_names, None])[row_guide]
     carriers = sparse.csr_array(has_guide.T)[row_guide]

@@ -16,7 +16,7 @@ from .stats.controls import Cells, cell_covariates, scaled_rows
 
 SUM_THE_CELLS = Message(
     "So this is no screen: if the condition belongs to whole donors or samples, those are the replicates. Sum "
-    "their cells with {@pp.pseudobulk}, and test the sums with {@tl.de}."
+    "their cells with {@pp.pseudobulk}, and fit the sums."
 )
 
 
