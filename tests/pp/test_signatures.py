@@ -112,3 +112,15 @@ def test_too_many_signatures():
 def test_other_methods_refuse_a_signature():
     with pytest.raises(ValueError, match=r"'cure', which is a signature.*get\.similarity"):
         ec.tl.eci(ec.pp.combine({"disease": make_table(EFFECT), "predicted": library()[["cure"]]}))
+
+
+def test_a_series_as_query_is_a_signature_too():
+    adata = ec.pp.combine({"disease": make_table(EFFECT)})
+    for name, pval in ranking(library())["pval"].items():
+        assert ec.get.similarity(adata, query=library()[name])["pval"].item() == pytest.approx(pval, rel=1e-3)
+
+
+def test_the_report_does_not_take_a_signature_for_an_empty_study(tmp_path):
+    ec.report(ec.pp.combine({"disease": make_table(EFFECT), "predicted": library()}), tmp_path / "r.xlsx")
+    summary = pd.read_excel(tmp_path / "r.xlsx", engine="openpyxl").set_index("About")
+    assert summary.loc["cure", "Text"] == f"A signature, which has no tests. Genes with a value: {N_GENES}."

@@ -48,7 +48,8 @@ def de(
     A row per study and gene, most significant first within each study: `group` (with `groupby`), `study`, `gene`,
     `log_fc` (log2, case minus control), `se`, `stat`, `df`, `pval`, `padj`, `mean_expr` (log2) and `status`.
     A gene that is not `tested` has NaN. It is `only_case` or `only_control` if the other group has no value, and else
-    `low`: too weak, constant or not measured. A result of :func:`equichange.tl.rbm` also has `pval_fwer`.
+    `low`: too weak, constant, not measured, or in a signature. A result of :func:`equichange.tl.rbm` also has
+    `pval_fwer`.
 
     With `wide`, `gene` and then these columns for each study, named as in `log_fc_<study>`, or with `groupby`
     `log_fc_<study>_<group>`. The gene with the smallest p-value in any study comes first.

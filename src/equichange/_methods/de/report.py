@@ -68,6 +68,8 @@ def nuisance(arguments: Mapping[str, Any]) -> list[str]:
 
 
 def _changes(stored: Stored, rows: pd.DataFrame) -> Finding:
+    if rows["log_fc"].count() and rows["pval"].isna().all():
+        return Finding("A signature, which has no tests.", f"Genes with a value: {rows['log_fc'].count():,}.")
     called = rows[rows["padj"] < _ALPHA]
     tested = up_and_down(rows["pval"].count(), (called["log_fc"] > 0).sum(), (called["log_fc"] < 0).sum())
     on_off = [

@@ -56,7 +56,7 @@ def similarity(
         The names of the studies. Default: all.
     query
         The study to compare all others with: its name, a result table that :func:`equichange.io.read_de` can read, or
-        a Series of log2 fold changes by gene. A query without standard errors is taken as exact.
+        a Series of log2 fold changes by gene. A query without standard errors is a signature.
     alpha
         The false discovery rate of the calls, over the pairs. The intervals have level 1 − `alpha`.
     key
@@ -110,14 +110,13 @@ def _compare(comparison: Comparison, alpha: float, has_query: bool) -> pd.DataFr
     noise = study_noise(dependence)
     lacks_se, smallest_padj = np.isnan(noise.variance).all(axis=1), np.fmin.reduce(column_of(studies, "padj"), axis=1)
     is_signature = np.array([study.is_signature for study in studies])
-    is_exact = is_signature.copy()
-    is_exact[0] |= has_query and lacks_se[0]
-    # Every change of an exact study is an effect.
-    noise.variance[is_exact], smallest_padj[is_exact], lacks_se[is_exact] = 0, 0, False
+    is_signature[0] |= has_query and lacks_se[0]
+    # A signature is compared as it is, so its every change is an effect.
+    noise.variance[is_signature], smallest_padj[is_signature], lacks_se[is_signature] = 0, 0, False
     if lacks_se.any():
         logger.warning(
             "The noise of %s is unknown, as the table has no standard errors, so there is only `raw_correlation`. "
-            "Fit the samples with `tl.de`, or take the table as exact with `query=`.",
+            "Fit the samples with `tl.de`, or take the table for a signature with `query=`.",
             listing(study.name for study, lacks in zip(studies, lacks_se, strict=True) if lacks),
         )
     log_fc = log_fc.astype(np.float32)
