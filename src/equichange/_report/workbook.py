@@ -17,6 +17,7 @@ from .tables import Column, Sheet, of_study
 MAX_CELLS = 30_000_000
 # Excel's own limits.
 _SHEET_ROWS, _SHEET_COLUMNS, _NAME_LENGTH, _CELL_LENGTH = 1_048_575, 16_384, 31, 32_767
+_LINE_HEIGHT, _ROW_HEIGHT = 15, 409
 _FROZEN = ("group", "study", "rule", "symbol", "gene", "set")
 
 
@@ -110,6 +111,9 @@ class _Book:
         sheet = self._start(name, header, widths)
         sheet.freeze_panes(1, 0)
         for number, row in enumerate(rows, 1):
+            # LibreOffice does not fit the height of a row to its text.
+            n_lines = max(_n_lines(text, width) for text, width in zip(row, widths, strict=True))
+            sheet.set_row(number, min(_LINE_HEIGHT * n_lines, _ROW_HEIGHT))
             for at, text in enumerate(row):
                 _write_text(sheet, number, at, text, self.wrapped)
 
@@ -155,6 +159,10 @@ class _Book:
             name = f"{wanted[: _NAME_LENGTH - len(str(number)) - 1]} {number}"
         self.taken.add(name.lower())
         return name
+
+
+def _n_lines(text: str, width: int) -> int:
+    return sum(len(line) // width + 1 for line in text.split("\n"))
 
 
 def _write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None:
