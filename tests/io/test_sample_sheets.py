@@ -121,3 +121,11 @@ def test_two_sheets_of_one_workbook(tmp_path, headings):
         matrix("a", "b").to_excel(book, sheet_name="two", index=False)
     for sheet in (None, "two"):
         assert read_matrix(path, samples=path, sheet=sheet).obs[headings[1]].to_dict() == {"a": "y", "b": "x"}
+
+
+@pytest.mark.parametrize("header", [",{}", '"","{}"', "A title\n,{}", ",A title\nsample,{}"])
+@pytest.mark.parametrize(("name", "labels"), [("dose", [0.0, 0.5, 2.0]), ("group", list("aab")), ("diet", list("aab"))])
+def test_one_column_beside_row_names(write, header, name, labels):
+    counts = pd.DataFrame([[1, 2, 3], [4, 5, 6]], ["g1", "g2"], [f"sample_{i}" for i in range(3)])
+    text = header.format(name) + "".join(f"\nsample_{i},{label}" for i, label in enumerate(labels))
+    assert list(read_matrix(counts, samples=write(text)).obs[name]) == labels

@@ -19,6 +19,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from ..._checks.errors import InputError
 from ..._checks.messages import listing, logger
+from .headings import is_known, simplify
 from .rows import Rows, SheetRows, TextRows
 from .workbook_size import check_workbook_size
 
@@ -153,7 +154,13 @@ def _find_header(rows: Grid, recognise: Recogniser) -> tuple[int, int]:
         return n_names, start if is_value else best
     while start and width == 2 and is_gene_without_count(rows[start - 1], rows[start]):
         start -= 1
-    return 0, start
+    return 0, start - bool(start and width == 2 and _names_one_column(rows[start - 1], rows[start]))
+
+
+def _names_one_column(row: Sequence[Any], below: Sequence[Any]) -> bool:
+    """Tell the header that pandas and R write over row names and one column from a title over another header."""
+    is_filled = [bool(str(cell).strip()) for cell in row]
+    return is_filled[:2] == [False, True] and len(row) == len(below) and not is_known(simplify(below[0]))
 
 
 def _may_head(above: Sequence[Any], row: Sequence[Any]) -> bool:
