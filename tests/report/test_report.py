@@ -169,8 +169,9 @@ def test_a_page_keeps_to_its_room(tmp_path, monkeypatch):
         assert "To keep this file small" in page(adata, tmp_path).text
         sizes.append((tmp_path / "r.html").stat().st_size)
     assert sizes[1] - sizes[0] == pytest.approx(60_000, rel=0.15)
-    # That leaves enough for all else.
-    assert sizes[0] - 60_000 < 1_500_000
+    monkeypatch.setattr(html, "MAX_BYTES", sizes[1] - 30_000)
+    page(adata, tmp_path)
+    assert (tmp_path / "r.html").stat().st_size == pytest.approx(html.MAX_BYTES, abs=5000)
 
 
 def test_decisions_and_opposing_studies_are_told():

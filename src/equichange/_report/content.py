@@ -17,6 +17,7 @@ from .. import tl
 from .._checks.arguments import check_anndata, check_unique_genes
 from .._checks.labels import as_list, gene_symbols_of
 from .._checks.messages import logger
+from .._methods.de.charts import studies_of
 from .._runner.chapter import Chapter, Finding, Overview, Part, Plot, Stored
 from .._runner.declaration import Method
 from .._runner.getters import result_params
@@ -24,7 +25,7 @@ from .._runner.registry import methods
 from .._runner.words import filled, joined
 from .._store.records import maker
 from .._store.slots import keys_of, result_kinds, results_only
-from .._store.studies import existing_set, read_studies
+from .._store.studies import existing_set
 from .studies import SAMPLE_TABLE, STUDY_TABLE, decisions, unfitted_groups
 from .tables import LEGEND, Sheet, read_rows, sheet_of
 
@@ -120,11 +121,12 @@ def collect(adata: AnnData, title: str | None, gene_symbols: str | None) -> Repo
     if gene_symbols is None and "symbol" in adata.var:
         gene_symbols = "symbol"
     symbols, report = gene_symbols_of(adata.var, gene_symbols), Report("")
+    already_read: dict[object, Any] = {}
 
     def read(key: str, method: Method, adata: AnnData = adata) -> tuple[Stored, pd.DataFrame]:
         chapter = method.chapter
         params = result_params(adata, key, method.kind) if chapter.params is None else chapter.params(adata, key)
-        stored = Stored(adata, key, params, gene_symbols, symbols)
+        stored = Stored(adata, key, params, gene_symbols, symbols, already_read)
         return stored, read_rows(chapter.tables[0], stored)
 
     reported = {name: method for name, method in methods().items() if method.report_order is not None}
@@ -234,7 +236,7 @@ def _result(
 
 
 def _studies(report: Report, method: Method, overview: Overview, stored: Stored) -> Section:
-    studies = read_studies(stored.adata, stored.key, kind=method.kind)
+    studies = list(stored.read(studies_of).values())
     subject = "" if stored.key == "de" else f"stored as “{stored.key}”"
     section = Section(stored.key, overview.title, subject, stored=stored, legend=LEGEND["samples"])
     section.notes, cautions = decisions(studies)
@@ -261,13 +263,18 @@ def _parts(table: pd.DataFrame, by: Sequence[str], listed: pd.DataFrame) -> Iter
         return
 
     def positions(frame: pd.DataFrame) -> dict[tuple[Any, ...], np.ndarray]:
-        labels = frame[columns].astype(object).fillna("").reset_index(drop=True)
-        return {key: rows.index.to_numpy() for key, rows in labels.groupby(columns, sort=False)}
+        codes = frame.groupby(columns, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+        parts = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))[:-1]
+        labels = frame.iloc[[part[0] for part in parts]][columns].astype(object).fillna("")
+        return dict(zip(labels.itertuples(index=False, name=None), parts, strict=True))
 
     rows = positions(table)
     for labels in rows if listed is table else positions(listed):
         where = {column: label for column, label in zip(columns, labels, strict=True) if label != ""}
-        yield Part(where, table.iloc[rows.get(labels, [])])
+        own = rows.get(labels, np.arange(0))
+        # Rows that lie together need no copy.
+        is_together = len(own) and own[-1] - own[0] + 1 == len(own)
+        yield Part(where, table.iloc[own[0] : own[-1] + 1] if is_together else table.iloc[own])
 
 
 def _call(function: str, arguments: Mapping[str, Any], key: str, names: Sequence[str]) -> str:

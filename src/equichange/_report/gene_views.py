@@ -81,7 +81,9 @@ class ShownStudies:
             added = {"ci_low": log_fc - half, "ci_high": log_fc + half} | added
         at = rows.columns.get_loc("log_fc") + 1
         columns = [Column(name, *LEGEND["estimates"][name]) for name in added]
-        rows = pd.concat([rows.iloc[:, :at], pd.DataFrame(added, rows.index), rows.iloc[:, at:]], axis=1)
+        rows = rows.copy(deep=False)
+        for place, (name, values) in enumerate(added.items(), at):
+            rows.insert(place, name, values)
         return replace(sheet, rows=rows, columns=[*sheet.columns[:at], *columns, *sheet.columns[at:]])
 
 

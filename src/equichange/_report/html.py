@@ -13,8 +13,8 @@ from .content import Report
 from .packing import Blob, cell_text, is_text
 from .page_contents import Contents
 
-# For the tables, figures and samples. With its scripts and text, the page is to pass as an attachment of 15 MB.
-DATA_BYTES = 12_500_000
+# The page is to pass as an attachment. So much of it is usually left for the tables, figures and samples.
+MAX_BYTES, DATA_BYTES = 14_500_000, 12_800_000
 # So many rows are in the page itself, for viewers that run no scripts.
 _FIRST_ROWS = 10
 # In the order in which they run.
@@ -25,7 +25,14 @@ _SAVING_LIBRARIES = {"excel": "write-excel-file.min.js", "pdf": "jspdf.umd.min.j
 
 def write_page(report: Report, path: Path) -> None:
     """Write the page, with its data and scripts inside it."""
-    contents = Contents(report, DATA_BYTES)
+    page = _page(report, DATA_BYTES)
+    if len(page) > MAX_BYTES:  # as with findings for thousands of perturbations
+        page = _page(report, DATA_BYTES - (len(page) - MAX_BYTES))
+    path.write_bytes(page)
+
+
+def _page(report: Report, room: int) -> bytes:
+    contents = Contents(report, room)
     blobs: dict[Blob, int] = {}
 
     def plain(value: Any) -> Any:
@@ -51,7 +58,7 @@ def write_page(report: Report, path: Path) -> None:
         scripts=_SCRIPTS,
         first_rows=_FIRST_ROWS,
     )
-    path.write_text(page, "utf-8")
+    return page.encode()
 
 
 def _asset(name: str) -> str:

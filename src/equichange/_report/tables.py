@@ -7,14 +7,15 @@ from importlib.resources import files
 from inspect import signature
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._comparison.comparison import by_group
+from .._methods.de.charts import studies_of
 from .._runner.chapter import ResultTable, Stored
-from .._runner.getters import study_table, with_symbols
+from .._runner.getters import with_symbols
 from .._runner.words import joined
-from .._store.results import read_result, remaining_sources, stack_groups
-from .._store.studies import read_studies
+from .._store.results import read_result, remaining_sources
 
 LEGEND = tomllib.loads(files(__package__).joinpath("legend.toml").read_text("utf-8"))
 _LABELS = ("group", "study", "rule", "symbol", "gene", "set", "sample")
@@ -94,8 +95,8 @@ def _with_results(rows: pd.DataFrame) -> pd.DataFrame:
 def _shrunken_studies(stored: Stored) -> list[str]:
     """Name the imported tables whose tool has shrunken their fold changes."""
     try:
-        studies = read_studies(stored.adata, stored.params.get("de_key", stored.key))
-    except ValueError:  # they are dose series, or were deleted
+        studies = stored.read(studies_of, stored.params.get("de_key")).values()
+    except ValueError:  # they were deleted
         return []
     return list(dict.fromkeys(study.name for study in studies if study.extras.get("shrunken")))
 
@@ -134,7 +135,10 @@ def _with_fold_changes(rows: pd.DataFrame, stored: Stored) -> pd.DataFrame:
     studies = remaining_sources(stored.adata, read_result(stored.adata, stored.key, stored.params["kind"]))
     if not studies:
         return rows
-    long = stack_groups([(part.group, study_table(study)) for part in by_group(studies) for study in part.studies])
-    labels = [column for column in ("group", "gene") if column in long]
-    wide = long.pivot(index=labels, columns="study", values="log_fc").reindex(columns=stored.params["studies"])
-    return rows.join(wide.add_prefix("log_fc_"), on=labels)
+    genes = stored.adata.var_names.get_indexer(rows["gene"])
+    columns = {name: np.full(len(rows), np.nan) for name in stored.params["studies"]}
+    for part in by_group(studies):
+        own = (rows["group"] == part.group).to_numpy() if "group" in rows else slice(None)
+        for study in part.studies:
+            columns[study.name][own] = study.table["log_fc"].to_numpy()[genes[own]]
+    return pd.concat([rows, pd.DataFrame(columns, rows.index).add_prefix("log_fc_")], axis=1)

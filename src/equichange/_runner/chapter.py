@@ -26,13 +26,15 @@ class Stored:
     gene_symbols: str | None
     symbols: pd.Series
     """What to call each of the `var_names`."""
-    _read: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+    already_read: dict[object, Any] = field(default_factory=dict, repr=False)
+    """What getters have returned. The results of a report share it."""
 
-    def read(self, getter: Callable[..., _T]) -> _T:
-        """Call a getter on this result, once for all its tables and charts."""
-        if getter not in self._read:
-            self._read[getter] = getter(self.adata, key=self.key)
-        return self._read[getter]
+    def read(self, getter: Callable[..., _T], key: str | None = None) -> _T:
+        """Call a getter on this result, or on another key, once for all tables and charts."""
+        call = getter, id(self.adata), key or self.key
+        if call not in self.already_read:
+            self.already_read[call] = getter(self.adata, key=key or self.key)
+        return self.already_read[call]
 
     def top(self, rows: pd.DataFrame, lead: str = "Strongest evidence") -> str:
         """Name the first genes of a table in a sentence, if it has any."""
