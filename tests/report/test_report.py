@@ -13,6 +13,7 @@ from support import fit, fitted_studies, make_study, make_table, refused
 import equichange as ec
 from equichange._report import figures, html, page_tables, workbook
 from equichange._report.content import collect
+from equichange._report.page_contents import Contents
 from equichange._runner.registry import methods
 
 LABELS = ["=1+1", "SEPT2", "<b>", "<r>x</r>", "00123", "http://a.b"]
@@ -153,6 +154,18 @@ def test_outdated_and_unknown_results_are_named(tmp_path, caplog):
 def test_a_missing_figure_is_explained(tmp_path):
     adata = ec.pp.combine({"a": pd.DataFrame({"gene": list("abcd"), "pval": [1e-5, 0.2, 0.6, 0.9]})})
     assert "No figure for a. A volcano plot needs log_fc" in page(adata, tmp_path).text
+
+
+def test_figures_tell_shrunken_fold_changes_from_plain_ones(pair):
+    plain, shrunken = (own.drop(columns="study") for _, own in ec.get.de(pair).dropna(subset="pval").groupby("study"))
+    tables = {"a": ec.io.read_de(shrunken), "b": plain}
+    tables["a"].attrs["shrunken"] = True
+    adata = ec.pp.combine(tables)
+    ec.tl.eci(adata, n_resamples=0)
+    contents = Contents(collect(adata, None, None), html.DATA_BYTES).packed()
+    both = contents["figures"][0]["parts"][0]["chart"]
+    assert (both["x"]["label"], both["y"]["label"]) == ("a: Shrunken log2 fold change", "b: log2 fold change")
+    assert contents["views"][0]["chart"]["x"]["label"] == "log2 fold change (shrunken in a)"
 
 
 def test_of_many_figures_the_most_notable_stay(pair, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """The page as its readers use it, in Chromium, and once in Firefox."""
 
 import json
+import re
 from contextlib import contextmanager
 from xml.etree import ElementTree
 
@@ -16,6 +17,7 @@ from support import fit, make_study
 
 import equichange as ec
 from equichange._report import html
+from equichange._report.packing import packed_table
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
 expect.set_options(timeout=30_000)
@@ -277,6 +279,34 @@ def test_a_screen_leads_with_its_strongest_and_opens_any_gene(browser, tmp_path)
     with opened(browser, tmp_path / "r.html") as page:
         expect(page.locator("#findings h3")).to_contain_text(["How much", "Overall likeness", "Check of the guides"])
         expect(search(page, quiet).locator("[aria-label=dot] circle")).to_have_count(4)
+
+
+def test_a_time_course_is_drawn_through_its_means(browser, tmp_path):
+    hours = np.repeat([0, 2, 8], 3)
+    values = np.random.default_rng(0).normal(8, 0.1, (9, 100))
+    values[:, 0] += np.repeat([0, 4, 1], 3)
+    adata = ad.AnnData(values, pd.DataFrame({"hours": hours}).rename(index=str))
+    ec.tl.de(adata, "hours", control=0)
+    ec.report(adata, tmp_path / "r.html")
+    with opened(browser, tmp_path / "r.html") as page:
+        line = search(page, "0").locator("[aria-label=line] path").get_attribute("d")
+    x, y = np.array(re.findall(r"[\d.]+", line), float).reshape(-1, 2).T
+    means = values[:, 0].reshape(3, 3).mean(axis=1)
+    assert (x[1] - x[0]) / (x[2] - x[0]) == pytest.approx(2 / 8, abs=0.01)
+    assert (y[2] - y[0]) / (y[1] - y[0]) == pytest.approx((means[2] - means[0]) / (means[1] - means[0]), abs=0.01)
+
+
+def test_extreme_numbers_reach_the_page(page):
+    decimals = [0, -1e-300, 9.9996, 0.99995, -123456.7, 1e300, np.inf, -np.inf, np.nan]
+    rows = pd.DataFrame({"decimals": decimals, "counts": [0, 1, 2, 3, 4, 5, 6, 12_345_678, np.nan]})
+    table = json.dumps(packed_table(rows, pd.Index([])), default=lambda blob: blob.text)
+    read = """async (table) => {
+      for (const { blob } of table.columns) document.body.append(element("template", { id: `blob-${blob}` }, blob));
+      return [...(await columnsOf(table)).values()].map((values) => Array.from(values, String));
+    }"""
+    shown = np.array(page.evaluate(read, json.loads(table)), float)
+    np.testing.assert_allclose(shown[0], decimals, rtol=5e-4)
+    np.testing.assert_array_equal(shown[1], rows["counts"])
 
 
 def test_a_gene_that_was_left_out_says_so(browser, tmp_path, monkeypatch):

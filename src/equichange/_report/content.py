@@ -17,7 +17,7 @@ from .. import tl
 from .._checks.arguments import check_anndata, check_unique_genes
 from .._checks.labels import as_list, gene_symbols_of
 from .._checks.messages import logger
-from .._methods.de.charts import studies_of
+from .._plots.charts import studies_of
 from .._runner.chapter import Chapter, Finding, Overview, Part, Plot, Stored
 from .._runner.declaration import Method
 from .._runner.getters import result_params
@@ -123,10 +123,10 @@ def collect(adata: AnnData, title: str | None, gene_symbols: str | None) -> Repo
     symbols, report = gene_symbols_of(adata.var, gene_symbols), Report("")
     already_read: dict[object, Any] = {}
 
-    def read(key: str, method: Method, adata: AnnData = adata) -> tuple[Stored, pd.DataFrame]:
+    def read(key: str, method: Method, holder: AnnData = adata) -> tuple[Stored, pd.DataFrame]:
         chapter = method.chapter
-        params = result_params(adata, key, method.kind) if chapter.params is None else chapter.params(adata, key)
-        stored = Stored(adata, key, params, gene_symbols, symbols, already_read)
+        params = result_params(holder, key, method.kind) if chapter.params is None else chapter.params(holder, key)
+        stored = Stored(holder, key, params, gene_symbols, symbols, already_read if holder is adata else {})
         return stored, read_rows(chapter.tables[0], stored)
 
     reported = {name: method for name, method in methods().items() if method.report_order is not None}

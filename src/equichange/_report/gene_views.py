@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._methods.de.charts import studies_of
 from .._numerics.tails import critical_value
+from .._plots.charts import studies_of
 from .._runner.chapter import GeneView, Stored
 from .._runner.charts import SampleChart
 from .._store.records import Study

@@ -11,7 +11,7 @@ from .content import Report, Section
 from .figures import Figure, figure_of, packed_chart
 from .gene_views import Samples, ShownStudies
 from .packing import size_of
-from .page_tables import PageTable
+from .page_tables import MAX_ROWS, PageTable
 from .tables import read_rows, sheet_of
 
 # The genes' estimates come first, and may take this share of the room.
@@ -100,7 +100,10 @@ class Contents:
                 claims.append(
                     (samples.gene_bytes * len(samples.ranked), _SAMPLES_WEIGHT, partial(_fill, view, samples))
                 )
-        _share(claims, room)
+        room -= _share(claims, room)
+        cut = [table for table in estimates if table.length < min(len(table.sheet.rows), MAX_ROWS)]
+        for table in cut:  # what the others have left
+            table.grow(room / len(cut))
         return views
 
     def _borrow_fold_changes(self) -> None:

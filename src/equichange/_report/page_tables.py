@@ -58,6 +58,12 @@ class PageTable:
             self.pack(max(int(0.97 * self.length * room / size), _MIN_ROWS))
         return size
 
+    def grow(self, spare: float) -> None:
+        """Take in as many more rows as fit into some spare bytes, if that is worth packing them again."""
+        if spare > 0.05 * (size := size_of(self.packed)):
+            self.pack(int(self.length * (1 + spare / size)))
+            self.fit(size + spare)
+
     def pack(self, n_rows: int) -> None:
         """Pack so many rows."""
         rows = self.first(min(n_rows, MAX_ROWS))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .._comparison.comparison import by_group
-from .._methods.de.charts import studies_of
+from .._plots.charts import studies_of
 from .._runner.chapter import ResultTable, Stored
 from .._runner.getters import with_symbols
 from .._runner.words import joined

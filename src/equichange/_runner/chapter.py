@@ -27,11 +27,11 @@ class Stored:
     symbols: pd.Series
     """What to call each of the `var_names`."""
     already_read: dict[object, Any] = field(default_factory=dict, repr=False)
-    """What getters have returned. The results of a report share it."""
+    """What getters have returned. The results of one AnnData share it."""
 
     def read(self, getter: Callable[..., _T], key: str | None = None) -> _T:
         """Call a getter on this result, or on another key, once for all tables and charts."""
-        call = getter, id(self.adata), key or self.key
+        call = getter, key or self.key
         if call not in self.already_read:
             self.already_read[call] = getter(self.adata, key=key or self.key)
         return self.already_read[call]

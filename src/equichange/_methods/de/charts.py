@@ -7,23 +7,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._plots.charts import N_LABELLED
+from ..._plots.charts import N_LABELLED, fold_change_label, studies_of
 from ..._plots.palette import CALL_COLORS, DIRECTION_COLORS, label_palette
 from ..._runner.chapter import GeneView, Part, Stored
 from ..._runner.charts import Axis, Colors, Rows, SampleChart, Scatter
-from ..._runner.registry import kind_of_studies
 from ..._store.records import Study
-from ..._store.studies import read_studies
 from .get import condition_colors
 from .samples import sample_components
 from .values import StudySamples, series_variable, with_designs
 
 _MAX_LABELS, _MAX_LINES = 24, 80
-
-
-def studies_of(adata: AnnData, *, key: str) -> dict[tuple[str, str | None], Study]:
-    """Return the studies or dose series under a key by their name and group."""
-    return {(one.name, one.group): one for one in read_studies(adata, key, kind=kind_of_studies(adata, key))}
 
 
 def study_of(stored: Stored, part: Part) -> Study:
@@ -37,7 +30,7 @@ def volcano(stored: Stored, part: Part) -> Scatter:
     if np.isnan(study.table["log_fc"].to_numpy()).all():
         raise ValueError("A volcano plot needs `log_fc`, which the study lacks.")
     return Scatter(
-        Axis("log_fc", f"{'Shrunken ' if study.extras.get('shrunken') else ''}log2 fold change"),
+        Axis("log_fc", fold_change_label([study])),
         Axis("pval", "−log10 p", "p"),
         "gene",
         colors=Colors("call", DIRECTION_COLORS, counted=True),
@@ -67,9 +60,7 @@ def _user_colors(adata: AnnData, *, key: str) -> dict[str, str]:
 
 
 def _estimates(stored: Stored) -> Rows:
-    studies = stored.read(studies_of).values()
-    shrunken = {study.name for study in studies if study.extras.get("shrunken")}
-    label = f"log2 fold change{' (shrunken in ' + ', '.join(sorted(shrunken)) + ')' if shrunken else ''}"
+    label = fold_change_label(stored.read(studies_of).values())
     colors = Colors("call", DIRECTION_COLORS | {"none": "#888888", "pooled": CALL_COLORS["equivalent"]})
     return Rows(Axis("log_fc", label), "study", colors=colors, shown=["pval", "padj"], reference=0)
 

@@ -32,15 +32,18 @@ def accumulation(stored: Stored, part: Part) -> Scatter:
     genes = part.rows[part.rows["status"].isin(["fitted", "below_range"])].sort_values(column)
     if genes.empty:
         raise ValueError(f"No gene has a well-determined {measure}.")
-    palette = label_palette(part.rows["study"].unique(), None, {})
-    genes = genes.assign(n=genes.groupby("study").cumcount() + 1)
-    genes["shade"] = genes["study"].where(genes["status"] == "fitted", "extrapolated below the lowest dose")
+    within = genes["study"] if part.rows["study"].nunique() > 1 else pd.Series("within the doses", genes.index)
+    palette = label_palette(within, None, {})
+    shade = within.where(genes["status"] == "fitted", "extrapolated below the lowest dose")
+    genes = genes.assign(n=genes.groupby("study").cumcount() + 1, shade=shade)
+    genes["status"] = np.where(genes["status"] == "fitted", "fitted", "extrapolated")
     return Scatter(
         Axis(column, view.unit, "log"),
         Axis("n", f"Genes past their {measure}"),
         "gene",
         genes,
         Colors("shade", palette | {"extrapolated below the lowest dose": FAINT}, counted=True),
+        shown=["study", "status"],
         from_zero=True,
     )
 

@@ -35,7 +35,7 @@ async function estimatesOf(view, genes) {
   return genes.map((gene) =>
     calls.studies.map(({ study, group, label }, at) => {
       const row = found.get(gene)?.get(study)?.get(group);
-      const why = row ? row.status?.replaceAll("_", " ").replace(/^low$/, "not tested") : WHY_NO_ESTIMATE[stateOf(at, gene)];
+      const why = row ? row.status?.replaceAll("_", " ").replace(/^low$/, "not tested").replace(/^tested$/, `no estimate; adj. p ${shown(row.padj)}`) : WHY_NO_ESTIMATE[stateOf(at, gene)];
       const estimate = row?.[view.chart.x.column] ?? NaN;
       return { ...row, [view.chart.x.column]: estimate, gene, label, state: stateOf(at, gene), note: Number.isNaN(estimate) ? why : "" };
     }),
@@ -64,9 +64,11 @@ async function showGene(gene, back) {
     const drawn = [...(rows.length > MAX_STUDIES ? strongest : rows).map(({ gene, ...row }) => row), ...pooled];
     const headings = new Map(contents.tables[view.chart.table].columns.map((column) => [column.name, column.label]));
     const chart = { ...view.chart, label: "label", note: "note", block: "pooled" };
-    await addFigure(body, `${name} - ${view.title}`, [{ label: name, chart, data: () => ({ rows: drawn, headings }) }]);
-    body.append(note(view.caption));
-    if (rows.length > MAX_STUDIES) body.append(note(`These are the ${strongest.length} of ${shown(rows.length)} with the strongest evidence.`));
+    if (drawn.length) {
+      await addFigure(body, `${name} - ${view.title}`, [{ label: name, chart, data: () => ({ rows: drawn, headings }) }]);
+      body.append(note(view.caption));
+    }
+    if (rows.length > MAX_STUDIES && strongest.length) body.append(note(`These are the ${strongest.length} of ${shown(rows.length)} with the strongest evidence.`));
     if (rows.some((row) => !("pval" in row) && row.state !== "untested")) {
       body.append(note("Where the gene ranks low, its numbers were left out to keep this file small."));
     }

@@ -21,9 +21,10 @@ async function start() {
   const approaching = new IntersectionObserver((entries) => entries.forEach((entry) => entry.isIntersecting && draw(entry.target)), { rootMargin: "300px" });
   for (const holder of waiting.keys()) approaching.observe(holder);
   document.documentElement.classList.add("is-ready");
-  // The rest follows in pauses, so that printing and the browser's own search find it.
+  // The rest follows in pauses, so that printing and the browser's own search find it. An open gene comes first.
   for (const holder of [...waiting.keys()].filter((holder) => !holder.closest("details"))) {
-    await new Promise((resolve) => setTimeout(resolve, 40));
+    do await new Promise((resolve) => setTimeout(resolve, 40));
+    while (dialog.open);
     await draw(holder);
   }
 }

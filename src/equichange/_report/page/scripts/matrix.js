@@ -13,7 +13,7 @@ function drawMatrix(chart, { rows }, available, title) {
   // Named columns keep room for their names, and the figure scrolls. A map shrinks, and names only some.
   const fitting = Math.min((Math.min(available, chart.is_map ? 560 : Infinity) - marginLeft - 2) / across.length, 46);
   const cell = chart.is_map ? fitting : Math.max(fitting, SMALLEST_CELL);
-  const width = Math.max(marginLeft + cell * across.length + 2, Math.min(available, 300));
+  const width = Math.max(marginLeft + cell * across.length + 2, Math.min(available, 300), widthOf(chart.value.label) + 2);
   const areUpright = widest(wordsOf(chart.column, across)) < cell - 3;
   const columnNames = wordsOf(chart.column, across).map((name) => wrapped(name, 150, cell > 2 * LINE ? 2 : 1));
   const namesHeight = (areUpright ? LINE : widest(columnNames.flat())) + 6;

@@ -1,5 +1,7 @@
 // Saves tables and figures as files. The larger libraries are unpacked only then.
 
+const PDF_MARGIN = 4; // points
+
 const loadLibrary = once(async (name) => {
   document.head.append(element("script", { textContent: await unpacked(contents.libraries[name]).text() }));
 });
@@ -44,8 +46,8 @@ async function savePdf(name, svg) {
     if (/[^\x20-\x7e\xa0-\xff–…“”]/.test(text.textContent)) text.replaceWith(pictureOf(originals[at]));
   });
   const [width, height] = ["width", "height"].map((side) => 0.75 * svg.getAttribute(side));
-  const pdf = new jspdf.jsPDF({ unit: "pt", format: [width, height], orientation: width > height ? "l" : "p", compress: true });
-  await pdf.svg(copy, { width, height });
+  const pdf = new jspdf.jsPDF({ unit: "pt", format: [width + 2 * PDF_MARGIN, height + 2 * PDF_MARGIN], orientation: width > height ? "l" : "p", compress: true });
+  await pdf.svg(copy, { x: PDF_MARGIN, y: PDF_MARGIN, width, height });
   download(`${name}.pdf`, [pdf.output("arraybuffer")], "application/pdf");
 }
 

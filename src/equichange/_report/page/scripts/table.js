@@ -44,7 +44,8 @@ function makeTable(holder, table, genes) {
 
   function line(record) {
     const title = name === "gene" ? geneButton(record.gene) : breakable(worded(name, record[name]));
-    const where = context.map((name) => record[name]).filter(Boolean).join(", ");
+    const labels = context.map((name) => record[name]).filter(Boolean).join(", ");
+    const where = labels && `${{ gene: "in ", set: "in ", study_a: "and " }[name] ?? ""}${labels}`;
     const first = element("th", { scope: "row" }, element("div", {}, title, " ", where && element("span", { className: "where" }, where)));
     const id = hasIds && element("td", {}, contents.genes.ids[record.gene]);
     return element("tr", {}, first, ...others.map((column) => cellOf(column, record[column.name], record[name])), id);
