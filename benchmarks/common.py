@@ -6,6 +6,7 @@ import re
 import subprocess
 import time
 import tracemalloc
+from functools import cache
 from pathlib import Path
 
 import anndata as ad
@@ -16,8 +17,6 @@ import equichange as ec
 
 # Public data that is too large for the repository; docs/contributing.md lists it.
 EXTERNAL = Path(os.environ.get("EQUICHANGE_DATA", Path(__file__).parents[2] / "shared"))
-# An Rscript that has drc, tcplfit2, metafor and mashr, if the usual one has only limma and edgeR.
-CRAN_RSCRIPT = os.environ.get("CRAN_RSCRIPT", "Rscript")
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 
 logging.getLogger("equichange").setLevel(logging.ERROR)
@@ -49,6 +48,15 @@ def peak_megabytes(call):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 1e6
+
+
+@cache
+def rscript_with(package):
+    """The first Rscript that has a package. CRAN_RSCRIPT can list others than the usual one, as PATH lists folders."""
+    for rscript in [*filter(None, os.environ.get("CRAN_RSCRIPT", "").split(os.pathsep)), "Rscript"]:
+        if run_r(f'cat(+nzchar(system.file(package = "{package}")))', rscript):
+            return rscript
+    raise ImportError(f"No Rscript has {package}. Install it, or name one in CRAN_RSCRIPT.")
 
 
 def run_r(code, rscript="Rscript"):

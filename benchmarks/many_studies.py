@@ -8,7 +8,7 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import real_noise
-from common import CRAN_RSCRIPT, EXTERNAL
+from common import EXTERNAL, rscript_with
 
 import equichange as ec
 
@@ -43,7 +43,7 @@ def mashr(log_fc, se, df):
         for name, values in {"b": log_fc, "s": np.where(missing, 1e3, se), "df": np.fmin(df, 1e6)}.items():
             np.savetxt(Path(folder, name), values)
         Path(folder, "run.R").write_text(MASHR)
-        subprocess.run([CRAN_RSCRIPT, "run.R"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([rscript_with("mashr"), "run.R"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
         return *np.hsplit(np.loadtxt(Path(folder, "out")), 2), float(Path(folder, "seconds").read_text())
 
 

@@ -2,11 +2,14 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
 import re
 import subprocess
 import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
 import timings
@@ -33,12 +36,6 @@ def described(job):
     )
 
 
-def cost(job, race):
-    """Seconds and megabytes. The call whose memory is traced also compiles, and fills the caches."""
-    megabytes = peak_megabytes(race.call) if job.in_process else None
-    return typical_seconds(race.call), megabytes
-
-
 def times_as_fast(job, race, seconds):
     try:
         return figure(race.baseline() / seconds)
@@ -48,17 +45,29 @@ def times_as_fast(job, race, seconds):
 
 
 def against_baseline(job):
-    seconds, ratios = [], []
+    seconds, ratios, memory = [], [], NO_VALUE
     for sizes in [job.small, job.large] if job.small != job.large else [job.large]:
         with tempfile.TemporaryDirectory() as folder:
             race = job.prepare(Path(folder), **sizes)
-            if job.in_process and not seconds:
-                race.call()  # compiling is slow while memory is traced
-            own, megabytes = cost(job, race)
+            if not seconds:
+                race.call()  # compiles
+            if job.in_process and sizes == job.large:
+                memory = f"{peak_megabytes(race.call):,.0f}"
+            own = typical_seconds(race.call)
             seconds.append(figure(own))
             ratios.append(times_as_fast(job, race, own))
-    memory = NO_VALUE if megabytes is None else f"{megabytes:,.0f}"
     return {"Seconds": " / ".join(seconds), "MB": memory, "Times as fast": " / ".join(ratios)}
+
+
+def cpu_seconds(call):
+    """Those of all threads and programs. Unlike wall time, they do not flatter a size that keeps more cores busy."""
+
+    def clock():
+        return time.process_time() + os.times().children_user + os.times().children_system
+
+    start = clock()
+    call()
+    return clock() - start
 
 
 def tenfold(job):
@@ -66,12 +75,15 @@ def tenfold(job):
 
     def cost_at(sizes):
         with tempfile.TemporaryDirectory() as folder:
-            return cost(job, job.prepare(Path(folder), **sizes))
+            call = job.prepare(Path(folder), **sizes).call
+            megabytes = peak_megabytes(call) if job.in_process else None
+            return typical_seconds(call, cpu_seconds), megabytes
 
     sizes = job.large if job.tenfold_from is None else job.tenfold_from
     if not sizes:
         return {}
-    cost_at(job.small)  # compiles
+    with tempfile.TemporaryDirectory() as folder:
+        job.prepare(Path(folder), **job.small).call()  # compiles
     seconds, megabytes = cost_at(job.large | sizes)
     grown = [cost_at(job.large | sizes | {name: 10 * size}) for name, size in sizes.items()]
     row = {"Tenfold: time": ", ".join(figure(its / seconds) for its, _ in grown)}
@@ -103,18 +115,31 @@ def main():
     if unknown := set(arguments.names) - {name for job in JOBS for name in (job.family, job.name)}:
         parser.error(f"no family or job is named {', '.join(sorted(unknown))}; --list names them")
 
+    failed = []
     for job in JOBS:
         if arguments.names and not {job.family, job.name} & set(arguments.names):
             continue
         if arguments.list:
             print(f"{job.name:36} {job.call}")
             continue
-        figures = tenfold(job) if arguments.tenfold else against_baseline(job)
-        print(job.name, markdown([row_of(job, figures)]).splitlines()[-1], flush=True)
+        start = time.perf_counter()
+        try:
+            figures = tenfold(job) if arguments.tenfold else against_baseline(job)
+        except Exception as error:  # one job must not cost the others' results
+            print(job.name, traceback.format_exc(), getattr(error, "stderr", None) or "", file=sys.stderr)
+            failed.append(job.name)
+            continue
+        print(
+            f"{job.name} ({time.perf_counter() - start:.0f} s)",
+            markdown([row_of(job, figures)]).splitlines()[-1],
+            flush=True,
+        )
         if not arguments.print_only:  # after each job, so that a run that is stopped keeps what it has measured
             rows = published_rows()
             rows[job.call] = rows.get(job.call, {}) | figures
             publish("performance", "timings", [row_of(own, rows.get(own.call, {})) for own in JOBS], show=False)
+    if failed:
+        sys.exit(f"These failed, and keep their old rows: {' '.join(failed)}")
 
 
 if __name__ == "__main__":

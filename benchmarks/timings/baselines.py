@@ -3,7 +3,7 @@
 from functools import cache
 
 import numpy as np
-from common import run_r
+from common import rscript_with, run_r
 from scipy import stats
 
 from .job import typical_seconds
@@ -37,8 +37,9 @@ cat(per_call(function() {{
 """
 
 
-def r_seconds(code, rscript="Rscript"):
-    return run_r(PER_CALL + code, rscript)
+def r_seconds(code, package=None):
+    """Run code that prints its seconds, and needs no other `package` than limma and edgeR by default."""
+    return run_r(PER_CALL + code, "Rscript" if package is None else rscript_with(package))
 
 
 @cache

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from common import CRAN_RSCRIPT, EXTERNAL, external_study
+from common import EXTERNAL, external_study
 
 import equichange as ec
 
@@ -50,7 +50,7 @@ def dose_response(folder, n_genes):
     code = DRC.format(stem=EXTERNAL / "reference/dose/vpa", n_genes=n_genes)
     return Race(
         partial(ec.tl.dose_response, adata, "dose", select=False),
-        partial(baselines.r_seconds, code, CRAN_RSCRIPT),
+        partial(baselines.r_seconds, code, "drc"),
     )
 
 
@@ -59,7 +59,7 @@ def benchmark_dose(folder, n_genes):
     adata, path = ec.datasets.simulate_dose_response(n_genes, bell_share=0.3), folder / "samples.csv"
     adata[:, :N_TCPLFIT2_GENES].to_df().join(adata.obs).to_csv(path)
     code = TCPLFIT2.format(path=path.as_posix(), n_genes=n_genes)
-    return Race(partial(ec.tl.benchmark_dose, adata, "dose"), partial(baselines.r_seconds, code, CRAN_RSCRIPT))
+    return Race(partial(ec.tl.benchmark_dose, adata, "dose"), partial(baselines.r_seconds, code, "tcplfit2"))
 
 
 @job(

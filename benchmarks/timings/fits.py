@@ -10,7 +10,7 @@ from common import EXTERNAL, external_study
 import equichange as ec
 
 from . import baselines, inputs
-from .job import Race, job
+from .job import Race, job, typical_seconds
 
 N_DONOR_GENES, N_TIMED_DRUGS = 1000, 100
 
@@ -49,6 +49,27 @@ def logs(folder, n_genes, n_samples):
     adata = inputs.two_studies(n_genes, n_samples)
     baseline = partial(baselines.limma_fits, n_genes, *inputs.study_sizes(n_samples))
     return Race(lambda: inputs.fitted(inputs.unfitted(adata)), baseline)
+
+
+@job("`tl.de(hidden=2)`", "{n_genes} genes × 68 samples of two studies", "limma, without the factors", **inputs.GENES)
+def hidden(folder, n_genes):
+    adata, baseline = inputs.two_studies(n_genes), partial(baselines.limma_fits, n_genes, *inputs.study_sizes())
+    return Race(lambda: inputs.fitted(inputs.unfitted(adata), hidden=2), baseline)
+
+
+@job(
+    "`tl.ftest`",
+    "{n_studies} drugs with a shared control × {n_genes} genes",
+    "`tl.de`, on which it builds",
+    small={"n_studies": 3, "n_genes": 2000},
+    large={"n_studies": 30, "n_genes": 20_000},
+    tenfold_from={"n_studies": 10, "n_genes": 10_000},
+)
+def ftest(folder, **sizes):
+    adata = inputs.drugs(**sizes)
+    fit = partial(ec.tl.de, adata, "drug", control="control")
+    fit()
+    return Race(partial(ec.tl.ftest, adata), partial(typical_seconds, fit))
 
 
 @job("`tl.de_ratios`", "{n_genes} genes × 16 arrays", "limma", **inputs.GENES)

@@ -36,7 +36,7 @@ class Job:
     tenfold_from: dict[str, int] | None = None
     """The sizes that `--tenfold` multiplies, one at a time, if not the large ones. Empty where nothing can grow."""
     in_process: bool = True
-    """False for a call that starts a program. It needs no first call to compile, and its memory is not traced."""
+    """False for a call that starts a program. Its memory is not traced."""
 
     @property
     def family(self):
@@ -58,9 +58,9 @@ def job(call, input, baseline, **options):
     return declare
 
 
-def typical_seconds(call):
-    """The median wall time of five calls, or of as many as fill a second."""
+def typical_seconds(call, measure=timed):
+    """The median time of five calls, or of as many as fill a second."""
     times = []
     while len(times) < MAX_REPEATS and sum(times) < ENOUGH_SECONDS:
-        times.append(timed(call))
+        times.append(measure(call))
     return sorted(times)[(len(times) - 1) // 2]

@@ -2,9 +2,10 @@
 
 from functools import partial
 
+import anndata as ad
 import numpy as np
 import pandas as pd
-from common import CRAN_RSCRIPT, EXTERNAL, timed
+from common import EXTERNAL, timed
 from many_studies import mashr
 
 import equichange as ec
@@ -61,7 +62,7 @@ def sharing(folder, **sizes):
 
 @job("`tl.meta`", STUDIES, "`metafor::rma` on each gene", **SIZES)
 def meta(folder, **sizes):
-    baseline = partial(baselines.r_seconds, METAFOR.format(**sizes), CRAN_RSCRIPT)
+    baseline = partial(baselines.r_seconds, METAFOR.format(**sizes), "metafor")
     return Race(partial(ec.tl.meta, inputs.cohorts(**sizes)), baseline)
 
 
@@ -113,6 +114,35 @@ def similarity(folder, n_studies, n_genes):
 )
 def combine_tables(folder, **sizes):
     return Race(partial(ec.pp.combine, inputs.result_tables(**sizes)), partial(baselines.scipy_t_tests, **sizes))
+
+
+@job(
+    "`pp.combine`, samples",
+    "{n_studies} studies of 20 samples × {n_genes} genes",
+    "`anndata.concat`",
+    small={"n_studies": 2, "n_genes": 2000},
+    large={"n_studies": 30, "n_genes": 20_000},
+    tenfold_from={"n_studies": 10, "n_genes": 20_000},
+)
+def combine_samples(folder, n_studies, n_genes):
+    rng, genes, studies = np.random.default_rng(0), inputs.gene_names(n_genes), {}
+    for number in range(n_studies):
+        var = pd.DataFrame(index=rng.choice(genes, n_genes * 9 // 10, replace=False))
+        studies[f"study {number + 1}"] = ad.AnnData(rng.normal(8, 1, (20, len(var))), var=var)
+    concatenate = partial(ad.concat, studies, join="outer", index_unique="-")
+    return Race(partial(ec.pp.combine, studies), partial(typical_seconds, concatenate))
+
+
+@job("`pp.annotate`", "{n_genes} Ensembl IDs", "pandas' `map` through a dictionary", **inputs.GENES)
+def annotate(folder, n_genes):
+    adata = ad.AnnData(var=pd.DataFrame(index=inputs.gene_names(n_genes)))
+    look_up = partial(adata.var_names.map, dict(zip(adata.var_names[::2], adata.var_names[1::2], strict=True)))
+    return Race(partial(ec.pp.annotate, adata, copy=True), partial(typical_seconds, look_up))
+
+
+@job("`get.de(shrunk=True)`", STUDIES, T_TESTS, **SIZES)
+def shrunken(folder, **sizes):
+    return against_t_tests(partial(ec.get.de, shrunk=True), **sizes)
 
 
 @job("`pp.drop_studies`", STUDIES, "`AnnData.copy`", **SIZES)

@@ -53,3 +53,13 @@ def read_logs(folder, **sizes):
 def read_de(folder, n_genes):
     (table,) = inputs.result_tables(1, n_genes).values()
     return against_pandas(ec.io.read_de, write_deseq2(folder / "results.csv", table))
+
+
+@job("`io.read_geo`", MATRIX, READ_CSV, **MATRIX_SIZES)
+def read_geo(folder, **sizes):
+    logs, path = np.log2(counts(**sizes) + 0.5).round(4), folder / "GSE1_series_matrix.txt"
+    labels = "\t".join(["!Sample_characteristics_ch1", *["agent: DMSO", "agent: drug"] * (logs.shape[1] // 2)])
+    body = logs.to_csv(sep="\t", index_label="ID_REF")
+    path.write_text(f"{labels}\n!series_matrix_table_begin\n{body}!series_matrix_table_end\n")
+    read_csv = partial(pd.read_csv, path, sep="\t", comment="!", index_col=0)
+    return Race(partial(ec.io.read_geo, path), partial(typical_seconds, read_csv))

@@ -28,13 +28,14 @@ def results(n_genes):
     ec.tl.enrich(pair, inputs.gene_sets(pair, 50))
     for tool in (ec.tl.sharing, ec.tl.meta, ec.tl.replicability, ec.tl.holdout, ec.tl.impact):
         tool(cohorts)
+    drugs = ec.tl.ftest(ec.tl.de(inputs.drugs(3, n_genes), "drug", control="control", copy=True), copy=True)
     doses = ec.datasets.simulate_dose_response(n_genes, flat_share=0.7)
     ec.tl.dose_response(doses, "dose")
     ec.tl.benchmark_dose(doses, "dose")
     ec.tl.point_of_departure(doses, inputs.gene_sets(doses, 50))
     cells = ec.datasets.simulate_screen(n_perturbations=10, n_genes=n_genes // 10)
     ec.tl.screen(cells, "target", control="non-targeting", guide="guide")
-    by_word = {"dose": doses, "departure": doses, "guides": cells}
+    by_word = {"dose": doses, "departure": doses, "guides": cells, "ftest": drugs}
     many = "sharing", "meta", "replicability", "holdout", "impact", "forest", "heatmap", "dotplot", "similarity"
     return pair, by_word | dict.fromkeys(many, cohorts)
 
