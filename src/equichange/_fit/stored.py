@@ -183,7 +183,10 @@ def studies_by_fit(studies: Sequence[Study]) -> dict[Fit, list[int]]:
 def check_samples(studies: Sequence[Study]) -> None:
     """Refuse studies whose samples are no longer as they were fitted."""
     studies = [study for study in studies if study.has_samples]
-    for positions in studies_by_fit(studies).values():
+
+    def check(positions: list[int]) -> None:
         of_fit = [studies[position] for position in positions]
         whole = experiment_of(of_fit)
         refuse_changed_samples((study, whole.only(number).carrying_samples()) for number, study in enumerate(of_fit))
+
+    run_tiles(check, list(studies_by_fit(studies).values()))

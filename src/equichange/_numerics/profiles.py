@@ -63,8 +63,9 @@ def find_copies(values: np.ndarray, library_sizes: np.ndarray, noise: np.ndarray
 
 def _centred(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     observed = ~np.isnan(values)
+    total = np.sum if observed.all() else np.nansum
     for axis in axes:
-        values = values - divide_or_zero(np.nansum(values, axis, keepdims=True), observed.sum(axis, keepdims=True))
+        values = values - divide_or_zero(total(values, axis, keepdims=True), observed.sum(axis, keepdims=True))
     return values
 
 

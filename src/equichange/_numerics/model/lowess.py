@@ -23,8 +23,9 @@ def lowess(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     centred, at = x - x.mean(), anchors - x.mean()
     terms, trust = np.array([np.ones(len(x)), centred, y, centred**2, centred * y]), np.ones(len(x))
     for _ in range(_ROBUST_ROUNDS + 1):
-        trusted = terms * trust
-        total, *sums = np.vstack([closeness @ trusted[:, near].T for near, closeness in groups]).T
+        trusted = np.ascontiguousarray((terms * trust).T)
+        # Unlike `@`, `dot` lets other threads run even if its result is small.
+        total, *sums = np.vstack([np.dot(closeness, trusted[near]) for near, closeness in groups]).T
         mean_x, mean_y, mean_xx, mean_xy = sums / np.maximum(total, 1e-300)
         spread = mean_xx - mean_x**2
         slope = (mean_xy - mean_x * mean_y) / np.where(spread > (1e-3 * np.ptp(x)) ** 2, spread, np.inf)

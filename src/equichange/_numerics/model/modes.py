@@ -57,7 +57,7 @@ def _heights(log_fc: np.ndarray, se: np.ndarray, points: np.ndarray) -> np.ndarr
         exponents = changes - points[some, None].astype(np.float32)
         exponents *= exponents
         exponents *= scale
-        heights[some] = np.exp(exponents, out=exponents) @ precision
+        heights[some] = np.dot(np.exp(exponents, out=exponents), precision)
     return heights
 
 
