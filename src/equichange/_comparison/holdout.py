@@ -1,13 +1,14 @@
 """Ask one study whether the signature of the others holds in it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from .._checks.messages import listing, logger
 from .._fit.stored import load_model, study_design, tested_genes
-from .._numerics.holdout import agreement, capped, concordance, sides, signatures, table_test
+from .._numerics.holdout import Signatures, agreement, capped, concordance, sides, table_test
 from .._numerics.model.linear import Design
 from .._numerics.signature import signature_test
 from .comparison import Comparison
@@ -36,11 +37,15 @@ class HoldOut:
     def __init__(self, comparison: Comparison) -> None:
         self._comparison, self.z = comparison, capped(comparison.dependence.scores)
 
+    @cached_property
+    def _signatures(self) -> Signatures:
+        return Signatures(self.z)
+
     def check(self, number: int, others: np.ndarray, correlation: np.ndarray | None = None) -> Check:
         """Test the signature of the `others`, a mask, in one study."""
         study = self._comparison.studies[number]
         correlation = self._comparison.dependence.estimated if correlation is None else correlation
-        weights, by_table = signatures(self.z, correlation, number, others), not study.has_samples
+        weights, by_table = self._signatures.for_study(number, others, correlation), not study.has_samples
         if by_table:
             effects, pvalues = table_test(self.z[:, number], weights)
         else:

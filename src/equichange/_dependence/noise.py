@@ -9,6 +9,7 @@ from .._fit.stored import experiment_of, load_model, study_design
 from .._numerics.fdr import quiet_correlation
 from .._numerics.model.counts import voom_weights
 from .._numerics.model.linear import divide_or_zero
+from .._numerics.ordering import stable_order
 from .._numerics.pairs import Pairs
 from .._numerics.residuals import Noise, SampleNoise, independent_residuals, sample_noise
 from .._scale.values import to_log2
@@ -143,7 +144,7 @@ def _sample_noise(studies: Sequence[Study], genes: np.ndarray) -> SampleNoise:
     """Read all samples of one fit; of a large one, genes from every level of expression."""
     fit, whole = studies[0].fit, experiment_of(studies[:1])
     assert fit is not None
-    by_level = genes[np.argsort(studies[0].table["mean_expr"].to_numpy()[genes], kind="stable")]
+    by_level = genes[stable_order(studies[0].table["mean_expr"].to_numpy()[genes])]
     genes = np.sort(by_level[:: 1 + len(genes) * len(whole) // _MOST_VALUES])
     values = to_log2(read_again(studies[0], np.arange(len(whole)), genes), fit.samples)
     precision, depths = np.where(np.isnan(values), np.nan, 1), np.ones(len(whole))

@@ -5,6 +5,7 @@ import scipy
 from scipy import special
 
 from .model.linear import divide_or_zero
+from .ordering import distinct_rows
 from .signature import chance_variance
 
 # A gene's weight is how far its z score in the other studies lies beyond this, or beyond all but the top genes.
@@ -29,29 +30,38 @@ def capped(z: np.ndarray) -> np.ndarray:
     return np.clip(z, -caps, caps)
 
 
-def signatures(z: np.ndarray, correlation: np.ndarray, study: int, others: np.ndarray) -> np.ndarray:
-    """Return two rows of gene weights for a study, from the pooled z scores of the `others`.
+class Signatures:
+    """Pools the z scores of some studies, genes × studies, for each other study in turn."""
 
-    Noise that they share with the study pulls the first row towards it. The second row is purged of that noise. Some
-    of the study's own effects go with it, which pulls the other way, so a claim must hold for both.
-    """
-    known, z = ~np.isnan(z), np.nan_to_num(z)
-    # The purge takes from the signature for every linked study, so one without effects would only do harm.
-    linked = np.abs(correlation[others, study]) > _LINKED
-    study_weights = np.where(linked, _activity(z[:, others], known[:, others]), 1)
-    study_weights /= study_weights.max(initial=0)
-    used = known[:, others] * study_weights
-    shared = np.outer([0, 1], used @ correlation[others, study])
-    variance = np.vecdot(used @ correlation[np.ix_(others, others)], used) - shared**2
-    total = z[:, others] @ study_weights - shared * np.clip(z[:, study], -_LARGEST_NOISE, _LARGEST_NOISE)
-    pooled = divide_or_zero(total, np.sqrt(np.where(variance > 0.05, variance, 0)))
-    pooled *= known[:, study]
-    left_out = np.sort(np.abs(pooled), axis=1)[:, :-_MAX_GENES]
-    thresholds = left_out.max(axis=1, initial=_THRESHOLD, keepdims=True)
-    if linked.any():
-        # After the purge, the top genes are those in which the study happens to change least.
-        thresholds[1] = _THRESHOLD
-    return _beyond(pooled, thresholds)
+    def __init__(self, z: np.ndarray) -> None:
+        self._known, self._z = ~np.isnan(z), np.nan_to_num(z)
+        self._activity = _activity(self._z, self._known)
+        # The pooled noise is the same for all genes that the same studies tested.
+        self._sets, self._set_of_gene = distinct_rows(self._known)
+
+    def for_study(self, study: int, others: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+        """Return two rows of gene weights for a study, from the `others`, a mask.
+
+        Noise that they share with the study pulls the first row towards it. The second row is purged of that noise.
+        Some of the study's own effects go with it, which pulls the other way, so a claim must hold for both.
+        """
+        # The purge takes from the signature for every linked study, so one without effects would only do harm.
+        linked = others & (np.abs(correlation[:, study]) > _LINKED)
+        study_weights = np.where(linked, self._activity, others)
+        if others.any():
+            study_weights /= study_weights.max()
+        used, with_study = (self._sets * study_weights)[:, others], correlation[others, study]
+        shared = np.outer([0, 1], (used @ with_study)[self._set_of_gene])
+        variance = np.vecdot(used @ correlation[np.ix_(others, others)], used)[self._set_of_gene] - shared**2
+        total = self._z @ study_weights - shared * np.clip(self._z[:, study], -_LARGEST_NOISE, _LARGEST_NOISE)
+        pooled = divide_or_zero(total, np.sqrt(np.where(variance > 0.05, variance, 0)))
+        pooled *= self._known[:, study]
+        left_out = np.sort(np.abs(pooled), axis=1)[:, :-_MAX_GENES]
+        thresholds = left_out.max(axis=1, initial=_THRESHOLD, keepdims=True)
+        if linked.any():
+            # After the purge, the top genes are those in which the study happens to change least.
+            thresholds[1] = _THRESHOLD
+        return _beyond(pooled, thresholds)
 
 
 def _activity(z: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -29,3 +29,10 @@ def quantile(values: np.ndarray, share: float) -> float:
     position = share * (len(values) - 1)
     below, above = ranked(values, int(position), int(np.ceil(position)))
     return below + position % 1 * (above - below)
+
+
+def distinct_rows(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rows of a boolean matrix, and which of them each row is."""
+    keys = np.ascontiguousarray(np.packbits(marks, axis=1))
+    _, first, which = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+    return marks[first], which

@@ -37,16 +37,20 @@ def matchable_names(names: Mapping[str, pd.Series], *, merge_par_y: Collection[s
                 study,
                 listing(dates, 5),
             )
-    single = {study: _of_single_genes(study, cleaned) for study in cleaned}
+    with_parts = set(filter(_SEVERAL_GENES.search, _distinct(cleaned)))
+    single = {study: _of_single_genes(study, cleaned, with_parts) for study in cleaned}
     return _spelt_alike(_without_versions(single, merge_par_y))
 
 
-def _of_single_genes(study: str, names: Mapping[str, pd.Series]) -> pd.Series:
+def _distinct(names: Mapping[str, pd.Series]) -> set[str]:
+    """Studies mostly name the same genes, and each name needs one look."""
+    return set().union(*(genes.dropna().to_numpy() for genes in names.values()))
+
+
+def _of_single_genes(study: str, names: Mapping[str, pd.Series], with_parts: set[str]) -> pd.Series:
     """Leave out the features of several genes, since they measure none of them alone."""
     genes = names[study]
-    lists = {
-        name: set(_SEVERAL_GENES.split(name)) - {"", "---"} for name in genes.dropna() if _SEVERAL_GENES.search(name)
-    }
+    lists = {name: set(_SEVERAL_GENES.split(name)) - {"", "---"} for name in genes.to_numpy() if name in with_parts}
     if not lists:
         return genes
     # Only /// always lists genes. A protein group that another input has too is a feature of its own, and where most
@@ -92,7 +96,7 @@ def _renamed(genes: pd.Series, new_names: Mapping[str, object]) -> pd.Series:
 
 def _without_versions(cleaned: dict[str, pd.Series], merge_par_y: Collection[str]) -> dict[str, pd.Series]:
     """Drop the versions of IDs if they keep genes apart."""
-    if not any(genes.str.match(VERSIONED_ID, na=False).any() for genes in cleaned.values()):
+    if not any(map(re.compile(VERSIONED_ID).match, _distinct(cleaned))):
         return cleaned
     stripped = {
         study: genes.str.replace(VERSIONED_ID, r"\1" if study in merge_par_y else r"\1\2", regex=True)

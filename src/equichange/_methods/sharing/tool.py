@@ -13,6 +13,7 @@ from ..._comparison.holdout import HoldOut
 from ..._docs import documented
 from ..._fit.stored import load_model, tested_genes
 from ..._numerics.fdr import benjamini_hochberg
+from ..._numerics.ordering import distinct_rows
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import first_calls, gene_study_table
 from . import SHARING
@@ -20,7 +21,6 @@ from .expression import off_and_on
 from .stats import variances
 from .stats.analysis import SharingFit, pair_summaries, share, shows_effects_alone, within_reach
 from .stats.claims import PATTERNS, classify
-from .stats.mixture import distinct_rows
 
 MIN_GENES = 50
 # The level at which the others' signature vouches for a study that shows no effect by itself.

@@ -46,9 +46,15 @@ def set_benchmarks(
         z = np.sqrt(_COMMON_SHARE) * weights[0] + np.sqrt(1 - _COMMON_SHARE) * directions[genes] @ weights[1:]
         moved = estimate[genes] + z / critical * np.where(z < 0, (estimate - low)[genes], (high - estimate)[genes])
         counted = precise[genes]
-        medians = [np.median(moved[counted], axis=0), *([] if counted.all() else [np.median(moved, axis=0)])]
+        medians = [_medians(moved[counted]), *([] if counted.all() else [_medians(moved)])]
         limits = np.exp(np.quantile(medians, [alpha, 1 - alpha], axis=1))
         median = np.median(doses[genes[counted], 0])
         return [median, min(*limits[0], median), max(*limits[1], median)]
 
     return np.array(list(map_tiles(work, sets, n_jobs=n_jobs, label="Gene sets"))).reshape(-1, 3)
+
+
+def _medians(values: np.ndarray) -> np.ndarray:
+    """Return each column's median. Sorting short rows is several times as fast as selecting in them."""
+    ascending = np.sort(np.ascontiguousarray(values.T), axis=1)
+    return (ascending[:, (len(values) - 1) // 2] + ascending[:, len(values) // 2]) / 2

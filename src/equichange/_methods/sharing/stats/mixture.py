@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...._numerics.ordering import distinct_rows
 from ...._numerics.parallel import Result, kernel, map_tiles, tiles
 from ...._numerics.shrinkage import best_weights
 
@@ -193,13 +194,6 @@ def fit_mixture(
     weights = best_weights(likelihood.astype(np.float32), counts)
     unchanged = weights[0] * likelihood[0] / (weights @ likelihood)
     return Mixture(patterns, scales, weights[1:].reshape(len(patterns), len(scales))), unchanged
-
-
-def distinct_rows(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct rows of a boolean matrix, and which of them each row is."""
-    keys = np.ascontiguousarray(np.packbits(marks, axis=1))
-    _, first, which = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    return marks[first], which
 
 
 @kernel
