@@ -93,7 +93,7 @@ class Method:
 
     @property
     def chapter(self) -> Chapter:
-        """What the report says of it. It is loaded only now, as its plots need matplotlib."""
+        """What the report says of it. It is loaded only now, as few calls need it."""
         return getattr(import_module(f"{self.folder}.report"), self.name.upper())
 
     @property
