@@ -33,7 +33,7 @@ def with_batch(adata, name, share, rng):
         in_second[rows] = ~usual if adata.obs["group"].iloc[rows[0]] == "control" else usual
     steps = STRENGTH * source.logs().std(axis=0) * rng.normal(size=adata.n_vars) * (rng.random(adata.n_vars) < MOVED)
     changes = np.outer(in_second, steps)
-    if source.is_counts:
+    if (adata.X % 1 == 0).all():
         adata.X = rng.binomial(adata.X.astype(int), 2 ** (changes - changes.max(axis=0))).astype(float)
     else:
         adata.X = adata.X + changes
@@ -129,9 +129,7 @@ def pair_verdicts(adata):
 
 def downstream():
     table = []
-    for design, n, (label, share, options) in product(
-        ["independent", "shared control", "shared donors"], [5, 10], FITS
-    ):
+    for design, n, (label, share, options) in product(["independent", "shared control", "shared donors"], [8], FITS):
         lists, verdicts = {}, {}
         for name, number in product(testbed.REPORTING, range(N_DATA_SETS)):
             for scenario in ("half", "none"):

@@ -165,3 +165,11 @@ def test_different_sums_of_one_fit_can_be_compared_and_equal_ones_cannot():
     np.testing.assert_allclose(by_gene(ec.get.tost(adata))["pval_diff"], by_gene(ec.get.de(adata)).loc["apart"]["pval"])
     with refused(adata, "the same contrast"):
         ec.tl.eci(adata, ["one", "again"])
+
+
+def test_a_genes_plot_shows_the_samples_of_several_contrasts_once():
+    adata = make_study(6, 6)
+    adata.obs["time"] = ["t5", "t120", "t15"] * 4
+    ec.tl.de(adata, "time", contrast={"after": "(t15 + t120)/2 - t5", "late": "t120 - (t5 + t15)/2"})
+    ax = ec.pl.gene(adata, "g0", show=False)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["t5", "t15", "t120"]

@@ -157,3 +157,11 @@ def test_the_default_finds_most_of_what_voom_does_in_fission():
     assert "SPBC2F12.09c" in called["auto"]  # atf21, which the mutant lacks
     # The default widens the errors at two noisy times, which must not cost the others their power.
     assert len(called["auto"] & called["voom"]) > len(called["voom"]) / 2
+
+
+def test_sets_take_the_test_of_a_single_study():
+    adata = make_study()
+    ec.tl.de(adata, "group", case="case")
+    ec.tl.ftest(adata)
+    ec.tl.enrich(adata, {"up": adata.var_names[:20], "none": adata.var_names[100:130]}, key="ftest")
+    assert ec.get.enrich(adata).set_index("set")["call"].to_dict() == {"up": "up", "none": "none"}

@@ -123,7 +123,7 @@ def _in_lines(table: pd.DataFrame) -> pd.DataFrame:
         ),
         is_case=table["label"] != table["control"],
     )
-    return table.sort_values(["block_order", "is_case", "number", "label"], kind="stable")
+    return table.sort_values(["block_order", "is_case", "number", "label_rank"], kind="stable")
 
 
 def _values(readers: Sequence[StudySamples], rows: pd.DataFrame, genes: np.ndarray) -> np.ndarray:

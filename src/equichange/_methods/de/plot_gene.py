@@ -12,6 +12,7 @@ from ..._plots.canvas import MAX_PANELS, Drawn, facets, finish, literal, panels,
 from ..._plots.genes import gene_labels
 from ..._plots.palette import FAINT, INK, label_palette
 from ..._runner.getters import gene_ids
+from ..._runner.words import joined
 from . import get
 from .get import condition_colors
 from .samples import fitted_studies
@@ -65,6 +66,7 @@ def gene(
     variable = series_variable(table, list(fitted.values()))
     along_numbers = variable is not None
 
+    table = table if along_numbers else _with_contrasts_joined(table)
     parts = facets(table, group=group)
     n_columns = len(table[["study", "label"]].drop_duplicates())
     axes = panels(parts, ax, (None if along_numbers else 1.5 + 0.85 * np.clip(n_columns, 4, 2 * MAX_PANELS), None))
@@ -76,6 +78,15 @@ def gene(
             draw_samples(part, panel, condition_colors(adata, key))
         panel.set_ylabel(f"{literal(name)}: log$_2$ {'ratio' if (part['kind'] == 'ratio').all() else 'expression'}")
     return finish(axes, show, "gene")
+
+
+def _with_contrasts_joined(table: pd.DataFrame) -> pd.DataFrame:
+    """Show the contrasts that rest on the same labelled samples once, under all their names."""
+    alike: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for name, rows in table[table["kind"] == "contrast"].groupby("study", sort=False):
+        alike.setdefault(tuple(zip(rows["sample"], rows["label"], strict=True)), []).append(name)
+    table = table[~table["study"].isin([name for _, *others in alike.values() for name in others])]
+    return table.assign(study=table["study"].replace({names[0]: joined(names, 3) for names in alike.values()}))
 
 
 def draw_trajectories(table: pd.DataFrame, ax: Axes) -> Axes:
@@ -104,14 +115,14 @@ def draw_samples(table: pd.DataFrame, ax: Axes, colors: Mapping[str, str]) -> Ax
                 f"Study {study!r} has over {_MAX_LABELS} distinct values of its variables, too many for a column each. "
                 "Draw a slope without other kinds of study, or plot the table of `get.gene_values`."
             )
-        ordered = samples.sort_values(["number", "label"])["label"]
+        ordered = samples.sort_values(["number", "label_rank"])["label"]
         palette = label_palette(ordered, samples["control"].iloc[0], colors)
         columns = {label: start + number for number, label in enumerate(palette)}
         samples = samples.assign(
             x=samples["label"].map(columns).astype(float) + jitter.uniform(-0.14, 0.14, len(samples))
         )
         note = " (not measured)" if samples["value"].isna().all() else ""
-        names[start + (len(columns) - 1) / 2] = wrapped(study, 15) + note
+        names[start + (len(columns) - 1) / 2] = wrapped(study, max(15, 7 * len(columns))) + note
         for _, pair in samples.groupby("block"):
             if len(pair) == 2:
                 ax.plot(pair["x"], pair["value"], color=FAINT, linewidth=0.5, zorder=1)

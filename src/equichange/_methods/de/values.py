@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from natsort import natsorted
 
 from ..._fit.stored import read_log_values, study_design
 from ..._store.records import Study
@@ -35,10 +36,11 @@ class StudySamples:
 
 
 def with_designs(table: pd.DataFrame, studies: Sequence[Study]) -> pd.DataFrame:
-    """Add to samples their study's `kind`, `control` and `series`, and their label as a `number`."""
+    """Add to samples their study's `kind`, `control` and `series`, and their label as a `number` and a rank."""
     designs = {study.name: (study.kind, study.contrast.control, study.contrast.level) for study in studies}
     table = table.join(pd.DataFrame(list(designs.values()), list(designs), ["kind", "control", "series"]), on="study")
-    return table.assign(number=pd.to_numeric(table["label"], errors="coerce"))
+    ranks = pd.Index(natsorted(table["label"].unique())).get_indexer(table["label"])
+    return table.assign(number=pd.to_numeric(table["label"], errors="coerce"), label_rank=ranks)
 
 
 def series_variable(table: pd.DataFrame, studies: Sequence[Study]) -> str | None:

@@ -42,6 +42,7 @@ def de_ratios(
     layer: str | None = None,
     use_raw: bool = False,
     mask_obs: np.ndarray | pd.Series | str | None = None,
+    n_jobs: int | None = None,
     key_added: str = "de",
     copy: bool = False,
 ) -> AnnData | None:

@@ -203,7 +203,8 @@ def _score_families(
             compared = [Comparison(whole.group, [study]) for whole in compared for study in whole.studies]
         else:
             claimed = {**result.params, "alpha": params["alpha"]}
-            joint_claim, needed = partial(set_claim, params=claimed), claimed.get("min_studies", 2)
+            joint_claim = partial(set_claim, params=claimed)
+            needed = claimed.get("min_studies", origin.needs.min_studies)
     check_evidence(compared)
     studies = [study for comparison in compared for study in comparison.studies]
     if assumed := dict.fromkeys(study.name for study in studies if not (study.screen or shows_coexpression(study))):

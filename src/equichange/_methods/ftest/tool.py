@@ -25,6 +25,7 @@ def ftest(
     studies: Sequence[str] | None = None,
     *,
     alpha: float = 0.05,
+    n_jobs: int | None = None,
     de_key: str = "de",
     key_added: str = "ftest",
     copy: bool = False,

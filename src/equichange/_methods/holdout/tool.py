@@ -23,6 +23,7 @@ def holdout(
     alpha: float = 0.05,
     independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
+    n_jobs: int | None = None,
     de_key: str = "de",
     key_added: str = "holdout",
     copy: bool = False,

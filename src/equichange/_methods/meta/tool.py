@@ -32,6 +32,7 @@ def meta(
     alpha: float = 0.05,
     independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
+    n_jobs: int | None = None,
     de_key: str = "de",
     key_added: str = "meta",
     copy: bool = False,

@@ -30,6 +30,7 @@ def replicability(
     alpha: float = 0.05,
     independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
+    n_jobs: int | None = None,
     de_key: str = "de",
     key_added: str = "replicability",
     copy: bool = False,

@@ -30,6 +30,7 @@ def score(
     *,
     layer: str | None = None,
     use_raw: bool = False,
+    n_jobs: int | None = None,
     key_added: str = "score",
     copy: bool = False,
 ) -> AnnData | None:

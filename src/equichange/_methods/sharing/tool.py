@@ -35,6 +35,7 @@ def sharing(
     alpha: float = 0.05,
     independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
+    n_jobs: int | None = None,
     de_key: str = "de",
     key_added: str = "sharing",
     copy: bool = False,

@@ -40,6 +40,7 @@ def similarity(
     independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
     gene_symbols: str | None = None,
+    n_jobs: int | None = None,
     key: str = "de",
 ) -> pd.DataFrame:
     """Estimate and test the correlation of the true effects of each two studies, or of all studies with one.

@@ -31,6 +31,7 @@ def tost(
     alpha: float = 0.05,
     independent: bool | None = None,
     across: Literal["studies", "groups"] = "studies",
+    n_jobs: int | None = None,
     de_key: str = "de",
     key_added: str = "tost",
     copy: bool = False,
