@@ -160,6 +160,49 @@ def test_annotate_keeps_what_is_there(tmp_path):
     assert pd.isna(symbols["ERCC-00002"])
 
 
+@pytest.mark.parametrize("kind", ["symbol", "ensembl", "entrez"])
+@pytest.mark.parametrize("n_unknown", [1, 2])
+def test_annotate_after_combining_species(kind, n_unknown):
+    unknown = range(999_999_990, 999_999_990 + n_unknown)
+    adata = combined([22059, 11461, 22373, 16333, *unknown], HUMAN[kind], species={"0": "mouse"})
+    ec.pp.annotate(adata)
+    assert set(adata.var["symbol"].dropna()) == {*HUMAN["symbol"], "Wap", "Ins1"}
+    assert adata.var["symbol"].isna().sum() == n_unknown
+
+
+def test_annotate_takes_no_id_for_a_symbol():
+    adata = named([*COMMON, "22373", "16333 (mouse)", "ENSDARG00000035559"])
+    ec.pp.annotate(adata)
+    assert list(adata.var["symbol"].dropna()) == COMMON
+
+
+@pytest.mark.parametrize(
+    ("gene", "neighbour", "human"),
+    [
+        (74030, 408057, "RIN2"),
+        (13423, 100503676, "DNASE2"),
+        (67269, 319469, "AGTPBP1"),
+        (22317, 78668, "VAMP1"),
+        (209707, 100041576, "LCORL"),
+        (54204, 100043580, "SEPTIN1"),
+        (11668, 320092, "ALDH1A1"),
+    ],
+)
+def test_a_feature_that_overlaps_a_gene_is_not_that_gene(gene, neighbour, human):
+    for ids in ([neighbour, gene], [gene], [neighbour]):
+        adata = combined([22059, 11461, *ids], ["TP53", "ACTB", human], species={"0": "mouse"})
+        assert adata.var["original_0"].dropna().get(human) == (str(gene) if gene in ids else None)
+
+
+@pytest.mark.parametrize(
+    "rat",
+    [["Actb", "Nras", "Ppa1"], [81822, 24605, 294504], [f"ENSRNOG{n:011}" for n in (34254, 23079, 63854)]],
+)
+def test_rat_genes_that_ensembl_names_after_others(rat):
+    adata = combined(rat, ["ACTB", "NRAS", "PPA1", "KRAS", "SAR1A"], species={"0": "rat"})
+    assert adata.var["original_0"].dropna().to_dict() == dict(zip(["ACTB", "NRAS", "PPA1"], map(str, rat), strict=True))
+
+
 def test_mouse_ids_against_human_sets():
     mouse = gene_table("mouse")
     genes = np.flatnonzero(mouse._rows[["entrez", "human_entrez"]].notna().all(axis=1))[:300]

@@ -1,5 +1,8 @@
 """Add the symbols of gene IDs."""
 
+import re
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -13,6 +16,9 @@ from .._genes.names import Names
 from .._genes.species import origin_of
 from .._genes.tables import SPECIES, gene_table
 from .._store.slots import copy_of
+
+# Any species' Ensembl ID, or a number, which `pp.combine` may have marked with its species.
+_ID = re.compile(r"(ENS[A-Z]*\d{6,}\S*|\d+)( \(.+\))?")
 
 
 @documented
@@ -34,7 +40,8 @@ def annotate(adata: AnnData, *, key_added: str = "symbol", copy: bool = False) -
     `None`, or the copy.
 
     `.var[key_added]`
-        The current symbol, or NaN for a gene that has none in the tables.
+        The current symbol, or NaN for a gene that has none in the tables. After `pp.combine` across species, a gene
+        without an orthologue gets its own species' symbol.
 
     Examples
     --------
@@ -47,21 +54,16 @@ def annotate(adata: AnnData, *, key_added: str = "symbol", copy: bool = False) -
     check_anndata(adata, writes=not copy)
     if not isinstance(key_added, str) or not key_added or set(key_added) & set("/\\"):
         raise ValueError(f"`key_added` must be a name without a slash, which could not be saved; got {key_added!r}.")
-    labels = [as_label(name).strip() for name in adata.var_names]
-    names = Names.of(labels)
-    origin = origin_of(names)
-    if not origin.species:
+    # After `pp.combine`, the IDs that found no partner are among other names. Their inputs tell the species.
+    inputs = [adata.var[column] for column in adata.var if re.fullmatch(r"original_\d+", str(column))]
+    found = [symbols for genes in (adata.var.index.to_series(), *inputs) if (symbols := _symbols(genes)) is not None]
+    if not found:
         raise InputError(
             "The species of the genes cannot be told: names like {names} are not Ensembl or Entrez IDs of human, mouse "
             "or rat genes. Put such IDs into `var_names`, or rename the genes with {@gene_map=} in {@pp.combine}.",
-            names=listing(labels[:3]),
+            names=listing(adata.var_names[:3]),
         )
-    symbols = np.where((names.kinds == "symbol") & (names.kind == "symbol"), names.given, np.nan)
-    for species in SPECIES:
-        if species in origin.species or names.of_ensembl(species).any():
-            table, lacking = gene_table(species), pd.isna(symbols)
-            symbols[lacking] = table.names(table.find(names)[0][lacking], "symbol")
-    column = pd.Series(symbols[names.given.get_indexer(labels)], adata.var.index, object)
+    column = pd.Series(reduce(lambda ours, more: np.where(pd.isna(ours), more, ours), found), adata.var.index, object)
     logger.info("%s of the %s genes have a symbol.", f"{column.count():,}", f"{len(column):,}")
     if key_added in adata.var:
         earlier = adata.var[key_added].astype(object).map(as_label, na_action="ignore")
@@ -69,3 +71,20 @@ def annotate(adata: AnnData, *, key_added: str = "symbol", copy: bool = False) -
     adata = copy_of(adata) if copy else adata
     adata.var[key_added] = pd.Categorical(column)
     return adata if copy else None
+
+
+def _symbols(genes: pd.Series) -> np.ndarray | None:
+    """Return each name's symbol or NaN, if the names tell their species."""
+    labels = genes.astype(object).map(lambda name: as_label(name).strip(), na_action="ignore")
+    names = Names.of(labels.dropna())
+    is_id = np.array([_ID.fullmatch(name) is not None for name in names.bare], bool)
+    species = origin_of(names).species
+    are_symbols = (bool(species) and names.kind == "symbol") or bool(origin_of(Names.of(names.given[~is_id])).species)
+    if not species and not are_symbols:
+        return None
+    symbols = np.where(~is_id & are_symbols, names.given, np.nan)
+    for one in SPECIES:
+        if one in species or names.of_ensembl(one).any():
+            table, lacking = gene_table(one), pd.isna(symbols)
+            symbols[lacking] = table.names(table.find(names)[0][lacking], "symbol")
+    return pd.Series(symbols, names.given, object).reindex(labels).to_numpy()
