@@ -95,13 +95,43 @@ def test_names_that_are_in_use_get_the_inputs():
         (lambda frame: frame.T.rename(columns=str.upper), "no genes in common"),
         (lambda frame: frame + 8, "matrix of genes and samples"),
         (lambda frame: frame[["inert"] * 4].set_axis(list("abcd"), axis=1) * 4 + 3, "matrix of genes and samples"),
-        (lambda frame: frame.set_axis(["logFC", "t", "B"], axis=1), "p-values are missing"),
+        (
+            lambda frame: frame.set_axis(["logFC", "t", "B"], axis=1),
+            "'logFC', 't' are named like.*p-values are missing",
+        ),
+        (lambda frame: frame.assign(inert=frame["inert"] + 2), r"a tenth.*fails in 'inert' \(3.. above.*median"),
+        (lambda frame: frame.assign(padj=0.5), "'padj' is adjusted and cannot stand in"),
+        (lambda frame: frame * 0, "no number other than 0"),
         (lambda frame: frame.assign(prob=np.linspace(0, 1, N_GENES)), "p-values are missing"),
     ],
 )
 def test_bad_tables(spoil, message):
     with pytest.raises(ValueError, match=message):
         ranking(spoil(library()))
+
+
+def test_columns_named_like_one_kind_of_statistic():
+    found = ranking(library().set_axis(["t", "z", "stat"], axis=1))
+    assert found["call"].to_dict() == {"t": "equivalent", "z": "none", "stat": "inverse"}
+
+
+def test_the_advice_for_a_shifted_signature_keeps_its_correlation():
+    shifted = library() + 5
+    assert_frame_equal(
+        *(ranking(frame)[["correlation"]] for frame in (shifted - shifted.median(), library())), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("method", ["auto", "ora"])
+def test_enrich_says_that_a_signature_has_no_tests(method, caplog):
+    adata = ec.pp.combine({"disease": make_table(EFFECT), "predicted": library()[["cure"]]})
+    sets = {"first": GENES[:30], "second": GENES[30:60]}
+    ec.tl.enrich(adata, sets, key="de", method=method)
+    assert "skips 'cure': a signature has no tests" in caplog.text
+    assert "no set has" not in caplog.text
+    assert set(ec.get.enrich(adata)["study"]) == {"disease"}
+    with pytest.raises(ValueError, match="cannot use 'cure': a signature has no tests"):
+        ec.tl.enrich(adata, sets, key="de", method=method, studies=["cure"])
 
 
 def test_too_many_signatures():

@@ -13,10 +13,12 @@ from .._checks.labels import as_label, labels_in
 from .._checks.messages import listing, logger
 from .._store.records import DE_COLUMNS, SIGNATURE, Study
 from ..io._table.find import find_genes
-from ..io._table.headings import NUMBER_NAMES, is_identifier, is_row_names, simplify
+from ..io._table.headings import NUMBERS, PVALUES, is_identifier, is_row_names, simplify
 from ..io._table.raw import from_frame
 from ._duplicates import map_genes
 
+_MEANINGS = {name: meaning for meaning, names in NUMBERS.items() for name in names}
+_OF_TESTS = (*PVALUES, "padj", "se", "ci_low")
 # Changes go both ways, unlike expression, p-values and standard errors. Of many signatures, a few may not.
 _RARER_SIGN, _SIGNED_COLUMNS = 0.1, 0.9
 # Logs of expression can have both signs too. But they are large, and the genes' means make up most of their variance.
@@ -37,13 +39,8 @@ class Signatures:
     @classmethod
     def find(cls, name: str, frame: pd.DataFrame, gene_symbols: str | None) -> "Signatures | None":
         """Read a table if it holds nothing but changes, and is thus neither one of results nor one of samples."""
-        keys = [simplify(column) for column in frame.columns]
-        is_label = np.array([_is_label(key, dtype.kind) for key, dtype in zip(keys, frame.dtypes, strict=True)], bool)
-        is_statistic = np.array([key in NUMBER_NAMES for key in keys], bool)
-        if is_statistic.sum() > 1 or (is_statistic & is_label).any():
-            return None
-        values = frame.iloc[:, ~is_label].to_numpy(float, na_value=np.nan)
-        if not _are_changes(values) or _are_log_expression(values):
+        is_label, values = _split(frame)
+        if _objection(frame.columns, is_label, values):
             return None
         labels = frame.iloc[:, is_label]
         names = [_joined(column) for column in frame.columns[~is_label]]
@@ -100,6 +97,57 @@ def signature_studies(
     return studies
 
 
+def explain_if_meant_as_signatures(name: str, frame: pd.DataFrame) -> None:
+    """Of a table that cannot be read, say why it holds no signatures, unless it was clearly meant to hold results."""
+    is_label, values = _split(frame)
+    has_tests = any(_MEANINGS.get(key) in _OF_TESTS or "pval" in key for key in map(simplify, frame.columns))
+    if values.size and (not has_tests or not _one_sided(values).any()):
+        raise InputError(
+            "{name!r} is not read as signatures, since {objection} If it is a table of results, its raw p-values are "
+            "missing: export them, or name their column with {@columns:{{'pval': ...}}} in {@io.read_de}. If it is a "
+            "matrix of genes and samples, read it with {@io.read_matrix}.",
+            name=name,
+            objection=_objection(frame.columns, is_label, values),
+        ) from None
+
+
+def _split(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Return which columns are labels, and the values of the others."""
+    is_label = np.array([_is_label(simplify(column), dtype.kind) for column, dtype in frame.dtypes.items()], bool)
+    return is_label, frame.iloc[:, ~is_label].to_numpy(float, na_value=np.nan)
+
+
+def _objection(columns: pd.Index, is_label: np.ndarray, values: np.ndarray) -> str | None:
+    """Name the rule for signatures that a table fails, and the fix."""
+    names, keys = np.array([_joined(column) for column in columns], object), [simplify(column) for column in columns]
+    is_statistic = np.array([key in _MEANINGS for key in keys], bool)
+    # Two of one meaning, such as t and z, are not the parts of one result.
+    if len({_MEANINGS[key] for key in keys if key in _MEANINGS}) > 1:
+        return (
+            f"the columns {listing(names[is_statistic], 5)} are named like the statistics of one test. If each is a "
+            "signature, rename them, or keep one."
+        )
+    if (is_text := is_statistic & is_label).any():
+        return f"the column {listing(names[is_text], 1)} holds text. Make it numeric, with NaN for gaps."
+    is_one_sided, n_filled = _one_sided(values), (np.abs(values) > 0).any(axis=0).sum()
+    if not n_filled:
+        return "it has no number other than 0."
+    if (n_filled - is_one_sided.sum()) / n_filled < _SIGNED_COLUMNS:
+        first = values[:, is_one_sided.argmax()]
+        return (
+            f"a signature needs a tenth or more of its values on each side of 0, which fails in "
+            f"{listing(names[~is_label][is_one_sided], 3)} ({(first > 0).sum():,} above and {(first < 0).sum():,} below"
+            f"{' in the first' * bool(is_one_sided.sum() > 1)}). If these are changes, subtract each column's median; "
+            "otherwise leave them out."
+        )
+    if _are_log_expression(values):
+        return (
+            "its values are large and nearly the same in all columns, as logs of expression are. If they are changes, "
+            "divide each column by its standard deviation."
+        )
+    return None
+
+
 def _is_label(key: str, kind: str) -> bool:
     return kind not in "iuf" or (kind != "f" and (is_identifier(key) or is_row_names(key)))
 
@@ -108,10 +156,9 @@ def _joined(column: object) -> str:
     return " ".join(map(as_label, column)) if isinstance(column, tuple) else as_label(column)
 
 
-def _are_changes(values: np.ndarray) -> bool:
+def _one_sided(values: np.ndarray) -> np.ndarray:
     n_up, n_down = (values > 0).sum(axis=0), (values < 0).sum(axis=0)
-    is_signed = (np.minimum(n_up, n_down) >= _RARER_SIGN * (n_up + n_down))[n_up + n_down > 0]
-    return bool(len(is_signed) and is_signed.mean() >= _SIGNED_COLUMNS)
+    return np.minimum(n_up, n_down) < _RARER_SIGN * (n_up + n_down)
 
 
 def _are_log_expression(values: np.ndarray) -> bool:

@@ -11,6 +11,7 @@ from ..io import read_de
 from ..io._results.failed_fits import without_failed_fits
 from ..io._results.tools import SCREEN_TOOLS
 from ._duplicates import map_genes
+from ._signatures import explain_if_meant_as_signatures
 
 # A whole table may look filtered by chance, but no more often than this.
 _CHANCE = 1e-6
@@ -29,6 +30,7 @@ def read_table(
     try:
         table = read_de(frame, gene=gene_symbols if gene_symbols in frame else None, groupby=groupby)
     except ValueError as error:
+        explain_if_meant_as_signatures(name, frame)
         raise InputError(
             "Study {name!r}: {cause} {@io.read_de} takes these options.", name=name, cause=message_of(error)
         ) from None

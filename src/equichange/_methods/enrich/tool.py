@@ -23,6 +23,7 @@ from ..._runner.registry import keys_with_calls, method_under
 from ..._runner.repeats import without_calls
 from ..._runner.run import run
 from ..._runner.selection import check_evidence
+from ..._store.records import Study
 from ..._store.results import read_result, remaining_sources, stack_groups, stack_tables, write_derived, write_result
 from ..._store.selection import select_studies
 from ..._store.studies import has_studies
@@ -190,12 +191,24 @@ def _source(adata: AnnData, key: str, studies: Sequence[str] | None) -> tuple[st
     return key, origin
 
 
+def _with_tests(studies: Sequence[Study]) -> list[Study]:
+    """Leave out the signatures."""
+    signatures = listing(study.name for study in studies if study.is_signature)
+    reason = "a signature has no tests of its genes. `get.similarity` compares signatures."
+    tested = [study for study in studies if not study.is_signature]
+    if not tested:
+        raise ValueError(f"`tl.enrich` cannot use {signatures}: {reason}")
+    if len(tested) < len(studies):
+        logger.warning("`tl.enrich` skips %s: %s", signatures, reason)
+    return tested
+
+
 def _score_families(
     adata: AnnData, key: str, origin: Method, names: Sequence[str] | None, params: Mapping[str, Any]
 ) -> Iterator[_Family]:
     joint_claim, needed = None, 1
     if origin.family == "makes studies":
-        compared = [Comparison(study.group, [study]) for study in select_studies(adata, names, key)]
+        compared = [Comparison(study.group, [study]) for study in _with_tests(select_studies(adata, names, key))]
     else:
         result = read_result(adata, key, origin.kind)
         compared = source_comparisons(adata, result)
@@ -224,7 +237,7 @@ def _count_families(
     adata: AnnData, key: str, origin: Method, names: Sequence[str] | None, params: Mapping[str, Any], n_jobs: int | None
 ) -> Iterator[_Family]:
     if origin.family == "makes studies":
-        studies, alpha = select_studies(adata, names, key), params["alpha"]
+        studies, alpha = _with_tests(select_studies(adata, names, key)), params["alpha"]
         table = stack_groups([(study.group, study_table(study)) for study in studies])
         calls = with_calls(table, table["log_fc"]).dropna(subset="log_fc")
     else:
