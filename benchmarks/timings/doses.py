@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import anndata as ad
 import numpy as np
 from common import EXTERNAL, external_study
 
@@ -46,7 +47,8 @@ def dose_response(folder, n_genes):
     curves = external_study("reference/dose/vpa")
     adata = curves[:, np.linspace(0, curves.n_vars - 1, min(n_genes, curves.n_vars)).astype(int)].copy()
     if n_genes > curves.n_vars:
-        adata = ec.datasets.simulate_dose_response(n_genes)
+        values = np.tile(curves.X, n_genes // curves.n_vars + 1)[:, :n_genes]
+        adata = ad.AnnData(values + np.random.default_rng(0).normal(0, 0.01, values.shape), curves.obs)
     code = DRC.format(stem=EXTERNAL / "reference/dose/vpa", n_genes=n_genes)
     return Race(
         partial(ec.tl.dose_response, adata, "dose", select=False),

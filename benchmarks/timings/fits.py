@@ -85,6 +85,7 @@ def ratios(folder, n_genes):
     "edgeR's filter and TMM, and voom's fits alone",
     small={"n_types": 3, "n_samples": 20, "n_genes": 4000},
     large={"n_types": 20, "n_samples": 20, "n_genes": 15_000},
+    tenfold_from={"n_types": 2, "n_samples": 20, "n_genes": 15_000},
 )
 def cell_types(folder, n_types, n_samples, n_genes):
     rng = np.random.default_rng(0)
