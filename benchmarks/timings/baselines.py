@@ -1,12 +1,17 @@
 """What one would run instead. Each loop costs the same per step, so a part of it is timed and scaled up."""
 
-from functools import cache
+import subprocess
+import sys
+from functools import cache, partial
+from statistics import median
 
 import numpy as np
-from common import rscript_with, run_r
+from common import rscript_with, run_r, timed
 from scipy import stats
 
 from .job import typical_seconds
+
+SCANPY = '`python -c "import scanpy"`'
 
 # Defines `per_call`: the seconds of a function, which is repeated for a second after a first call.
 PER_CALL = """
@@ -52,6 +57,12 @@ def limma_fits(n_genes, *sizes):
 def voom_fit(n_genes, n_per_group):
     """Seconds for edgeR's filter and TMM, voom and the moderated fit."""
     return r_seconds(VOOM.format(n_genes=n_genes, n_per_group=n_per_group))
+
+
+@cache
+def import_scanpy():
+    """Seconds for a new program that does nothing else: the median of three."""
+    return median(timed(partial(subprocess.run, [sys.executable, "-c", "import scanpy"], check=True)) for _ in range(3))
 
 
 def scipy_t_tests(n_studies, n_genes):

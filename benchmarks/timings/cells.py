@@ -1,6 +1,6 @@
 """Single cells: pseudobulks and pooled screens, in memory and from disk."""
 
-from functools import partial
+from functools import cache, partial
 
 import anndata as ad
 import h5py
@@ -78,18 +78,19 @@ def pseudobulk_backed(folder, n_cells):
     return from_disk(partial(ec.pp.pseudobulk, by=BY), folder, n_cells)
 
 
-def against_illico(n_cells, **options):
+@cache
+def illico(n_cells):
+    from illico import asymptotic_wilcoxon
+
     cells = in_memory(n_cells)
+    logs = cells.X.multiply(1e4 / cells.obs[["total_counts"]].to_numpy()).tocsr().log1p().astype(np.float32)
+    test = partial(asymptotic_wilcoxon, is_log1p=True, group_keys="target", reference="-1", n_threads=2)
+    test(ad.AnnData(logs[:1000], obs=cells.obs[:1000]))  # compiles
+    return timed(partial(test, ad.AnnData(logs, obs=cells.obs)))
 
-    def illico():
-        from illico import asymptotic_wilcoxon
 
-        logs = cells.X.multiply(1e4 / cells.obs[["total_counts"]].to_numpy()).tocsr().log1p().astype(np.float32)
-        test = partial(asymptotic_wilcoxon, is_log1p=True, group_keys="target", reference="-1", n_threads=2)
-        test(ad.AnnData(logs[:1000], obs=cells.obs[:1000]))  # compiles
-        return timed(partial(test, ad.AnnData(logs, obs=cells.obs)))
-
-    return Race(partial(ec.tl.screen, cells, "target", control="-1", **options), illico)
+def against_illico(n_cells, **options):
+    return Race(partial(ec.tl.screen, in_memory(n_cells), "target", control="-1", **options), partial(illico, n_cells))
 
 
 @job("`tl.screen`", "{n_cells} nuclei, 120 per perturbation", "illico, on normalised logs", **IN_MEMORY)

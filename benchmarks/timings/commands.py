@@ -10,18 +10,16 @@ import pandas as pd
 import equichange as ec
 
 from . import inputs, readers, reports
-from .job import Race, job, typical_seconds
-from .startup import COMMAND, SCANPY
+from .baselines import SCANPY, import_scanpy
+from .job import Race, job
+from .startup import COMMAND
 
 OPTIONS = {**inputs.GENES, "in_process": False}
 
 
 def command(folder, line):
-    def python(*arguments):
-        subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
-
-    call = partial(python, *COMMAND, *line.split(), "-o", "report.html")
-    return Race(call, partial(typical_seconds, partial(python, "-c", "import scanpy")))
+    arguments = [sys.executable, *COMMAND, *line.split(), "-o", "report.html"]
+    return Race(partial(subprocess.run, arguments, cwd=folder, check=True, capture_output=True), import_scanpy)
 
 
 @job("`equichange run`, to a page", "Counts of {n_genes} genes × 24 samples of two studies", SCANPY, **OPTIONS)

@@ -1,6 +1,6 @@
 """The methods for many studies."""
 
-from functools import partial
+from functools import cache, partial
 
 import anndata as ad
 import numpy as np
@@ -28,6 +28,17 @@ cat({n_genes} * per_call(function() try(rma(rnorm({n_studies}), sei = runif({n_s
 """
 
 
+def matthews_tables(n_genes):
+    paths = (EXTERNAL / f"reference/mash/{name}.csv.gz" for name in ("Bhat", "Shat"))
+    return [pd.read_csv(path, index_col=0).rename(index=str).iloc[:n_genes] for path in paths]
+
+
+@cache
+def mashr_per_gene():
+    log_fc, se = (table.to_numpy() for table in matthews_tables(N_MASHR_GENES))
+    return mashr(log_fc, se, np.full(se.shape, np.inf))[2] / N_MASHR_GENES
+
+
 def against_t_tests(tool, n_studies, n_genes):
     adata = inputs.cohorts(n_studies, n_genes)
     return Race(partial(tool, adata), partial(baselines.scipy_t_tests, n_studies, n_genes))
@@ -42,17 +53,9 @@ def against_t_tests(tool, n_studies, n_genes):
     tenfold_from={"n_genes": 1400},
 )
 def sharing_tables(folder, n_genes):
-    log_fc, se = (
-        pd.read_csv(EXTERNAL / f"reference/mash/{name}.csv.gz", index_col=0).rename(index=str).iloc[:n_genes]
-        for name in ("Bhat", "Shat")
-    )
+    log_fc, se = matthews_tables(n_genes)
     tables = {name: pd.DataFrame({"gene": se.index, "log_fc": log_fc[name], "se": se[name]}) for name in se}
-
-    def baseline():
-        part = log_fc.to_numpy()[:N_MASHR_GENES], se.to_numpy()[:N_MASHR_GENES]
-        return mashr(*part, np.full(part[0].shape, np.inf))[2] * n_genes / N_MASHR_GENES
-
-    return Race(partial(ec.tl.sharing, ec.pp.combine(tables)), baseline)
+    return Race(partial(ec.tl.sharing, ec.pp.combine(tables)), lambda: n_genes * mashr_per_gene())
 
 
 @job("`tl.sharing`", STUDIES, T_TESTS, **SIZES)

@@ -1,7 +1,5 @@
 """The page and the workbook."""
 
-import subprocess
-import sys
 from functools import partial
 
 import pandas as pd
@@ -10,7 +8,8 @@ from common import timed
 import equichange as ec
 
 from . import inputs
-from .job import Race, job, typical_seconds
+from .baselines import SCANPY, import_scanpy
+from .job import Race, job
 
 STUDIES = "{n_studies} tables × {n_genes} genes"
 
@@ -29,15 +28,14 @@ def analysed(tables):
 @job(
     "`ec.report`, a page of few studies",
     STUDIES,
-    '`python -c "import scanpy"`',
+    SCANPY,
     small={"n_studies": 2, "n_genes": 20_000},
     large={"n_studies": 12, "n_genes": 20_000},
     tenfold_from={"n_genes": 20_000},
 )
 def page(folder, **sizes):
-    import_scanpy = partial(subprocess.run, [sys.executable, "-c", "import scanpy"], check=True)
     adata = analysed(inputs.result_tables(**sizes))
-    return Race(partial(ec.report, adata, folder / "report.html"), partial(typical_seconds, import_scanpy))
+    return Race(partial(ec.report, adata, folder / "report.html"), import_scanpy)
 
 
 @job(

@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from . import inputs
-from .job import Race, job, typical_seconds
+from .baselines import SCANPY, import_scanpy
+from .job import Race, job
 from .readers import write_deseq2
 
-SCANPY = '`python -c "import scanpy"`'
 FIXED = {"small": {}, "large": {}, "in_process": False}
 COMMAND = ["-c", "from equichange._command import main; raise SystemExit(main())"]
 QUICKSTART = Path(__file__).parents[2] / "tutorials" / "quickstart.py"
@@ -24,8 +24,7 @@ def python(folder, *arguments):
 
 
 def against_scanpy(folder, *arguments):
-    import_scanpy = partial(python, folder, "-c", "import scanpy")
-    return Race(partial(python, folder, *arguments), partial(typical_seconds, import_scanpy))
+    return Race(partial(python, folder, *arguments), import_scanpy)
 
 
 @job("`import equichange`", "A new program", SCANPY, **FIXED)

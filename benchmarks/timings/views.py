@@ -52,8 +52,10 @@ def calls(module, n_genes):
 
 
 def slowest(calls, run):
-    """Time all of them, the second time that they run."""
-    seconds = {call: min(timed(partial(run, call)) for _ in range(2)) for call in calls}
+    """Time all of them. The likely ones run again, since a first call also imports and compiles."""
+    seconds = {call: timed(partial(run, call)) for call in calls}
+    for call in sorted(seconds, key=seconds.get)[-8:]:
+        seconds[call] = timed(partial(run, call))
     ranked = sorted(seconds, key=seconds.get, reverse=True)
     print("Slowest:", ", ".join(f"{call.func.__name__} {seconds[call]:.2f} s" for call in ranked[:5]))
     return partial(run, ranked[0])
