@@ -46,12 +46,10 @@ class Genes:
             if name in self.owner[kind]:
                 return self.owner[kind][name]
         linked, renamed = self.owner["ensembl"].get(ensembl), self.once_called(symbol)
-        if not entrez:
-            return renamed if linked is None else linked
-        if renamed is not None and not (is_current and self.names[renamed]["entrez"]):
-            return renamed
         # Cross-references also tie an Ensembl ID to features that merely overlap its gene.
-        return None if linked is None or self.names[linked]["entrez"] else linked
+        if linked is not None and not (entrez and self.names[linked]["entrez"]):
+            return linked
+        return None if renamed is None or (entrez and is_current and self.names[renamed]["entrez"]) else renamed
 
     def add(self, records, *, is_current=False):
         """Take in a source. Only one that `is_current` gives a symbol to a gene that has none."""
@@ -64,6 +62,8 @@ class Genes:
                 if not name or name in self.owner[kind]:
                     continue
                 if kind == "symbol" and (own["symbol"] or not is_current):
+                    if is_current and record.entrez:
+                        self.former[name].clear()  # Ensembl may have used it for another gene.
                     self.former[name].add(gene)
                 else:
                     self.owner[kind][name] = gene
@@ -150,12 +150,14 @@ def ensembl_now(species):
 def renamed_by_links(genes, pairs, ncbi_symbols):
     """Correct the genes that Ensembl names after another: its Potef of the rat is Actb, and one of its Kras is Nras."""
     pairs = pairs[(pairs["symbol"] != "") & (pairs["ensembl"] != "")]
-    pairs = pairs.assign(is_namesake=pairs["symbol"].str.upper() == pairs["human_symbol"].str.upper())
     link = pairs.drop_duplicates("ensembl").set_index("ensembl").reindex(genes["ensembl"]).set_axis(genes.index)
-    is_confirmed = pd.MultiIndex.from_frame(genes[KINDS[:2]]).isin(pd.MultiIndex.from_frame(pairs[KINDS[:2]]))
-    # A symbol that NCBI lacks is a newer one, unless it is that of a clone or locus.
-    is_no_news = genes["symbol"].isin(ncbi_symbols) | genes["symbol"].str.fullmatch(r"LOC\d+|[A-Z]+\d+\.\d+")
-    is_wrong = ~is_confirmed & is_no_news & link["is_namesake"].eq(True)
+    own_support = genes.join(pairs.groupby(KINDS[:2])["support_n"].max(), on=KINDS[:2])["support_n"].fillna(0)
+    # A symbol that no source has is a newer one, unless it is that of a clone, a locus or a pseudogene.
+    is_no_news = genes["symbol"].isin(ncbi_symbols) | genes["symbol"].str.upper().isin(hcop["human_symbol"])
+    is_no_news |= genes["symbol"].str.fullmatch(r"LOC\d+|[A-Z]+\d+\.\d+|.+-ps\d*")
+    is_namesake = link["symbol"].str.upper() == link["human_symbol"].str.upper()
+    is_wrong = is_no_news & is_namesake & (link["support_n"] > own_support)
+    is_wrong &= link["symbol"].str.upper() != genes["symbol"].str.upper()
     genes = genes.assign(symbol=genes["symbol"].mask(is_wrong, link["symbol"]), is_wrong=is_wrong)
     return genes.sort_values("is_wrong", kind="stable")
 
@@ -195,24 +197,33 @@ def one_to_one(pairs):
     return pairs[(support >= 3) & (support > np.where(pairs["is_namesake"], 1, 1.5) * rival)]
 
 
-def gene_of_prediction(genes, human_symbol, symbol, ensembl, entrez):
-    """Return the gene that a row of HCOP means, whose Ensembl and Entrez IDs may be those of two neighbours."""
-    found = [gene for gene in (genes.find(symbol, 0, entrez), genes.owner["ensembl"].get(ensembl)) if gene is not None]
-
-    def evidence(gene):
-        names = genes.names[gene]
-        return human_symbol.upper() in map(str.upper, names["symbol"]), bool(names["ensembl"])
-
-    return max(found, key=evidence, default=None)
+def genes_of_predictions(genes, records, partner_symbols):
+    """Yield the gene that each row of HCOP means, whose symbol and Ensembl ID may be those of two neighbours."""
+    records = tidy(records).assign(
+        symbol=records["symbol"], partner=partner_symbols.str.upper(), support=records["support"]
+    )
+    links = set(zip(records["entrez"], records["ensembl"], strict=True))
+    for symbol, ensembl, entrez, partner, support in records.itertuples(index=False):
+        found = [gene for gene in (genes.find(symbol, 0, entrez), genes.find("", ensembl, 0)) if gene is not None]
+        namesakes = [gene for gene in found if partner in map(str.upper, genes.names[gene]["symbol"])]
+        owners = [
+            gene
+            for gene in found
+            if genes.names[gene]["ensembl"] and any((own, ensembl) in links for own in genes.names[gene]["entrez"])
+        ]
+        # These two databases speak of the Entrez ID itself.
+        is_direct = "NCBI" in support and "HomoloGene" in support
+        yield next(iter(namesakes or (found if is_direct else owners) or found), None)
 
 
 def orthologues_of(genes, human, pairs):
     """Return the Entrez ID of each gene's human orthologue."""
     pairs = pairs[pairs["symbol"] != ""].drop_duplicates([*KINDS, "human_symbol"])
-    partners = pairs[[f"human_{kind}" for kind in KINDS]].set_axis(KINDS, axis=1)
+    # HCOP's human Entrez IDs are at times those of read-through transcripts.
+    partners = pairs[["human_symbol", "human_ensembl", "support"]].set_axis([*KINDS[:2], "support"], axis=1)
     rows = pairs.assign(
-        own=[gene_of_prediction(genes, *row) for row in tidy(pairs).set_index(pairs["human_symbol"]).itertuples()],
-        human=[human.find(*record) for record in tidy(partners).itertuples(index=False)],
+        own=list(genes_of_predictions(genes, pairs, pairs["human_symbol"])),
+        human=list(genes_of_predictions(human, partners, pairs["symbol"])),
         support=pairs["support"].str.split("|"),
         is_namesake=pairs["symbol"].str.upper() == pairs["human_symbol"].str.upper(),
     )

@@ -203,6 +203,13 @@ def test_rat_genes_that_ensembl_names_after_others(rat):
     assert adata.var["original_0"].dropna().to_dict() == dict(zip(["ACTB", "NRAS", "PPA1"], map(str, rat), strict=True))
 
 
+@pytest.mark.parametrize("species", ["mouse", "rat"])
+def test_orthologues_that_share_an_id_with_a_neighbour(species):
+    genes = ["Acbd6", "Dctn1", "Klhl23", "Omg", "Calm1", "Smad2", "Il4i1"]
+    adata = combined(genes, [gene.upper() for gene in genes], species={"0": species})
+    assert adata.var["original_0"].to_dict() == {gene.upper(): gene for gene in genes}
+
+
 def test_mouse_ids_against_human_sets():
     mouse = gene_table("mouse")
     genes = np.flatnonzero(mouse._rows[["entrez", "human_entrez"]].notna().all(axis=1))[:300]
