@@ -1,11 +1,14 @@
 """Every number allows for what studies share, unless the user rules that out."""
 
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 from support import by_gene, fit, make_table, shared_control
 
 import equichange as ec
+from equichange._dependence.links import Links
+from equichange._store.studies import read_studies
 
 
 def tables_with_one_control(n_studies, n_genes=4000):
@@ -42,3 +45,19 @@ def test_independent_true_takes_the_noise_as_uncorrelated_in_every_number():
     allowed, ignored = (ec.get.similarity(adata, independent=independent).iloc[0] for independent in (None, True))
     assert ignored["pval"] < 1e-3 < allowed["pval"]
     assert ignored["shared_samples"]
+
+
+@pytest.mark.parametrize("block", [None, "pair"])
+def test_covariates_of_their_own_do_not_hide_how_far_donors_link_two_studies(block):
+    rng, n_genes = np.random.default_rng(0), 4000
+    obs = pd.DataFrame({"group": np.repeat(["case", "control"], 12), "pair": np.tile(range(12), 2)})
+    obs["donor"] = obs["pair" if block else "group"].astype(str) + ("" if block else obs["pair"].astype(str))
+    common = rng.normal(size=(24, n_genes))
+    studies = {}
+    for name in "ab":
+        own = obs.assign(**{column: rng.normal(size=24) for column in "xyz"}).rename(index=f"{name}{{}}".format)
+        studies[name] = ad.AnnData(8 + common + rng.normal(size=common.shape), obs=own)
+    adata = ad.concat(studies, label="study")
+    fit(adata, study="study", donor="donor", block=block, covariates=list("xyz"))
+    found = ec.get.de(adata).pivot(index="gene", columns="study", values="log_fc").corr().iloc[0, 1]
+    assert Links(read_studies(adata, "de")).correlation[0, 1] == pytest.approx(found, abs=0.07)

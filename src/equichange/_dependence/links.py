@@ -18,6 +18,8 @@ from .screens import ScreenLinks
 
 # The correlation that shared donors cause is averaged over so many genes.
 _PROBE_GENES = 1000
+# Residuals that have less in common say too little to be scaled up any further.
+_LEAST_IN_COMMON = 0.5
 # A perfect correlation would leave a difference without any error.
 ALMOST_ONE = 0.999
 # So alike are the estimates of one contrast in two fits that differ by a sample or a covariate.
@@ -170,8 +172,38 @@ class Links:
                 of_study[has_gene] = shifts / study.table["se"].to_numpy()[genes, None]
         squares, flat = np.vecdot(moves, moves) @ tested[:, probe].T, moves.reshape(len(numbers), -1)
         correlation = np.zeros((len(self.studies),) * 2)
-        correlation[np.ix_(numbers, numbers)] = divide_or_zero(flat @ flat.T, np.sqrt(squares * squares.T))
+        of_residuals = divide_or_zero(flat @ flat.T, np.sqrt(squares * squares.T))
+        correlation[np.ix_(numbers, numbers)] = of_residuals / self._residuals_in_common(numbers)
         return correlation.clip(-ALMOST_ONE, ALMOST_ONE)
+
+    def _residuals_in_common(self, numbers: np.ndarray) -> np.ndarray:
+        """Return how the residuals of each two studies would correlate if their individuals had the very same noise.
+
+        It is below 1 where the models differ, as each takes its own covariates and hidden factors out of the noise.
+        """
+        individuals = self.identities.per_study(self.identities.individual)
+        bases, turns = [], []
+        for at in map(self._fitted.index, numbers):
+            design = self.identities.designs[at].design
+            bases.append(Basis(design.regression))
+            # An individual's first sample in one study stands for its first in the other.
+            turn = pd.Series(design.effect).groupby(individuals[at]).rank(method="first")
+            turns.append(np.column_stack([individuals[at], turn]))
+        codes = np.unique(np.concatenate(turns), axis=0, return_inverse=True)[1].ravel()
+        present, free, fitted = np.zeros((3, len(numbers), codes.max() + 1))
+        directions = np.zeros((sum(basis.directions.shape[1] for basis in bases), codes.max() + 1))
+        owner = np.repeat(np.arange(len(numbers)), [basis.directions.shape[1] for basis in bases])
+        places = np.split(codes, np.cumsum(list(map(len, turns))))
+        for at, (basis, place) in enumerate(zip(bases, places, strict=False)):
+            present[at, place], free[at, place] = 1, 1 - basis.leverage()[0]
+            directions[np.ix_(owner == at, place)] = basis.directions[0]
+            fitted[at, place] = np.sum(basis.directions[0] ** 2, axis=0)
+        of_study = sparse.eye_array(len(numbers), format="csr")[owner]
+        overlap = of_study.T @ (of_study.T @ (directions @ directions.T) ** 2).T
+        df = free @ present.T
+        kept = df - present @ fitted.T + overlap
+        common = divide_or_zero((kept + kept.T) / 2, np.sqrt(np.maximum(df * df.T, 0)))
+        return np.where(common > 0, common.clip(_LEAST_IN_COMMON, 1), 1)
 
 
 class NoLinks(Links):
