@@ -113,3 +113,12 @@ def test_dose(run, book, tmp_path):
     sheet = book()["benchmark_dose"].set_index("gene")
     np.testing.assert_allclose(sheet["bmd"], ec.get.benchmark_dose(adata).set_index("gene")["bmd"][sheet.index], 1e-3)
     assert {"dose_response", "point_of_departure"} <= set(book())
+
+
+def test_warnings_of_the_tools_are_worded_for_the_command(run):
+    adata = ec.datasets.simulate_dose_response(100)
+    adata.X[0] += np.random.default_rng(0).normal(0, 2, adata.n_vars)
+    adata.write_h5ad("m.h5ad")
+    (note,) = run("dose m.h5ad --dose dose -o r.xlsx")[1]
+    assert note.endswith("See the report's table of studies.")
+    assert "equichange run" in run("report m.h5ad -o r.xlsx")[1][0]

@@ -237,3 +237,13 @@ def test_bad_input(pair, tmp_path):
     with pytest.raises(ValueError, match="no result to report"):
         ec.report(make_study(), tmp_path / "r.html")
     assert not list(tmp_path.iterdir())
+
+
+def test_ids_get_their_symbols_and_the_data_stays_as_it_was(tmp_path):
+    ids = ["ENSG00000141510", "ENSG00000186092", "ENSG00000169083"]
+    table = make_table(np.linspace(-1, 1, 100))
+    table["gene"] = [*ids, *(f"ENSG{number:011}" for number in range(97))]
+    adata = ec.pp.combine({"a": table}, complete=True)
+    symbols = sheets(adata, tmp_path)["de"].set_index("gene")["symbol"]
+    assert symbols[ids].tolist() == ["TP53", "OR4F5", "AR"]
+    assert "symbol" not in adata.var

@@ -130,6 +130,7 @@ def test_a_gene_opens_with_its_estimates_and_samples(page, adata):
     window = search(page, "</SCRIPT>")
     expect(window.locator("h2")).to_have_text("</script> g30")
     expect(window.locator(".summary")).to_have_text("Up in Welsh. Down in Varambally.")
+    expect(window.locator(".body > *").first).to_contain_text("inverse")
     expect(window.locator("svg").first).to_contain_text("Average")
     values = ec.get.gene_values(adata, "g30").set_index("sample")["value"]
     window.locator(".chart").nth(1).focus()
@@ -150,6 +151,12 @@ def test_exact_names_come_first(page):
     expect(page.locator("dialog h2")).to_have_text("AR g100")
     page.keyboard.press("Escape")
     table.get_by_role("searchbox").fill("")
+
+
+def test_a_study_is_not_said_to_be_absent(page):
+    page.get_by_role("combobox", name="Find a gene").fill("welsh")
+    page.keyboard.press("Enter")
+    expect(page.locator("form [role=status]")).to_contain_text("Welsh is a study")
 
 
 def test_a_pasted_list_narrows_every_table(page):

@@ -55,18 +55,19 @@ def obs_column(obs: pd.DataFrame, column: str, argument: str) -> pd.Series:
     return obs[column]
 
 
-def gene_symbols_of(var: pd.DataFrame, column: str | None) -> pd.Series:
-    """Return what each gene is called: its entry in a column of `var`, or its own name where it has none."""
+def gene_symbols_of(var: pd.DataFrame, column: str | pd.Series | None) -> pd.Series:
+    """Return what each gene is called: its entry in a column for `var`, or its own name where it has none."""
     names = var.index.to_series()
     if column is None:
         return names
-    if column not in var:
+    if not isinstance(column, pd.Series) and column not in var:
         raise InputError(
             "{@gene_symbols} must name a column of {@var}, but there is no {column!r}. The columns are: {columns}.",
             column=column,
             columns=listing(var.columns, 30),
         )
-    symbols = var[column].astype(object).map(as_label, na_action="ignore")
+    symbols = column if isinstance(column, pd.Series) else var[column]
+    symbols = symbols.astype(object).map(as_label, na_action="ignore")
     return symbols.where(symbols.notna() & (symbols != ""), names)
 
 

@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -33,11 +34,12 @@ def warn(template: str, /, **values: object) -> None:
 @contextmanager
 def one_warning() -> Iterator[None]:
     """Hold warnings back, and give them as one, with an example of each kind. The others become notes."""
-    held: dict[object, list[str]] = {}
+    held: dict[object, dict[str, object]] = {}
 
     def hold(record: logging.LogRecord) -> bool:
         if record.levelno == logging.WARNING:
-            held.setdefault(getattr(record.msg, "template", record.msg), []).append(record.getMessage())
+            message = record.msg if isinstance(record.msg, Message) else record.getMessage()
+            held.setdefault(getattr(record.msg, "template", record.msg), {})[str(message)] = message
         return record.levelno != logging.WARNING
 
     logger.logger.addFilter(hold)
@@ -47,12 +49,13 @@ def one_warning() -> Iterator[None]:
         logger.logger.removeFilter(hold)
     lines = []
     for messages in held.values():
-        first, *others = dict.fromkeys(messages)
-        lines.append(f"{first} And {len(others)} more like it: see `sc.settings.verbosity = 2`." if others else first)
+        first, *others = messages.values()
+        more = f" And {len(others)} more like it: see `sc.settings.verbosity = 2`." if others else ""
+        lines.append(Message("{first}{more}", first=first, more=more))
         for message in others:
             logger.info("%s", message)
     if lines:
-        logger.warning("%s", "\n".join(lines))
+        logger.warning(reduce(lambda above, line: Message("{above}\n{line}", above=above, line=line), lines))
 
 
 def progress_bar(label: str, total: int) -> Any:

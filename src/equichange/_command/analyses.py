@@ -7,17 +7,17 @@ from typing import Any
 
 from anndata import AnnData
 
-from .. import get, pp, tl
+from .. import get, tl
 from .._checks.arguments import check_between, check_n_jobs
 from .._checks.errors import Message, message_of
 from .._checks.messages import logger
-from .._genes.species import are_known_ids
 from .._numerics.threads import limited_threads
 from .._report.content import collect
 from .._report.files import checked_path, write
 from .._runner.declaration import Situation
 from .._runner.registry import methods
 from .._store.selection import select_studies, usual_across
+from .._store.slots import result_kinds
 from . import inputs
 from .arguments import given
 from .folders import command_line, paths_of, without_folders
@@ -35,10 +35,7 @@ def analyse(arguments: Namespace, argv: Sequence[str], messages: list[str]) -> N
     subcommands = {"compare": _compare, "run": _run, "screen": _screen, "dose": _dose, "report": _report}
     with limited_threads(arguments.n_jobs):
         adata = subcommands[arguments.command](arguments)
-        gene_symbols = getattr(arguments, "gene_symbols", None)
-        if gene_symbols is None and are_known_ids(adata.var_names):
-            pp.annotate(adata)
-        content = collect(adata, arguments.title, gene_symbols)
+        content = collect(adata, arguments.title, getattr(arguments, "gene_symbols", None))
         content.command = command_line(argv, arguments)
         content.messages = [without_folders(message, arguments) for message in messages]
         write(content, outputs)
@@ -54,7 +51,10 @@ def _checked_outputs(arguments: Namespace) -> list[Path]:
 
 
 def _report(arguments: Namespace) -> AnnData:
-    return inputs.h5ad(arguments.inputs[0], with_results=True)
+    adata = inputs.h5ad(arguments.inputs[0], with_results=True)
+    if not result_kinds(adata):
+        raise ValueError("The file holds no result to report. To analyse it, use `equichange run`, `screen` or `dose`.")
+    return adata
 
 
 def _compare(arguments: Namespace) -> AnnData:

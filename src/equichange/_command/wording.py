@@ -10,6 +10,8 @@ _PHRASES = {
     "obs": "the sample sheet",
     "var": "the genes' annotations",
     "tl.de": "the fit",
+    "tl.benchmark_dose": "the fit of benchmark doses",
+    "tl.dose_response": "the fit of EC50s",
     "get.studies": "the report's table of studies",
     "io.read_de": "equichange compare",
     "io.read_matrix": "equichange run",

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import tl
+from .. import pp, tl
 from .._checks.arguments import check_anndata, check_unique_genes
 from .._checks.labels import as_list, gene_symbols_of
 from .._checks.messages import logger
+from .._genes.species import are_known_ids
 from .._plots.charts import studies_of
 from .._runner.chapter import Chapter, Finding, Overview, Part, Plot, Stored
 from .._runner.declaration import Method
@@ -30,7 +31,7 @@ from .studies import SAMPLE_TABLE, STUDY_TABLE, decisions, unfitted_groups
 from .tables import LEGEND, Sheet, read_rows, sheet_of
 
 _BOOKKEEPING = {"kind", "format_version", "parts", "varm", "categories", "de_kind"}
-_BOOKKEEPING |= {"origin_fingerprint", "origin_arguments", "set_aside", "n_studies"}
+_BOOKKEEPING |= {"origin_fingerprint", "origin_arguments", "set_aside", "n_studies", "any_measured", "any_assumed"}
 _NOISE = {
     None: "Comparisons allowed for any noise that the studies share, as through common samples or donors.",
     True: "The studies' noise was taken to be independent.",
@@ -118,15 +119,14 @@ def collect(adata: AnnData, title: str | None, gene_symbols: str | None) -> Repo
     """Read every stored result."""
     check_anndata(adata)
     check_unique_genes(adata)
-    if gene_symbols is None and "symbol" in adata.var:
-        gene_symbols = "symbol"
-    symbols, report = gene_symbols_of(adata.var, gene_symbols), Report("")
+    symbol_column = _usual_symbols(adata) if gene_symbols is None else gene_symbols
+    symbols, report = gene_symbols_of(adata.var, symbol_column), Report("")
     already_read: dict[object, Any] = {}
 
     def read(key: str, method: Method, holder: AnnData = adata) -> tuple[Stored, pd.DataFrame]:
         chapter = method.chapter
         params = result_params(holder, key, method.kind) if chapter.params is None else chapter.params(holder, key)
-        stored = Stored(holder, key, params, gene_symbols, symbols, already_read if holder is adata else {})
+        stored = Stored(holder, key, params, symbol_column, symbols, already_read if holder is adata else {})
         return stored, read_rows(chapter.tables[0], stored)
 
     reported = {name: method for name, method in methods().items() if method.report_order is not None}
@@ -171,6 +171,17 @@ def collect(adata: AnnData, title: str | None, gene_symbols: str | None) -> Repo
     usual = f"Expression changes: {joined(names[0], 4)}" if names else "Expression changes"
     report.title = usual if title is None else str(title)
     return report
+
+
+def _usual_symbols(adata: AnnData) -> str | pd.Series | None:
+    """Return the column `symbol`, or for IDs that the package knows, their symbols."""
+    if "symbol" in adata.var:
+        return "symbol"
+    if not are_known_ids(adata.var_names):
+        return None
+    genes = AnnData(var=adata.var.copy())
+    pp.annotate(genes)
+    return genes.var["symbol"]
 
 
 def _rests_on(section: Section, key: str) -> bool:

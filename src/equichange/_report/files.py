@@ -43,8 +43,8 @@ def report(
     title
         The heading. Default: the names of the studies.
     gene_symbols
-        The column of `var` with the gene names to show. Tables keep `var_names` beside them. Default: `"symbol"`,
-        which :func:`equichange.pp.annotate` writes, if there is such a column.
+        The column of `var` with the gene names to show. Tables keep `var_names` beside them. Default: `"symbol"` if
+        there is such a column, or else for IDs the symbols that :func:`equichange.pp.annotate` would add.
 
     Examples
     --------

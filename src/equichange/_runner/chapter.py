@@ -23,7 +23,7 @@ class Stored:
     key: str
     params: Mapping[str, Any]
     """Its arguments, with the names of its `studies`."""
-    gene_symbols: str | None
+    gene_symbols: str | pd.Series | None
     symbols: pd.Series
     """What to call each of the `var_names`."""
     already_read: dict[object, Any] = field(default_factory=dict, repr=False)

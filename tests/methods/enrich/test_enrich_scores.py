@@ -84,7 +84,7 @@ def test_a_table_gets_the_assumed_correlation(caplog):
         ec.tl.enrich(adata, modules, key="de", studies=["table"], correlation=correlation)
         rates.append((ec.get.enrich(adata)["pval"] < 0.05).mean())
     assert 0.015 < rates[0] < 0.085 < 0.15 < rates[1]
-    assert "assumes a correlation of 0.1" in caplog.text
+    assert "assumed to have a correlation of 0.1" in caplog.text
 
 
 def test_swapping_studies_and_signs(fitted):

@@ -138,5 +138,5 @@ GENE_VIEW = GeneView(
     "Each estimate has its 95% interval. A call needs an adjusted p-value below 0.05.",
     _samples,
     """Each point is a sample, normalised but not adjusted for blocks or covariates. Bars are means, thin lines join
-    paired samples, and a course is drawn through its means or as a straight line.""",
+    the two samples of a pair, and a course is drawn through its means or as a straight line.""",
 )

@@ -127,8 +127,13 @@ def _benchmark_dose(stored: Stored, rows: pd.DataFrame) -> Finding:
             "benchmark doses are extrapolated below it, so the data cannot say which is the most sensitive."
         )
     if len(within):
-        sensitive = stored.top(within.sort_values("bmd"), "Most sensitive among them")
-        lines.append(f"With a benchmark dose within the tested doses: {len(within):,}. {sensitive}")
+        # A low estimate may only be a noisy one, but a low upper limit is evidence.
+        ranked = within.sort_values("bmdu")
+        limits = (f"{number(gene.bmdl)} to {number(gene.bmdu)}" for gene in ranked.itertuples())
+        lines.append(
+            f"With a benchmark dose within the tested doses: {len(within):,}. The most surely sensitive have the "
+            f"lowest upper limits, {stored.examples(ranked, limits)}."
+        )
     if uncounted := _tally(n, {"imprecise": "too imprecise", "weak": "too weak"}):
         lines.append(f"Responding, but not counted: {uncounted}.")
     return Finding(genes_that(len(usable), "have", "a usable benchmark dose"), "\n".join(lines), len(usable))

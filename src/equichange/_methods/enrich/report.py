@@ -1,13 +1,26 @@
 """What the report says of `tl.enrich`."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
+from anndata import AnnData
 
 from ..._runner.calls import PAIR_CALLS
 from ..._runner.chapter import Chapter, Finding, Plot, ResultTable, Stored
 from ..._runner.getters import result_params
 from ..._runner.registry import method_under
 from ..._runner.words import filled, genes_that, joined, sentences
+from ..._store.results import read_result, remaining_sources
 from . import charts, get
+from .scores import shows_coexpression
+
+
+def _params(adata: AnnData, key: str) -> Mapping[str, Any]:
+    """Add to the arguments whether the studies' samples told how a set's genes vary together."""
+    result = read_result(adata, key, "enrich")
+    told = [bool(study.screen) or shows_coexpression(study) for study in remaining_sources(adata, result)]
+    return {**result.params, "any_measured": any(told), "any_assumed": not all(told)}
 
 
 def _enrich(stored: Stored, rows: pd.DataFrame) -> Finding:
@@ -37,6 +50,7 @@ def _enrich(stored: Stored, rows: pd.DataFrame) -> Finding:
 
 ENRICH = Chapter(
     title="Gene sets",
+    params=_params,
     tables=[ResultTable("Gene sets", get.enrich, first=["call", "direction", "padj", "score"])],
     by=("study", "group"),
     find=_enrich,
@@ -52,9 +66,9 @@ ENRICH = Chapter(
     ],
     method="""
         Gene sets with {{ min_size }} to {{ max_size }} tested genes were tested at a false discovery rate of
-        {{ alpha | percent }}, {% if method == "auto" %}by scoring each set in each sample and testing the scores with
-        the study's design; for a study without replicate samples, a correlation of at least {{ correlation }}
-        between a set's genes was assumed{% elif method == "ecea" %}by enrichment analysis of the
-        Equivalent Change Index
-        {{ cite("thompson") }}{% else %}for over-representation among the calls{% endif %}.""",
+        {{ alpha | percent }}, {% if method == "auto" %}by a score that allows for co-expression{% if any_measured %},
+        as measured in the samples{% endif %}{% if any_assumed %}; for tables and studies without replicates, a
+        correlation of at least {{ correlation }} between a set's genes was assumed{% endif %}{% elif
+        method == "ecea" %}by enrichment analysis of the Equivalent Change Index {{ cite("thompson") }}{% else
+        %}for over-representation among the calls{% endif %}.""",
 )

@@ -222,7 +222,7 @@ def _score_families(
     studies = [study for comparison in compared for study in comparison.studies]
     if assumed := dict.fromkeys(study.name for study in studies if not (study.screen or shows_coexpression(study))):
         logger.warning(
-            "`tl.enrich` assumes a correlation of %g or more within sets in %s, without replicates to measure it.",
+            "Gene sets are assumed to have a correlation of %g or more in %s, without replicates to measure it.",
             params["correlation"],
             listing(assumed),
         )

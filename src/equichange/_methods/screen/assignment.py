@@ -186,8 +186,8 @@ def _guides_and_targets(
         targets = pd.Series(list(targets), dtype=object)
     if not isinstance(targets, pd.Series):
         raise InputError(
-            "{@targets} must give the target of each guide in `obsm[{key!r}]`: as a list in the order of the columns, "
-            "as a mapping from guides to targets, or as a table with the columns `guide` and `target`.",
+            "{@targets} must give the target of each guide in `obsm[{key!r}]`: a list in the order of the columns, a "
+            "mapping from guides to targets, a table with the columns `guide` and `target`, or its key in `uns`.",
             key=key,
         )
     names = pd.Index([as_label(name) for name in targets.index])

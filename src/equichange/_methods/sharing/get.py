@@ -67,8 +67,9 @@ def sharing_patterns(adata: AnnData, *, gene_symbols: str | None = None, key: st
     `pattern`
         `shared`: called the same way in all that tested it, at least two, and off in none. `subset`: in several, while
         in another it is off, or its effect is shown to be under half of its largest. `specific`: in one, while in all
-        others it is off or that small. `opposite`: up in one and down in another. `unclear`: none of these, as for a
-        gene without calls. Each of the first four is a list that holds the false discovery rate by itself.
+        others it is off or that small. `opposite`: up in one and down in another, also by their own estimates.
+        `unclear`: none of these, as for a gene without calls. Each of the first four is a list that holds the false
+        discovery rate by itself.
 
         A gene is *off* in a study of counts that did not test it, if that is deep enough to show it under a fifth of
         its level in each study that calls it. Otherwise a study that did not test a gene does not count.
@@ -119,7 +120,7 @@ def sharing_pairs(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
 def taking_turns(genes: pd.DataFrame) -> pd.DataFrame:
     """Order the rows of `sharing_patterns` so that the patterns take turns, and rare ones get fewer."""
     of_pattern = genes.groupby([column for column in ("group", "pattern") if column in genes], observed=True)["gene"]
-    turn = (of_pattern.cumcount() + 1) / np.sqrt(of_pattern.transform("size"))
+    turn = of_pattern.cumcount() / np.sqrt(of_pattern.transform("size"))
     return genes.iloc[np.lexsort([turn, genes["pattern"] == "unclear", genes["n_up"] + genes["n_down"] == 0])]
 
 

@@ -64,8 +64,14 @@ def _sharing(stored: Stored, rows: pd.DataFrame) -> Finding:
                 ways = f"{(genes['n_up'] > 0).sum():,} up, {(genes['n_down'] > 0).sum():,} down"
                 told = f"{len(genes):,} ({ways}), {stored.examples(genes)}"
             lines.append(f"{meaning}: {told}.")
-    if "unclear" in n:
-        lines.append(f"Changed, but with no clear pattern: {n['unclear']:,}.")
+    unclear = rows[rows["pattern"] == "unclear"]
+    if len(both_ways := unclear[(unclear["n_up"] > 0) & (unclear["n_down"] > 0)]):
+        lines.append(
+            f"Called up in one and down in another, but not confirmed by their own estimates, and so “unclear”: "
+            f"{len(both_ways):,}, {stored.examples(both_ways, map(_ways, both_ways.itertuples()))}."
+        )
+    if len(unclear) > len(both_ways):
+        lines.append(f"Changed, but with no clear pattern: {len(unclear) - len(both_ways):,}.")
     return Finding(genes_that(n_called, "change", f"in at least one of the {across}"), "\n".join(lines), n_called)
 
 

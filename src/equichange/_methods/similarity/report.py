@@ -15,7 +15,7 @@ from . import charts, get
 
 # Of more, the pairs are too many to read, so those with most significant genes are compared.
 _MAX_SIMILAR, _ALPHA = 200, 0.05
-_N_NAMED = 6
+_N_NAMED, _WEAK = 6, 0.4
 
 
 def _similarity_params(adata: AnnData, key: str) -> Mapping[str, Any]:
@@ -44,6 +44,8 @@ def _similarity(stored: Stored, rows: pd.DataFrame) -> Finding:
     if len(rows) == 1:
         ways = {"equivalent": "are alike", "inverse": "are opposite", "none": "show no clear relation"}
         known = rows.dropna(subset="correlation")
+        if (known["correlation"].abs() < _WEAK).any():
+            ways |= {"equivalent": "are only weakly alike", "inverse": "are only weakly opposite"}
         detail = f"Correlation: {correlation(known.iloc[0])}." if len(known) else ""
         return Finding(f"Over all genes, the changes {ways[rows['call'].iloc[0]]}.", detail, len(called))
     details = []

@@ -55,6 +55,7 @@ async function showGene(gene, back) {
   const [name, ...otherNames] = namesOf(gene);
   const body = openWindow(name, otherNames.join(" · "));
   if (back) body.append(button("← Back to the list", back, { className: "link" }));
+  await addMainResult(body, gene);
   for (const view of contents.views) {
     const [rows] = await estimatesOf(view, [gene]);
     body.append(element("h3", {}, view.title));
@@ -109,10 +110,25 @@ async function addSamples(body, view, gene, estimates) {
   if (parts.length || view.samples_problem) body.append(note(view.samples_problem || view.samples_caption));
 }
 
+const geneTables = () => contents.tables.filter((table) => table.names[0] === "gene" && table.length);
+
+function factsOf(table, record, nColumns) {
+  const columns = table.columns.filter(({ name }) => name !== "gene" && !isMissing(record[name])).slice(0, nColumns);
+  return columns.map((column) => element("span", {}, element("span", { className: "where" }, `${column.label}: `), shown(record[column.name])));
+}
+
+// A comparison can call a gene that no study calls alone, so its verdict comes before the studies' own.
+async function addMainResult(body, gene) {
+  const [table] = geneTables();
+  if (!table || contents.views.some((view) => contents.tables[view.chart.table] === table)) return;
+  const records = await recordsWhere(table, { gene });
+  if (records.length === 1) body.append(element("p", { className: "facts" }, element("strong", {}, table.title), ...factsOf(table, records[0], 3)));
+}
+
 // Shows what each table says of some genes: in a line if that is one row, and otherwise as a table.
 async function addResults(body, genes) {
   body.append(element("h3", {}, "In each result"));
-  for (const table of contents.tables.filter((table) => table.names[0] === "gene" && table.length)) {
+  for (const table of geneTables()) {
     const rows = await matchingRows(table, { where: {}, called: [], genes: new Set(genes) });
     const title = element("strong", {}, table.title);
     if (rows.length > 1 || (rows.length && genes.length > 1)) {
@@ -122,10 +138,8 @@ async function addResults(body, genes) {
       continue;
     }
     const [record] = await recordsAt(table, rows);
-    const columns = table.columns.filter(({ name }) => record && name !== "gene" && !isMissing(record[name])).slice(0, 6);
-    const facts = columns.map((column) => element("span", {}, element("span", { className: "where" }, `${column.label}: `), shown(record[column.name])));
     const lacking = table.length < table.n_rows ? "Not among the rows that this page has room for." : "No row.";
-    body.append(element("p", { className: "facts" }, title, ...(record ? facts : [lacking])));
+    body.append(element("p", { className: "facts" }, title, ...(record ? factsOf(table, record, 6) : [lacking])));
   }
 }
 

@@ -2,6 +2,14 @@
 
 const N_SUGGESTIONS = 8;
 
+function whyNotFound(names, near) {
+  const labels = contents.calls.flatMap((calls) => calls.studies.flatMap(({ study, group }) => [study, group]));
+  const label = labels.find((label) => label && plain(label) === plain(names.join(" ")));
+  if (label) return `${label} is a study, perturbation or group here, but no measured gene. Search a table for its rows, or choose it above a figure.`;
+  if (near.length) return `No gene has just this name. Choose one of those that contain it.`;
+  return `Not in this data: ${listed(names, 5)}. Its genes have names such as ${fullName(0)}.`;
+}
+
 function activateSearch(form) {
   const [input, options, status] = ["input", "[role=listbox]", "[role=status]"].map((query) => form.querySelector(query));
   let [suggested, active] = [[], -1];
@@ -51,8 +59,9 @@ function activateSearch(form) {
     clear();
     if (names.length === 1 && genes.length === 1) return open(genes[0]);
     if (!genes.length) {
-      if (names.length) status.append(`Not in this data: ${listed(names, 5)}. Its genes have names such as ${fullName(0)}.`);
-      return suggest(nearest());
+      const near = nearest();
+      if (names.length) status.append(whyNotFound(names, near));
+      return suggest(near);
     }
     suggest([]);
     chooseGenes(genes);
