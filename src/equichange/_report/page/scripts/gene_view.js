@@ -55,7 +55,7 @@ async function showGene(gene, back) {
   const [name, ...otherNames] = namesOf(gene);
   const body = openWindow(name, otherNames.join(" · "));
   if (back) body.append(button("← Back to the list", back, { className: "link" }));
-  await addMainResult(body, gene);
+  const main = await addMainResult(body, gene);
   for (const view of contents.views) {
     const [rows] = await estimatesOf(view, [gene]);
     body.append(element("h3", {}, view.title));
@@ -75,7 +75,7 @@ async function showGene(gene, back) {
     }
     await addSamples(body, view, gene, rows);
   }
-  await addResults(body, [gene]);
+  await addResults(body, [gene], main);
   body.ariaBusy = false;
 }
 
@@ -112,23 +112,25 @@ async function addSamples(body, view, gene, estimates) {
 
 const geneTables = () => contents.tables.filter((table) => table.names[0] === "gene" && table.length);
 
-function factsOf(table, record, nColumns) {
-  const columns = table.columns.filter(({ name }) => name !== "gene" && !isMissing(record[name])).slice(0, nColumns);
+function factsOf(table, record) {
+  const columns = table.columns.filter(({ name }) => name !== "gene" && !isMissing(record[name])).slice(0, 6);
   return columns.map((column) => element("span", {}, element("span", { className: "where" }, `${column.label}: `), shown(record[column.name])));
 }
 
-// A comparison can call a gene that no study calls alone, so its verdict comes before the studies' own.
+// A comparison can call a gene that no study calls alone, so its verdict comes first. Returns the table that has it.
 async function addMainResult(body, gene) {
   const [table] = geneTables();
   if (!table || contents.views.some((view) => contents.tables[view.chart.table] === table)) return;
   const records = await recordsWhere(table, { gene });
-  if (records.length === 1) body.append(element("p", { className: "facts" }, element("strong", {}, table.title), ...factsOf(table, records[0], 3)));
+  if (records.length !== 1) return;
+  body.append(element("p", { className: "facts" }, element("strong", {}, table.title), ...factsOf(table, records[0])));
+  return table;
 }
 
 // Shows what each table says of some genes: in a line if that is one row, and otherwise as a table.
-async function addResults(body, genes) {
-  body.append(element("h3", {}, "In each result"));
-  for (const table of geneTables()) {
+async function addResults(body, genes, shownAbove) {
+  body.append(element("h3", {}, shownAbove ? "In the other results" : "In each result"));
+  for (const table of geneTables().filter((table) => table !== shownAbove)) {
     const rows = await matchingRows(table, { where: {}, called: [], genes: new Set(genes) });
     const title = element("strong", {}, table.title);
     if (rows.length > 1 || (rows.length && genes.length > 1)) {
@@ -139,7 +141,7 @@ async function addResults(body, genes) {
     }
     const [record] = await recordsAt(table, rows);
     const lacking = table.length < table.n_rows ? "Not among the rows that this page has room for." : "No row.";
-    body.append(element("p", { className: "facts" }, title, ...(record ? factsOf(table, record, 6) : [lacking])));
+    body.append(element("p", { className: "facts" }, title, ...(record ? factsOf(table, record) : [lacking])));
   }
 }
 
