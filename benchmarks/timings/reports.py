@@ -55,8 +55,9 @@ def page_of_many(folder, **sizes):
     "`ec.report`, a workbook",
     "2 tables × {n_genes} genes",
     "pandas' `to_excel` of the getters' tables",
-    **inputs.GENES,
-    tenfold_from={"n_genes": 2000},
+    small={"n_genes": 1000},
+    large={"n_genes": 8000},
+    tenfold_from={"n_genes": 1000},
 )
 def workbook(folder, n_genes):
     adata = analysed(inputs.result_tables(2, n_genes))
