@@ -17,7 +17,9 @@ from ...._numerics.shrinkage import best_weights
 
 # As good as infinitely many.
 MANY_DF = 1e9
-_LEAST_GENES_OF_TILE, _LEAST_PIVOT = 128, 1e-9
+_LEAST_PIVOT = 1e-9
+# Threads wait for each other between short steps, so a tile has the larger number of genes if so many values hold them.
+_GENES_OF_TILE, _VALUES_OF_TILE = (128, 400), 10**6
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,8 @@ class NormalEstimates:
 
     def in_tiles(self, work: Callable[[slice, "NormalEstimates"], Result]) -> list[Result]:
         """Work on a few genes at a time."""
-        gene_tiles = tiles(len(self.effect), self.noise.size // 4, min_rows=_LEAST_GENES_OF_TILE)
+        min_rows = int(np.clip(_VALUES_OF_TILE // self.noise.size, *_GENES_OF_TILE))
+        gene_tiles = tiles(len(self.effect), self.noise.size // 4, min_rows=min_rows)
         return list(map_tiles(lambda genes: work(genes, self.of(genes)), gene_tiles, label="Sharing"))
 
     def distance(self) -> np.ndarray:
