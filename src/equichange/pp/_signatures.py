@@ -98,10 +98,11 @@ def signature_studies(
 
 
 def explain_if_meant_as_signatures(name: str, frame: pd.DataFrame) -> None:
-    """Of a table that cannot be read, say why it holds no signatures, unless it was clearly meant to hold results."""
+    """Of a table that cannot be read, say why it holds no signatures, unless it was clearly not meant to."""
     is_label, values = _split(frame)
     has_tests = any(_MEANINGS.get(key) in _OF_TESTS or "pval" in key for key in map(simplify, frame.columns))
-    if values.size and (not has_tests or not _one_sided(values).any()):
+    is_expression = (values > 0).any() and not (values < 0).any()
+    if values.size and not is_expression and (not has_tests or not _one_sided(values).any()):
         raise InputError(
             "{name!r} is not read as signatures, since {objection} If it is a table of results, its raw p-values are "
             "missing: export them, or name their column with {@columns:{{'pval': ...}}} in {@io.read_de}. If it is a "

@@ -49,7 +49,7 @@ def test_quickstart_finds_the_interferon_response():
 
 def test_prostate():
     adata = ec.pp.combine({name: external_study(f"data/prostate/{name}") for name in ("Welsh", "Yu")})
-    assert run(fit(adata, method="limma"))["call"].value_counts()[["equivalent", "inverse"]].tolist() == [781, 0]
+    assert run(fit(adata, method="limma"))["call"].value_counts()[["equivalent", "inverse"]].tolist() == [816, 0]
     table = run(fit(adata))
     assert (table.loc[["HPN", "AMACR"], "call"] == "equivalent").all()
 
