@@ -109,24 +109,27 @@ def _de_tables(fit: ModeratedFit, genes: np.ndarray, n_genes: int) -> list[dict[
     """Return the columns of each contrast, for all genes."""
 
     def of_every_gene(values: np.ndarray) -> np.ndarray:
-        if len(genes) == n_genes:
-            return values
-        filled = np.full((*values.shape[:-1], n_genes), np.nan)
-        filled[..., genes] = values
+        filled = np.full(n_genes, np.nan)
+        filled[genes] = values
         return filled
 
-    common = {"mean_expr": of_every_gene(fit.mean), "prior_variance": of_every_gene(fit.prior.variance)}
+    # One large array is quicker to get from the system than many small ones.
+    names = ("log_fc", "se", "stat", "df", "pval", "padj")
+    columns = np.empty((fit.se.shape[1], len(names), n_genes))
+    fitted = slice(None) if len(genes) == n_genes else genes
 
-    def tables_of(contrasts: slice) -> list[dict[str, np.ndarray]]:
+    def fill(contrasts: slice) -> None:
         log_fc, se, df = (np.ascontiguousarray(part[:, contrasts].T) for part in (fit.log_fc, fit.se, fit.df))
         pval = two_sided(stat := log_fc / se, df)
         padj = np.array(list(map(benjamini_hochberg, pval)))
-        columns = {"log_fc": log_fc, "se": se, "stat": stat, "df": df, "pval": pval, "padj": padj}
-        rows = zip(*map(of_every_gene, columns.values()), strict=True)
-        tables = [dict(zip(columns, own, strict=True)) | common for own in rows]
-        for table, inflation in zip(tables, () if fit.inflation is None else fit.inflation.T[contrasts], strict=False):
-            if (inflation > 1).any():
-                table["inflation"] = of_every_gene(inflation)
-        return tables
+        columns[contrasts] = np.nan
+        for at, values in enumerate((log_fc, se, stat, df, pval, padj)):
+            columns[contrasts, at][:, fitted] = values
 
-    return [table for some in run_tiles(tables_of, tiles(*fit.se.T.shape)) for table in some]
+    run_tiles(fill, tiles(*fit.se.T.shape))
+    common = {"mean_expr": of_every_gene(fit.mean), "prior_variance": of_every_gene(fit.prior.variance)}
+    tables = [dict(zip(names, own, strict=True)) | common for own in columns]
+    for table, inflation in zip(tables, () if fit.inflation is None else fit.inflation.T, strict=False):
+        if (inflation > 1).any():
+            table["inflation"] = of_every_gene(inflation)
+    return tables

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .parallel import inlined, kernel, tiles
+from .parallel import inlined, kernel, run_tiles, tiles
 
 # Tables have a row per multiple of 1/_DF_LEVELS in 1/df, from the normal distribution to df = 1.
 _DF_LEVELS = 256
@@ -24,8 +24,11 @@ def upper_tail(t: np.ndarray, df: np.ndarray) -> np.ndarray:
         return _exact_tail(t, df)
     t, df = np.broadcast_arrays(t, df)
     tails = np.empty(t.shape)
-    for part in tiles(len(t), 4 * t[0].size):
+
+    def fill(part: slice) -> None:
         tails[part] = _mostly_interpolated(t[part], df[part])
+
+    run_tiles(fill, tiles(len(t), 4 * t[0].size))
     return tails
 
 

@@ -171,7 +171,7 @@ class StudySet:
     def _fit(self, owner: int) -> Fit:
         fits = self.of_fits["fits"]
         details = json.loads(fits["details"].iloc[np.searchsorted(fits["owner"].to_numpy(), owner)])
-        return Fit(**details | {"samples": _rows_of(self.of_fits["samples"], owner)[details["samples"]]})
+        return Fit(**details | {"samples": _rows_of(self.of_fits["samples"], owner, details["samples"])})
 
     def _screen(self, owner: int) -> Screen:
         details = json.loads(_rows_of(self.of_fits["screens"], owner)["details"].iloc[0])
@@ -237,9 +237,10 @@ def _long(tables: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
     return long
 
 
-def _rows_of(long: pd.DataFrame, owner: int) -> pd.DataFrame:
-    start, stop = np.searchsorted(long["owner"].to_numpy(), [owner, owner + 1])
-    return unpacked(long.iloc[start:stop, 1:].reset_index(drop=True))
+def _rows_of(long: pd.DataFrame, owner: int, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    rows = slice(*np.searchsorted(long["owner"].to_numpy(), [owner, owner + 1]))
+    columns = long.columns[1:] if columns is None else columns
+    return unpacked(pd.DataFrame({name: long[name].array[rows] for name in columns}))
 
 
 def _owned_by(tables: Mapping[str, pd.DataFrame], owners: pd.Series) -> dict[str, pd.DataFrame]:

@@ -14,6 +14,7 @@ from ..._docs import documented
 from ..._fit.stored import load_model, tested_genes
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.ordering import distinct_rows
+from ..._numerics.parallel import run_tiles
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import first_calls, gene_study_table
 from . import SHARING
@@ -141,17 +142,19 @@ def _fit(comparison: Comparison, tested: np.ndarray) -> SharingFit:
     """Let the studies borrow each other's variances, and then their effects."""
     log_fc, se = np.where(tested, [comparison.column("log_fc"), comparison.column("se")], np.nan)
     df = np.nan_to_num(comparison.column("df"), nan=np.inf, posinf=np.inf)
-    studies, links, residuals = comparison.studies, comparison.dependence.links, {}
+    studies, links = comparison.studies, comparison.dependence.links
     fitted = [number for number, study in enumerate(studies) if study.fit is not None]
-    for place, number in enumerate(fitted):
-        individuals = links.identities.individual[links.identities.study == place]
-        model, genes = load_model(studies[number]), tested_genes(studies[number])
-        residuals[number] = variances.residuals_of(model, genes, len(tested), individuals)
+    individuals = links.identities.per_study(links.identities.individual) if fitted else []
 
+    def residuals_of(place: int) -> variances.Residuals:
+        study = studies[fitted[place]]
+        return variances.residuals_of(load_model(study), tested_genes(study), len(tested), individuals[place])
+
+    residuals = dict(zip(fitted, run_tiles(residuals_of, range(len(fitted))), strict=True))
     new_se, new_df, coexpressed = se.copy(), df.copy(), np.full(len(studies), np.nan)
-    for number, study in enumerate(studies):
-        if study.screen is not None:
-            continue  # Its many cells tell its variances.
+
+    def borrow(number: int) -> None:
+        study = studies[number]
         # The studies of one fit have pooled their variances already.
         others = [residuals[other] for other in fitted if studies[other].fit is not study.fit]
         if study.fit is not None:
@@ -161,6 +164,9 @@ def _fit(comparison: Comparison, tested: np.ndarray) -> SharingFit:
         else:
             factor, new_df[:, number] = variances.from_samples(residuals[number], others, df[:, number])
         new_se[:, number] = variances.borrowed_se(log_fc[:, number], se[:, number], df[:, number], factor)
+
+    # A screen's many cells tell its variances.
+    run_tiles(borrow, [number for number, study in enumerate(studies) if study.screen is None])
     study_df = np.nanmedian(np.where(tested, df, np.nan), axis=0)
     uncorrelated = comparison.dependence.is_ruled_out
     known = comparison.independent is None and not links.unknown.any()
