@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -37,13 +38,8 @@ class Names:
     @classmethod
     def of(cls, names: Iterable[str]) -> "Names":
         given = pd.Index(list(dict.fromkeys(names)), object)
-        bare = np.array([bare_name(name) for name in given], object)
-        kinds, prefixes = np.full(len(bare), "symbol", object), np.full(len(bare), "", object)
-        numbers = np.zeros(len(bare), np.int64)
-        for at, parts in enumerate(map(_ID.fullmatch, bare)):
-            if parts:
-                kinds[at] = "ensembl" if parts[1] else "entrez"
-                prefixes[at], numbers[at] = parts[1] or "", int(parts[2] or parts[0])
+        parsed = np.array(list(map(_parse, given.tolist())), object).reshape(-1, 4)
+        bare, kinds, prefixes, numbers = parsed[:, 0], parsed[:, 1], parsed[:, 2], parsed[:, 3].astype(np.int64)
         kind = max(KINDS, key=lambda kind: np.sum(kinds == kind))
         if kind != "entrez":
             # Among symbols, a number is a date that a spreadsheet made.
@@ -56,6 +52,16 @@ class Names:
     def of_ensembl(self, species: str) -> np.ndarray:
         """Say which names are Ensembl IDs of a species."""
         return self.prefixes == ENSEMBL_PREFIXES[species]
+
+
+# Studies mostly name the same genes.
+@lru_cache(2**16)
+def _parse(name: str) -> tuple[str, Kind, str, int]:
+    """Return a name without its version, its kind, and the two parts of an ID."""
+    bare = bare_name(name)
+    if not (parts := _ID.fullmatch(bare)):
+        return bare, "symbol", "", 0
+    return bare, "ensembl" if parts[1] else "entrez", parts[1] or "", int(parts[2] or parts[0])
 
 
 def bare_name(name: str) -> str:

@@ -50,7 +50,9 @@ def are_known_ids(genes: Iterable[str]) -> bool:
 def _spelt_like(names: Names) -> list[str]:
     if names.kind != "symbol":
         return list(SPECIES)
-    in_capitals = np.mean([name.isupper() for name in names.bare]) if len(names) else 0
+    if not len(names):
+        return []
+    in_capitals = np.mean([name.isupper() for name in names.bare])
     return ["human"] * bool(in_capitals >= _MINORITY) + ["mouse", "rat"] * bool(in_capitals <= 1 - _MINORITY)
 
 

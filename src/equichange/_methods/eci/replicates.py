@@ -1,6 +1,6 @@
 """The ECI of every resample, and the few of them that bound an interval.
 
-NumPy does this for the first genes of a session, and a kernel once there have been enough to repay the start of numba.
+NumPy does this for the first genes of a program, and a kernel once there have been enough to repay the start of numba.
 Both run the same formulas, and give the same bits.
 """
 

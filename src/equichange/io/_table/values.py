@@ -210,7 +210,8 @@ def _parse(cell: str, mark: str | None, may_be_large: bool) -> float:
 
 def to_genes(cells: pd.Series) -> np.ndarray:
     """Return the names of genes, with "" for a missing one."""
-    if _is_plain(cells) and not _among(texts := _arrow(cells), ["nan"]).any():
+    as_text = cells.astype(TEXT) if _holds_only_ascii(cells) else cells
+    if _is_plain(as_text) and not _among(texts := _arrow(as_text), ["nan"]).any():
         return np.where(_among(texts, NO_GENE), "", texts.to_numpy())
     names = _texts(cells, missing_genes(cells))
     # What a spreadsheet makes of a name such as 2310009E13 stays recognisable.
@@ -236,6 +237,13 @@ def to_labels(cells: pd.Series) -> np.ndarray:
 def to_text(cells: pd.Series) -> np.ndarray:
     """Return what the cells say, with "" for an empty one."""
     return _texts(cells, cells.isna().to_numpy())
+
+
+def _holds_only_ascii(cells: pd.Series) -> bool:
+    """Whether a DataFrame's column can take the quick way of a file's."""
+    if cells.dtype == TEXT or not len(cells) or cells.hasnans or pd.api.types.infer_dtype(cells) != "string":
+        return False
+    return "".join(cells.tolist()).isascii()
 
 
 def _is_plain(cells: pd.Series) -> bool:
