@@ -2,15 +2,9 @@
 
 import re
 from collections.abc import Callable
-from functools import wraps
 from inspect import cleandoc, signature
 from textwrap import indent
-from typing import Any, TypeVar, cast
-
-from ._checks.arguments import check_n_jobs
-from ._numerics.threads import limited_threads
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from typing import Any
 
 _DESCRIPTIONS = {
     "across": """\
@@ -60,20 +54,7 @@ _PLOT_RETURNS = "The Axes, or a list for several panels, unless the figure is sh
 _ENTRY = re.compile(r"^(\S.*)(?:\n .*)*", re.MULTILINE)
 
 
-def documented(function: Function) -> Function:
-    """Make a function public: it keeps to its number of threads, and gets its whole docstring."""
-    _complete_docstring(function)
-
-    @wraps(function)
-    def within_threads(*args: Any, **kwargs: Any) -> Any:
-        check_n_jobs(n_jobs := kwargs.get("n_jobs"))
-        with limited_threads(n_jobs):
-            return function(*args, **kwargs)
-
-    return cast(Function, within_threads)
-
-
-def _complete_docstring(function: Callable[..., Any]) -> None:
+def complete_docstring(function: Callable[..., Any]) -> None:
     """Describe the shared parameters that the docstring does not, in the order of the signature, and a plot's Axes."""
     sections = cleandoc(function.__doc__ or "").split("\n\n")
     heading = "Parameters\n----------\n"

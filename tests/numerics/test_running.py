@@ -15,9 +15,9 @@ from support import fitted_studies, refused
 from threadpoolctl import threadpool_info
 
 import equichange as ec
-from equichange._docs import documented
 from equichange._numerics.parallel import map_tiles
 from equichange._numerics.threads import thread_count
+from equichange._public import public
 
 METHODS = {
     "eci": lambda adata, **options: ec.get.eci(ec.tl.eci(adata, copy=True, **options)),
@@ -91,7 +91,7 @@ def test_a_call_keeps_to_its_threads(monkeypatch, environment, n_jobs, expected)
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
 
-    @documented
+    @public
     def call(*, n_jobs=None):
         of_blas = {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
         return thread_count(), set(map_tiles(lambda _: thread_count(), range(9), label="test")), of_blas - {1}

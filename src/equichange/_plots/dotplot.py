@@ -12,7 +12,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, Normalize
 from matplotlib.markers import MarkerStyle
 
-from .._docs import documented
+from .._public import public
 from .._runner.view import View
 from .._store.slots import kind_of
 from .canvas import AGREEMENT, UP_DOWN, Drawn, finish, panels, rows_height, shortened
@@ -37,7 +37,7 @@ class _Dots:
     whose_sign: str = ""
 
 
-@documented
+@public
 def dotplot(
     adata: AnnData,
     genes: Sequence[str] | None = None,

@@ -11,7 +11,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from scipy import special
 
-from .._docs import documented
+from .._public import public
 from .._runner.view import View
 from .canvas import Drawn, facets, finish, literal, panels, rows_height, shortened
 from .estimates import estimates
@@ -24,7 +24,7 @@ _GAP = 1.3
 _POOLED = CALL_COLORS["equivalent"]
 
 
-@documented
+@public
 def forest(
     adata: AnnData,
     gene: Sequence[str] | str | None = None,

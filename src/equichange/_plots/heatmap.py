@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
 
 from .._checks.arguments import check_between
-from .._docs import documented
+from .._public import public
 from .canvas import UP_DOWN, Drawn, facets, finish, panels, rows_height, shortened
 from .estimates import Estimates, estimates, most_called
 from .genes import chosen_genes, gene_labels, most_often_called, top_genes
@@ -18,7 +18,7 @@ from .ordering import cluster_order, without_gaps
 from .palette import FAINT, INK, NOT_TESTED, color_limit
 
 
-@documented
+@public
 def heatmap(
     adata: AnnData,
     genes: Sequence[str] | None = None,

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from anndata import AnnData
 from python_calamine import CalamineError, CalamineWorkbook
 
-from .._docs import documented
+from .._public import public
 from ..io._table.source import MAX_BYTES
 from ..io._table.workbook_size import check_workbook_size
 from .content import Report, collect
@@ -24,7 +24,7 @@ _WRITTEN = r"Written on [\d-]+ by equichange "
 _TOP_BYTES = 2**18
 
 
-@documented
+@public
 def report(
     adata: AnnData, path: str | os.PathLike[str], *, title: str | None = None, gene_symbols: str | None = None
 ) -> None:

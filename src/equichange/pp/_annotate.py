@@ -11,17 +11,17 @@ from .._checks.arguments import check_anndata
 from .._checks.errors import InputError
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger
-from .._docs import documented
 from .._genes.names import Names
 from .._genes.species import origin_of
 from .._genes.tables import SPECIES, gene_table
+from .._public import public
 from .._store.slots import copy_of
 
 # Any species' Ensembl ID, or a number, which `pp.combine` may have marked with its species.
 _ID = re.compile(r"(ENS[A-Z]*\d{6,}\S*|\d+)( \(.+\))?")
 
 
-@documented
+@public
 def annotate(adata: AnnData, *, key_added: str = "symbol", copy: bool = False) -> AnnData | None:
     """Add the symbols of genes that are named by Ensembl or Entrez IDs of human, mouse or rat. Nothing is downloaded.
 

@@ -12,8 +12,8 @@ from .._checks.arguments import check_choice
 from .._checks.errors import InputError
 from .._checks.labels import as_label
 from .._checks.messages import listing, logger, warn
-from .._docs import documented
 from .._numerics.transcripts import length_scaled_counts
+from .._public import public
 from .._store.dataset import Dataset
 from .._store.inputs import (
     TRANSCRIPT_LAYERS,
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from mudata import MuData
 
 
-@documented
+@public
 def combine(
     studies: "Mapping[str, AnnData | pd.DataFrame | pd.Series] | MuData",
     *,

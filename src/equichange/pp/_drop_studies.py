@@ -6,12 +6,12 @@ from anndata import AnnData
 
 from .._checks.arguments import check_anndata
 from .._checks.messages import listing, logger
-from .._docs import documented
+from .._public import public
 from .._store.slots import copy_of
 from .._store.studies import remove_studies
 
 
-@documented
+@public
 def drop_studies(
     adata: AnnData, names: Sequence[str] | str, *, de_key: str = "de", copy: bool = False
 ) -> AnnData | None:

@@ -11,8 +11,8 @@ from .._checks.arguments import check_anndata, check_count
 from .._checks.errors import InputError
 from .._checks.labels import as_label, as_list, obs_column
 from .._checks.messages import listing, logger
-from .._docs import documented
 from .._numerics.cell_sums import NotCountsError
+from .._public import public
 from .._store import inputs
 from .._store.dataset import RAW, Dataset, chosen_layer
 from .._store.inputs import STUDY_COLUMN, TOTALS_COLUMN
@@ -24,7 +24,7 @@ MAX_VALUES = 10**9
 _GLANCE = 256
 
 
-@documented
+@public
 def pseudobulk(
     adata: AnnData,
     by: str | Sequence[str],

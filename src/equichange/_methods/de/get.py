@@ -8,10 +8,10 @@ from anndata import AnnData
 
 from ..._checks.labels import gene_positions
 from ..._checks.messages import listing
-from ..._docs import documented
 from ..._numerics.ordering import stable_order
 from ..._numerics.parallel import run_tiles, tiles
 from ..._numerics.shrinkage import shrunken_effects
+from ..._public import public
 from ..._runner.getters import gene_ids, with_symbols
 from ..._store.dataset import Dataset
 from ..._store.gene_tables import first_calls
@@ -24,7 +24,7 @@ from .samples import fitted_studies
 from .values import StudySamples
 
 
-@documented
+@public
 def de(
     adata: AnnData, *, wide: bool = False, shrunk: bool = False, gene_symbols: str | None = None, key: str = "de"
 ) -> pd.DataFrame:
@@ -137,7 +137,7 @@ def _wide(
     return pd.DataFrame(table, copy=False)
 
 
-@documented
+@public
 def gene_values(
     adata: AnnData, gene: str, *, studies: Sequence[str] | None = None, gene_symbols: str | None = None, key: str = "de"
 ) -> pd.DataFrame:

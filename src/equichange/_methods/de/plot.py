@@ -8,17 +8,17 @@ from matplotlib.axes import Axes
 from scipy.special import betaincinv
 
 from ..._checks.arguments import check_between, check_choice, check_count
-from ..._docs import documented
 from ..._plots.canvas import RASTERIZE_FROM, Drawn, facets, finish, panels
 from ..._plots.palette import CALL_COLORS, DIRECTION_COLORS, FAINT, INK
 from ..._plots.point_labels import label_points
 from ..._plots.scatter import draw_calls, labelled_genes
+from ..._public import public
 from . import get
 
 _MAX_BINS = 1000
 
 
-@documented
+@public
 def volcano(
     adata: AnnData,
     study: str | None = None,
@@ -75,7 +75,7 @@ def volcano(
     return finish(axes, show, "volcano")
 
 
-@documented
+@public
 def pvalues(
     adata: AnnData,
     study: str | None = None,

@@ -7,10 +7,10 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from ..._docs import documented
 from ..._plots.canvas import MAX_PANELS, Drawn, facets, finish, literal, panels, wrapped
 from ..._plots.genes import gene_labels
 from ..._plots.palette import FAINT, INK, label_palette
+from ..._public import public
 from ..._runner.getters import gene_ids
 from ..._runner.words import joined
 from . import get
@@ -21,7 +21,7 @@ from .values import series_variable, with_designs
 _GAP, _MAX_LABELS = 1.6, 24
 
 
-@documented
+@public
 def gene(
     adata: AnnData,
     gene: str,

@@ -7,17 +7,17 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from ..._docs import documented
 from ..._plots.canvas import Drawn, facets, finish, literal, panels
 from ..._plots.palette import INK, label_palette
 from ..._plots.point_labels import label_points
+from ..._public import public
 from .get import condition_colors
 from .samples import sample_components, studies_with_samples
 
 _MAX_LABELS, _MAX_DOSE_TICKS = 10, 6
 
 
-@documented
+@public
 def samples(
     adata: AnnData,
     studies: Sequence[str] | str | None = None,

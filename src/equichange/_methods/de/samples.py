@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._docs import documented
 from ..._fit.stored import experiment_of, read_log_values
 from ..._numerics.components import principal_components
+from ..._public import public
 from ..._runner.registry import kind_of_studies
 from ..._store.records import Study, refuse_screens
 from ..._store.results import stack_groups
@@ -18,7 +18,7 @@ from ..._store.studies import read_studies
 _OF_SCREENS = ("n_cells", "n_guides", "own_log_fc")
 
 
-@documented
+@public
 def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     """List the studies, with what was decided about each.
 
@@ -81,7 +81,7 @@ def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     return table
 
 
-@documented
+@public
 def samples(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     """List each study's samples with their weights.
 

@@ -10,7 +10,6 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_choice
-from ..._docs import documented
 from ..._fit.contrasts import contrast_model
 from ..._fit.design import design_fit
 from ..._fit.fitting import fit_each, fit_values
@@ -18,6 +17,7 @@ from ..._fit.formulas import Formula
 from ..._fit.options import SCALES, FitOptions
 from ..._fit.plans import Request, contrast_texts, plan_fits
 from ..._fit.tables import contrast_studies
+from ..._public import public
 from ..._runner.run import run
 from ..._store.dataset import Dataset, chosen_layer
 from ..._store.records import Study
@@ -25,7 +25,7 @@ from . import DE
 from .storing import add_studies
 
 
-@documented
+@public
 def de(
     adata: AnnData,
     condition: str | None = None,

@@ -10,7 +10,6 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_choice
 from ..._checks.errors import InputError
-from ..._docs import documented
 from ..._fit.design import design_fit
 from ..._fit.fitting import fit_each, fit_values
 from ..._fit.options import FitOptions
@@ -18,6 +17,7 @@ from ..._fit.plans import FitPlan, named
 from ..._fit.selection import selected_samples, split, study_column
 from ..._fit.tables import contrast_studies
 from ..._numerics.model.fit import gene_means
+from ..._public import public
 from ..._runner.run import run
 from ..._store.dataset import Dataset, chosen_layer
 from ..._store.inputs import STUDY_COLUMN
@@ -27,7 +27,7 @@ from . import DE_RATIOS
 from .model import LABEL, RatioModel, orientations
 
 
-@documented
+@public
 def de_ratios(
     adata: AnnData,
     *,

@@ -8,8 +8,8 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_between
-from ..._docs import documented
 from ..._fit.options import FitOptions
+from ..._public import public
 from ..._store.dataset import chosen_layer
 from .design import DoseRequest
 from .fitting import run_doses
@@ -18,7 +18,7 @@ from .stats.screen import Screen
 from .stats.series import Series
 
 
-@documented
+@public
 def benchmark_dose(
     adata: AnnData,
     dose: str,

@@ -10,8 +10,8 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_between, check_choice
 from ..._checks.messages import logger
-from ..._docs import documented
 from ..._fit.options import FitOptions
+from ..._public import public
 from ..._store.dataset import chosen_layer
 from .design import DoseRequest
 from .fitting import run_doses
@@ -21,7 +21,7 @@ from .stats.screen import Screen
 from .stats.series import Series
 
 
-@documented
+@public
 def dose_response(
     adata: AnnData,
     dose: str,

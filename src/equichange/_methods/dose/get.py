@@ -10,8 +10,8 @@ from ..._checks.labels import gene_positions
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import by_group
 from ..._dependence.recognition import Kinship
-from ..._docs import documented
 from ..._numerics.fdr import benjamini_hochberg
+from ..._public import public
 from ..._runner.getters import gene_ids, most_significant_first, study_table, with_symbols
 from ..._store.records import Study
 from ..._store.results import read_result, stack_groups
@@ -26,7 +26,7 @@ RESPONDING = ("fitted", "unbounded", "outside_range")
 _BENCHMARK_COLUMNS = ["status", "model", "shape", "bmd", "bmdl", "bmdu", "pval", "padj"]
 
 
-@documented
+@public
 def dose_response(adata: AnnData, *, gene_symbols: str | None = None, key: str = "dose_response") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.dose_response`.
 
@@ -77,7 +77,7 @@ def dose_response(adata: AnnData, *, gene_symbols: str | None = None, key: str =
     return with_symbols(most_significant_first(stack_groups(tables), "max_log_fc"), adata, gene_symbols)
 
 
-@documented
+@public
 def benchmark_dose(adata: AnnData, *, gene_symbols: str | None = None, key: str = "benchmark_dose") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.benchmark_dose`.
 
@@ -117,7 +117,7 @@ def benchmark_dose(adata: AnnData, *, gene_symbols: str | None = None, key: str 
     return with_symbols(most_significant_first(table), adata, gene_symbols)
 
 
-@documented
+@public
 def point_of_departure(adata: AnnData, *, key: str = "point_of_departure") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.point_of_departure`.
 
@@ -161,7 +161,7 @@ def dose_key(adata: AnnData, key: str | None) -> tuple[str, str]:
     return key, "benchmark_dose" if (kind_of(adata, key) or key) == "benchmark_dose" else "dose_response"
 
 
-@documented
+@public
 def dose_values(adata: AnnData, gene: str, *, gene_symbols: str | None = None, key: str | None = None) -> pd.DataFrame:
     """Return the values to which one gene's curves were fitted.
 
@@ -202,7 +202,7 @@ def study_values(study: Study, gene: str) -> pd.DataFrame:
     return pd.DataFrame({"study": study.name, "sample": names, "dose": series.design.dose, "value": values})
 
 
-@documented
+@public
 def potency(
     adata: AnnData,
     studies: Sequence[str] | None = None,

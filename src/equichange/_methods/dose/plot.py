@@ -7,9 +7,9 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from ..._checks.arguments import check_choice, check_count
-from ..._docs import documented
 from ..._plots.canvas import MAX_GENES, Drawn, finish, literal, panels, rows_height
 from ..._plots.genes import chosen_genes, gene_labels
+from ..._public import public
 from ..._runner.getters import result_params
 from . import get
 from .drawing import draw_accumulation, draw_curves, draw_prior, draw_sets, draw_shrinkage, series_legend
@@ -17,7 +17,7 @@ from .get import study_values
 from .views import DoseView, dose_views
 
 
-@documented
+@public
 def dose_curve(
     adata: AnnData,
     gene: str | Sequence[str],
@@ -65,7 +65,7 @@ def dose_curve(
     return finish(axes, show, "dose_curve")
 
 
-@documented
+@public
 def dose_shrinkage(
     adata: AnnData,
     study: str | None = None,
@@ -100,7 +100,7 @@ def dose_shrinkage(
     return finish(axes, show, "dose_shrinkage")
 
 
-@documented
+@public
 def dose_prior(
     adata: AnnData,
     study: str | None = None,
@@ -135,7 +135,7 @@ def dose_prior(
     return finish(axes, show, "dose_prior")
 
 
-@documented
+@public
 def dose_accumulation(
     adata: AnnData,
     study: str | None = None,
@@ -185,7 +185,7 @@ def dose_accumulation(
     return finish(axes, show, "dose_accumulation")
 
 
-@documented
+@public
 def point_of_departure(
     adata: AnnData,
     study: str | None = None,

@@ -8,8 +8,8 @@ from ..._checks.arguments import check_between, check_count, resampling_seed
 from ..._checks.labels import gene_symbols_of
 from ..._checks.messages import logger
 from ..._comparison.gene_sets import MatchedSets
-from ..._docs import documented
 from ..._fit.stored import check_samples
+from ..._public import public
 from ..._runner.run import run
 from ..._store.records import Study
 from ..._store.results import stack_groups, write_result
@@ -24,7 +24,7 @@ _STUDY_LEVEL = 0.01
 _Outcome = tuple[pd.DataFrame, list[Study]]
 
 
-@documented
+@public
 def point_of_departure(
     adata: AnnData,
     gene_sets: GeneSets,

@@ -9,16 +9,16 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from ..._checks.arguments import check_choice
-from ..._docs import documented
 from ..._plots.canvas import Drawn, facets, finish, panels, rows_height, wrapped
 from ..._plots.genes import chosen_genes, gene_labels, rows_of
 from ..._plots.palette import CALL_COLORS, FAINT
 from ..._plots.scatter import plot_fold_changes
+from ..._public import public
 from ..._runner.getters import result_params
 from . import get
 
 
-@documented
+@public
 def eci(
     adata: AnnData,
     *,
@@ -50,7 +50,7 @@ def eci(
     return finish(plot_fold_changes(adata, parts, params, genes, n_genes, gene_symbols, ax), show, "eci")
 
 
-@documented
+@public
 def eci_intervals(
     adata: AnnData,
     genes: Sequence[str] | None = None,

@@ -11,10 +11,10 @@ from ..._checks.arguments import check_between, check_choice, resampling_seed
 from ..._checks.messages import logger
 from ..._comparison.comparison import Comparison
 from ..._comparison.pair import Pair
-from ..._docs import documented
 from ..._numerics.effects import passes_published_filter
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.resample.draws import bootstrap_counts, jackknife_counts
+from ..._public import public
 from ..._runner.run import run_comparison
 from ..._store.records import refuse_screens
 from . import ECI, stats
@@ -24,7 +24,7 @@ _BCA_GROUP = 10
 _QUICK_RESAMPLES = 2000
 
 
-@documented
+@public
 def eci(
     adata: AnnData,
     studies: Sequence[str] | None = None,

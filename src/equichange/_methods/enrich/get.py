@@ -3,13 +3,13 @@
 import pandas as pd
 from anndata import AnnData
 
-from ..._docs import documented
+from ..._public import public
 from ..._runner.getters import most_significant_first, with_gene_lists
 from ..._store.results import read_result
 from .keys import key_of_sets
 
 
-@documented
+@public
 def enrich(
     adata: AnnData, *, per_study: bool = False, gene_symbols: str | None = None, key: str = "enrich"
 ) -> pd.DataFrame:

@@ -8,10 +8,10 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from ..._checks.arguments import check_choice, check_count
-from ..._docs import documented
 from ..._plots import canvas
 from ..._plots.canvas import MAX_GENES, Drawn, facets, finish, legend_above, panels, rows_height, shortened
 from ..._plots.palette import CALL_COLORS, DIRECTION_COLORS, FAINT, INK, NOT_TESTED
+from ..._public import public
 from ..._runner.getters import result_params
 from . import get
 from .charts import MOST_COLUMNS, SCORES, leading
@@ -21,7 +21,7 @@ _PAIR_ARROWS = {"up": "↑↑", "down": "↓↓", "up_down": "↑↓", "down_up"
 _LONGEST_NAME = 55
 
 
-@documented
+@public
 def enrich(
     adata: AnnData,
     *,

@@ -14,8 +14,8 @@ from ..._checks.labels import gene_symbols_of
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison, by_group, source_comparisons
 from ..._comparison.gene_sets import MatchedSets
-from ..._docs import documented
 from ..._fit.stored import check_samples
+from ..._public import public
 from ..._runner.calls import call_signs, with_calls
 from ..._runner.declaration import Method
 from ..._runner.getters import study_table
@@ -48,7 +48,7 @@ class _Family:
     """Whether it compares a study with itself."""
 
 
-@documented
+@public
 def enrich(
     adata: AnnData,
     gene_sets: GeneSets,

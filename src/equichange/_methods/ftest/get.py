@@ -3,11 +3,11 @@
 import pandas as pd
 from anndata import AnnData
 
-from ..._docs import documented
+from ..._public import public
 from ..._runner.getters import gene_result
 
 
-@documented
+@public
 def ftest(adata: AnnData, *, gene_symbols: str | None = None, key: str = "ftest") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.ftest`.
 

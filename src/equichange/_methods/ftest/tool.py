@@ -9,9 +9,9 @@ from anndata import AnnData
 from ..._checks.arguments import check_between
 from ..._checks.errors import InputError, Message
 from ..._comparison.comparison import Comparison, by_group
-from ..._docs import documented
 from ..._fit.stored import check_samples, experiment_of, read_fit
 from ..._numerics.fdr import benjamini_hochberg
+from ..._public import public
 from ..._runner.run import run
 from ..._runner.selection import chosen_studies
 from ..._store.records import Study, refuse_screens
@@ -19,7 +19,7 @@ from ..._store.results import stack_groups, write_result
 from . import FTEST, stats
 
 
-@documented
+@public
 def ftest(
     adata: AnnData,
     studies: Sequence[str] | None = None,

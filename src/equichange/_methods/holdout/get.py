@@ -3,11 +3,11 @@
 import pandas as pd
 from anndata import AnnData
 
-from ..._docs import documented
+from ..._public import public
 from ..._store.results import read_result
 
 
-@documented
+@public
 def holdout(adata: AnnData, *, key: str = "holdout") -> pd.DataFrame:
     """Say how well the signature of the other studies separates each study's samples.
 

@@ -7,9 +7,9 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from ..._docs import documented
 from ..._plots.canvas import Drawn, facets, finish, legend_above, panels, rows_height, shortened
 from ..._plots.palette import CALL_COLORS, CONTROL_COLOR, DIRECTION_COLORS, FAINT, NOT_TESTED
+from ..._public import public
 from ..._runner.getters import result_table
 from . import get
 from .charts import SCORE_LABEL, sides_of
@@ -17,7 +17,7 @@ from .charts import SCORE_LABEL, sides_of
 _VERDICT_COLORS = {"agrees": CALL_COLORS["equivalent"], "opposes": CALL_COLORS["inverse"], "unclear": CONTROL_COLOR}
 
 
-@documented
+@public
 def holdout(
     adata: AnnData, *, group: str | None = None, key: str = "holdout", ax: Axes | None = None, show: bool | None = None
 ) -> Drawn:

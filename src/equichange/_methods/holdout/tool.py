@@ -10,12 +10,12 @@ from anndata import AnnData
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
-from ..._docs import documented
+from ..._public import public
 from ..._runner.run import run_comparison
 from . import HOLDOUT
 
 
-@documented
+@public
 def holdout(
     adata: AnnData,
     studies: Sequence[str] | None = None,

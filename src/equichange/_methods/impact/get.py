@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._docs import documented
+from ..._public import public
 from ..._store.results import read_result
 
 
-@documented
+@public
 def impact(adata: AnnData, *, key: str = "impact") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.impact`.
 

@@ -5,14 +5,14 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from ..._checks.arguments import check_count
-from ..._docs import documented
 from ..._plots.canvas import MAX_GENES, Drawn, finish, legend_above, panels, rows_height, select, shortened
+from ..._public import public
 from ..._runner.getters import result_params
 from . import get
 from .charts import COLORS
 
 
-@documented
+@public
 def impact(
     adata: AnnData,
     *,

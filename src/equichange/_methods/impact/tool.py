@@ -9,9 +9,9 @@ from anndata import AnnData
 from ..._checks.arguments import check_between
 from ..._dependence.noise import column_of, study_noise
 from ..._dependence.policy import Dependence
-from ..._docs import documented
 from ..._fit.stored import check_samples
 from ..._numerics.fdr import benjamini_hochberg
+from ..._public import public
 from ..._runner.run import run
 from ..._runner.selection import chosen_studies
 from ..._store.records import Study
@@ -19,7 +19,7 @@ from ..._store.results import write_result
 from . import IMPACT, stats
 
 
-@documented
+@public
 def impact(
     adata: AnnData,
     studies: Sequence[str] | None = None,

@@ -3,11 +3,11 @@
 import pandas as pd
 from anndata import AnnData
 
-from ..._docs import documented
+from ..._public import public
 from ..._runner.getters import gene_result, result_params
 
 
-@documented
+@public
 def meta(adata: AnnData, *, gene_symbols: str | None = None, key: str = "meta") -> pd.DataFrame:
     """Return each gene's pooled effect.
 

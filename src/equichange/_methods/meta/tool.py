@@ -11,8 +11,8 @@ from anndata import AnnData
 from ..._checks.arguments import check_choice
 from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
-from ..._docs import documented
 from ..._numerics.fdr import benjamini_hochberg
+from ..._public import public
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_study_table, gene_table
 from . import META
@@ -23,7 +23,7 @@ from .stats import pool
 _ASSUMED_CORRELATION = 0.5
 
 
-@documented
+@public
 def meta(
     adata: AnnData,
     studies: Sequence[str] | None = None,

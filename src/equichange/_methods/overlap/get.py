@@ -9,14 +9,14 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_between
 from ..._comparison.comparison import Comparison
-from ..._docs import documented
+from ..._public import public
 from ..._runner.getters import with_symbols
 from ..._runner.selection import comparisons
 from ..._store.results import stack_groups
 from . import OVERLAP
 
 
-@documented
+@public
 def overlap(
     adata: AnnData,
     studies: Sequence[str] | None = None,

@@ -3,11 +3,11 @@
 import pandas as pd
 from anndata import AnnData
 
-from ..._docs import documented
+from ..._public import public
 from ..._store.results import read_result
 
 
-@documented
+@public
 def power(adata: AnnData, *, key: str = "power") -> pd.DataFrame:
     """Return the result of :func:`equichange.tl.power`.
 

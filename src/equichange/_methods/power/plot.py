@@ -8,15 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..._checks.arguments import check_choice
-from ..._docs import documented
 from ..._plots.canvas import Drawn, facets, finish, panels
 from ..._plots.palette import INK
+from ..._public import public
 from . import get
 
 _LABELS = {"n_calls": "Expected calls, with 95% range", "power": "Power, with 95% range"}
 
 
-@documented
+@public
 def power(
     adata: AnnData,
     *,

@@ -11,9 +11,9 @@ from ..._checks.arguments import check_count, resampling_seed
 from ..._checks.labels import as_list
 from ..._comparison.comparison import Comparison
 from ..._comparison.pair import Pair
-from ..._docs import documented
 from ..._fit.stored import study_design
 from ..._numerics.model.linear import Basis, Design
+from ..._public import public
 from ..._runner.run import run_comparison
 from ..._store.records import Study, refuse_screens
 from . import POWER
@@ -23,7 +23,7 @@ MAX_SIZES, MAX_SAMPLES = 100, 100_000
 MIN_GENES = 100
 
 
-@documented
+@public
 def power(
     adata: AnnData,
     studies: Sequence[str] | None = None,

@@ -3,12 +3,12 @@
 import pandas as pd
 from anndata import AnnData
 
-from ..._docs import documented
+from ..._public import public
 from ..._runner.getters import most_significant_first, with_gene_lists, with_studies
 from ..._store.results import read_result
 
 
-@documented
+@public
 def rank_overlap(adata: AnnData, *, gene_symbols: str | None = None, key: str = "rank_overlap") -> pd.DataFrame:
     """Return the peak of each quadrant of :func:`equichange.tl.rank_overlap`.
 
@@ -40,7 +40,7 @@ def rank_overlap(adata: AnnData, *, gene_symbols: str | None = None, key: str = 
     return with_studies(most_significant_first(with_gene_lists(result, adata, gene_symbols), "n_genes"), result)
 
 
-@documented
+@public
 def rank_overlap_map(adata: AnnData, *, key: str = "rank_overlap") -> pd.DataFrame:
     """Return every cell of the map of :func:`equichange.tl.rank_overlap`.
 

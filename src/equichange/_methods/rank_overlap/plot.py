@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from ..._docs import documented
 from ..._plots.canvas import AGREEMENT, Drawn, facets, finish, panels, shortened
 from ..._plots.palette import FAINT, INK
+from ..._public import public
 from ..._runner.getters import result_params
 from . import get
 from .charts import CORNERS, SMALLEST_REACH
@@ -24,7 +24,7 @@ _WORDS = {
 _GAP = 0.02
 
 
-@documented
+@public
 def rank_overlap(
     adata: AnnData,
     *,

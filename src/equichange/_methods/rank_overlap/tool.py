@@ -12,8 +12,8 @@ from ..._checks.arguments import check_count, resampling_seed
 from ..._checks.messages import logger
 from ..._comparison.comparison import Comparison
 from ..._dependence.nulls import sample_nulls
-from ..._docs import documented
 from ..._numerics.fdr import benjamini_hochberg
+from ..._public import public
 from ..._runner.run import run_comparison
 from . import RANK_OVERLAP
 from .stats import QUADRANTS, noise_link, overlap_map, permuted_peaks, quadrant_pvalues, rings_of, simulated_peaks
@@ -23,7 +23,7 @@ MAX_LISTS = 1000
 _CLEAR = 0.05
 
 
-@documented
+@public
 def rank_overlap(
     adata: AnnData,
     studies: Sequence[str] | None = None,

@@ -9,11 +9,11 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_choice, resampling_seed
 from ..._checks.messages import logger
-from ..._docs import documented
 from ..._fit.stored import load_model, tested_genes
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.resample.draws import null_bootstrap, null_permutations
 from ..._numerics.resample.engine import resolution
+from ..._public import public
 from ..._runner.retests import USUAL_ALPHA, fits_to_retest, log_resamples, retested_study, warn_too_few_samples
 from ..._runner.run import run
 from ..._store.records import Study
@@ -21,7 +21,7 @@ from ..._store.studies import write_studies
 from . import RBM, stats
 
 
-@documented
+@public
 def rbm(
     adata: AnnData,
     studies: Sequence[str] | None = None,

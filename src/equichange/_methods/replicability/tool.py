@@ -13,15 +13,15 @@ from ..._checks.errors import Message
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
-from ..._docs import documented
 from ..._numerics.fdr import replicate
+from ..._public import public
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_status, gene_table
 from . import REPLICABILITY
 from .stats import random_effects
 
 
-@documented
+@public
 def replicability(
     adata: AnnData,
     studies: Sequence[str] | None = None,

@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_between
 from ..._checks.labels import as_list
-from ..._docs import documented
+from ..._public import public
 from ..._runner.getters import most_significant_first, with_symbols
 from ..._store.records import Study
 from ..._store.results import stack_groups
@@ -17,7 +17,7 @@ from ..._store.studies import read_studies
 _MAX_DEFAULT_ROWS = 200
 
 
-@documented
+@public
 def sam(adata: AnnData, *, delta: float | Sequence[float] | None = None, key: str = "sam") -> pd.DataFrame:
     """Return SAM's table of the threshold Δ against the number of calls and their false discovery rate.
 
@@ -65,7 +65,7 @@ def sam(adata: AnnData, *, delta: float | Sequence[float] | None = None, key: st
     return stack_groups([(study.group, table(study)) for study in _sam_studies(adata, key)])
 
 
-@documented
+@public
 def sam_genes(adata: AnnData, *, gene_symbols: str | None = None, key: str = "sam") -> pd.DataFrame:
     """Return each gene's observed and expected d, and the thresholds Δ at which SAM calls it.
 

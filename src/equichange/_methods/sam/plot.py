@@ -6,14 +6,14 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from ..._checks.arguments import check_between
-from ..._docs import documented
 from ..._plots.canvas import Drawn, facets, finish, panels
 from ..._plots.palette import DIRECTION_COLORS, FAINT
 from ..._plots.scatter import draw_calls
+from ..._public import public
 from . import get
 
 
-@documented
+@public
 def sam(
     adata: AnnData,
     study: str | None = None,

@@ -7,10 +7,10 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_between, resampling_seed
-from ..._docs import documented
 from ..._fit.stored import load_model, tested_genes
 from ..._numerics.resample.draws import null_permutations
 from ..._numerics.resample.engine import resolution
+from ..._public import public
 from ..._runner.retests import USUAL_ALPHA, fits_to_retest, log_resamples, retested_study, warn_too_few_samples
 from ..._runner.run import run
 from ..._store.records import Study
@@ -18,7 +18,7 @@ from ..._store.studies import write_studies
 from . import SAM, stats
 
 
-@documented
+@public
 def sam(
     adata: AnnData,
     studies: Sequence[str] | None = None,

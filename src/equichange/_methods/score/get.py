@@ -6,13 +6,13 @@ from anndata import AnnData
 
 from ..._checks.arguments import check_between, check_count
 from ..._checks.messages import listing
-from ..._docs import documented
+from ..._public import public
 from ..._runner.calls import call_signs, is_of_pair
 from ..._runner.getters import result_params, with_symbols
 from ..._runner.registry import keys_with_calls, method_under
 
 
-@documented
+@public
 def signature(
     adata: AnnData,
     *,

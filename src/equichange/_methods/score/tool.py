@@ -10,8 +10,8 @@ from anndata import AnnData
 from ..._checks.arguments import check_unique_genes
 from ..._checks.labels import as_label
 from ..._checks.messages import listing, logger
-from ..._docs import documented
 from ..._genes.matching import named_as_in
+from ..._public import public
 from ..._runner.run import run
 from ..._scale.values import scoring_scale
 from ..._store.dataset import Dataset, Samples, chosen_layer
@@ -23,7 +23,7 @@ _MAX_SIGNATURES = 1000
 _WRITTEN = "equichange_scores"
 
 
-@documented
+@public
 def score(
     adata: AnnData,
     signature: pd.DataFrame | pd.Series | Mapping[str, float],

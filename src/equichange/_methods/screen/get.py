@@ -4,12 +4,12 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.errors import InputError
-from ..._docs import documented
+from ..._public import public
 from ..._store.records import Screen, Study
 from ..._store.studies import has_studies, read_studies
 
 
-@documented
+@public
 def guides(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
     """Return the test of each guide against the other guides of its target, the control's guides too.
 

@@ -5,10 +5,10 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from ..._checks.errors import InputError
-from ..._docs import documented
 from ..._plots.canvas import Drawn, facets, finish, panels
 from ..._plots.palette import FAINT
 from ..._plots.point_labels import label_points
+from ..._public import public
 from ..._store.records import Screen, Study
 from .charts import COLORS, EXPECTED, OBSERVED, quantiles
 from .get import screens_of, screens_with_guides
@@ -16,7 +16,7 @@ from .get import screens_of, screens_with_guides
 _N_LABELLED = 8
 
 
-@documented
+@public
 def guides(
     adata: AnnData, *, group: str | None = None, key: str = "de", ax: Axes | None = None, show: bool | None = None
 ) -> Drawn:

@@ -11,8 +11,8 @@ from ..._checks.arguments import check_between, check_count
 from ..._checks.errors import InputError
 from ..._checks.labels import as_label, as_list
 from ..._checks.messages import logger, one_warning
-from ..._docs import documented
 from ..._numerics.cell_sums import NotCountsError
+from ..._public import public
 from ..._runner.run import run
 from ..._store.dataset import Dataset, chosen_layer
 from ..._store.inputs import STUDY_COLUMN
@@ -34,7 +34,7 @@ MAX_TESTS = 3 * 10**8
 _STALE_TOTALS = 1.5
 
 
-@documented
+@public
 def screen(
     cells: AnnData,
     perturbation: str,

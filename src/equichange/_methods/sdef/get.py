@@ -8,14 +8,14 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.messages import listing, logger
-from ..._docs import documented
+from ..._public import public
 from ..._runner.getters import with_symbols
 from ..._store.results import Result, read_result
 
 _BAYESIAN = ["R", "R_low", "R_high"]
 
 
-@documented
+@public
 def sdef(adata: AnnData, *, force: bool = False, key: str = "sdef") -> pd.DataFrame:
     """Return the thresholds that :func:`equichange.tl.sdef` chose, and its test.
 
@@ -57,7 +57,7 @@ def sdef(adata: AnnData, *, force: bool = False, key: str = "sdef") -> pd.DataFr
     return _named(table, result, ["n"])
 
 
-@documented
+@public
 def sdef_curve(adata: AnnData, *, force: bool = False, key: str = "sdef") -> pd.DataFrame:
     """Return the overlap at every threshold of :func:`equichange.tl.sdef`.
 
@@ -94,7 +94,7 @@ def sdef_curve(adata: AnnData, *, force: bool = False, key: str = "sdef") -> pd.
     return _named(table, result, ["n"])
 
 
-@documented
+@public
 def sdef_genes(
     adata: AnnData,
     rule: str | float = "T_max",
@@ -155,7 +155,7 @@ def sdef_genes(
     return with_symbols(table, adata, gene_symbols)
 
 
-@documented
+@public
 def sdef_tests(adata: AnnData, *, key: str = "sdef") -> pd.DataFrame:
     """Return the tests behind the p-values of :func:`equichange.tl.sdef`, which are the largest of these.
 

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from ..._checks.arguments import check_choice
-from ..._docs import documented
 from ..._plots.canvas import Drawn, facets, finish, panels, wrapped
 from ..._plots.palette import CALL_COLORS, FAINT, INK
+from ..._public import public
 from ..._runner.getters import result_params, result_table
 from . import get
 from .charts import AXIS_LABELS
@@ -23,7 +23,7 @@ _MAX_MARKED = 8
 _PANEL_SIZE = (5.0, 4.0)
 
 
-@documented
+@public
 def sdef(
     adata: AnnData,
     *,
@@ -62,7 +62,7 @@ def sdef(
     return finish(axes, show, "sdef")
 
 
-@documented
+@public
 def sdef_null(
     adata: AnnData,
     *,

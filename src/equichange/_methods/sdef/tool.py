@@ -12,7 +12,7 @@ from ..._checks.arguments import check_choice, resampling_seed
 from ..._checks.labels import as_list
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison
-from ..._docs import documented
+from ..._public import public
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import gene_table
 from ..._store.records import Study, refuse_screens
@@ -26,7 +26,7 @@ MAX_THRESHOLDS = 10_000
 MAX_KEPT_VALUES = 10**7
 
 
-@documented
+@public
 def sdef(
     adata: AnnData,
     studies: Sequence[str] | None = None,

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._docs import documented
+from ..._public import public
 from ..._runner.getters import with_studies, with_symbols
 from ..._store.results import Result, read_result
 
 
-@documented
+@public
 def sharing(adata: AnnData, *, gene_symbols: str | None = None, key: str = "sharing") -> pd.DataFrame:
     """Return each gene's posterior effect in each study.
 
@@ -47,7 +47,7 @@ def sharing(adata: AnnData, *, gene_symbols: str | None = None, key: str = "shar
     return _sorted(result, table, [-table["log_fc"].abs(), table["lfsr"], pd.factorize(table["study"])[0]])
 
 
-@documented
+@public
 def sharing_patterns(adata: AnnData, *, gene_symbols: str | None = None, key: str = "sharing") -> pd.DataFrame:
     """Say for each gene where it changes.
 
@@ -90,7 +90,7 @@ def sharing_patterns(adata: AnnData, *, gene_symbols: str | None = None, key: st
     return _sorted(result, table, [-table["size"], -table["n_up"] - table["n_down"]]).drop(columns="size")
 
 
-@documented
+@public
 def sharing_pairs(adata: AnnData, *, key: str = "sharing") -> pd.DataFrame:
     """Say how much of their effects each two studies share.
 

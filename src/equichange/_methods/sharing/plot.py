@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from ..._checks.arguments import check_choice, check_count
-from ..._docs import documented
 from ..._plots.canvas import Drawn, facets, finish, panels, rows_height
 from ..._plots.heatmap import label_cells
 from ..._plots.palette import CALL_COLORS, DIRECTION_COLORS, FAINT, INK, NOT_TESTED
+from ..._public import public
 from . import get
 from .charts import SHARED_RAMP, Patterns, pair_matrix
 
@@ -20,7 +20,7 @@ _SHARED = LinearSegmentedColormap.from_list("shared", SHARED_RAMP).with_extremes
 _MOST_NUMBERS = 12
 
 
-@documented
+@public
 def sharing(
     adata: AnnData,
     *,

@@ -10,11 +10,11 @@ from anndata import AnnData
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison
 from ..._comparison.holdout import HoldOut
-from ..._docs import documented
 from ..._fit.stored import load_model, tested_genes
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.ordering import distinct_rows
 from ..._numerics.parallel import run_tiles
+from ..._public import public
 from ..._runner.run import run_comparison
 from ..._store.gene_tables import first_calls, gene_study_table
 from . import SHARING
@@ -28,7 +28,7 @@ MIN_GENES = 50
 _VOUCHING = 0.02
 
 
-@documented
+@public
 def sharing(
     adata: AnnData,
     studies: Sequence[str] | None = None,

@@ -13,9 +13,9 @@ from ..._checks.labels import as_label, as_list, gene_symbols_of
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison, by_group
 from ..._dependence.noise import column_of, pair_correlation, study_noise
-from ..._docs import documented
 from ..._genes.matching import named_as_in
 from ..._numerics.pairs import Pairs, spearman
+from ..._public import public
 from ..._runner.selection import check_evidence, comparisons
 from ..._store.gene_tables import first_calls
 from ..._store.records import DE_COLUMNS, Study
@@ -30,7 +30,7 @@ from .stats import similarity as compare_effects
 QUERY = "query"
 
 
-@documented
+@public
 def similarity(
     adata: AnnData,
     studies: Sequence[str] | None = None,

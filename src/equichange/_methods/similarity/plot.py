@@ -11,9 +11,9 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from ..._checks.arguments import check_count
-from ..._docs import documented
 from ..._plots.canvas import AGREEMENT, MAX_GENES, Drawn, facets, finish, legend_above, panels, rows_height, shortened
 from ..._plots.palette import CALL_COLORS, FAINT, INK, NOT_TESTED
+from ..._public import public
 from . import get
 from .charts import LABEL, MOST_WITH_DOTS, MOST_WITH_NUMBERS, clustered, correlations, most_related
 
@@ -21,7 +21,7 @@ from .charts import LABEL, MOST_WITH_DOTS, MOST_WITH_NUMBERS, clustered, correla
 _LARGEST_CELL, _SMALLEST_NAME, _USUAL_SIDE = 0.55, 0.075, 7.0
 
 
-@documented
+@public
 def similarity(
     adata: AnnData,
     *,

@@ -6,14 +6,14 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
-from ..._docs import documented
 from ..._plots.canvas import Drawn, facets, finish
 from ..._plots.scatter import plot_fold_changes
+from ..._public import public
 from ..._runner.getters import result_params
 from . import get
 
 
-@documented
+@public
 def tost(
     adata: AnnData,
     *,

@@ -12,16 +12,16 @@ from ..._checks.arguments import check_between, check_choice
 from ..._checks.messages import logger
 from ..._comparison.comparison import Comparison
 from ..._comparison.pair import Pair
-from ..._docs import documented
 from ..._fit.stored import study_design
 from ..._numerics.effects import passes_published_filter
 from ..._numerics.fdr import benjamini_hochberg
+from ..._public import public
 from ..._runner.run import run_comparison
 from ..._store.records import refuse_screens
 from . import TOST, stats
 
 
-@documented
+@public
 def tost(
     adata: AnnData,
     studies: Sequence[str] | None = None,

@@ -13,7 +13,7 @@ from anndata import AnnData
 from ..._checks.arguments import check_choice
 from ..._checks.errors import InputError
 from ..._checks.messages import listing, logger, warn
-from ..._docs import documented
+from ..._public import public
 from ..._store.inputs import ESTIMATED_READS
 from .._geo import from_series, starts_series
 from .._sheets.match import match_samples
@@ -29,7 +29,7 @@ _ALIGNMENT = re.compile(r"[._]?(Aligned\.(sortedByCoord\.)?out)?\.(bam|sam|cram)
 _ENDINGS = re.compile(r"(?<=.)([._]?ReadsPerGene|\.(gz|txt|[ct]sv|tab|tabular|out|xlsx?|sf|genes|results|counts?))+$")
 
 
-@documented
+@public
 def read_matrix(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | pd.DataFrame,
     *,
