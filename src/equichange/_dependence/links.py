@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._fit.stored import experiment_of, load_model, studies_by_fit
 from .._numerics.effects import influence
-from .._numerics.model.linear import Basis, divide_or_zero
+from .._numerics.model.linear import Basis, divide_or_zero, row_codes
 from .._store.freshness import name_hashes
 from .._store.records import Fit, Study
 from .identities import Identities
@@ -189,7 +189,7 @@ class Links:
             # An individual's first sample in one study stands for its first in the other.
             turn = pd.Series(design.effect).groupby(individuals[at]).rank(method="first")
             turns.append(np.column_stack([individuals[at], turn]))
-        codes = np.unique(np.concatenate(turns), axis=0, return_inverse=True)[1].ravel()
+        codes = row_codes(np.concatenate(turns))
         present, free, fitted = np.zeros((3, len(numbers), codes.max() + 1))
         directions = np.zeros((sum(basis.directions.shape[1] for basis in bases), codes.max() + 1))
         owner = np.repeat(np.arange(len(numbers)), [basis.directions.shape[1] for basis in bases])

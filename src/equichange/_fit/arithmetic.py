@@ -8,9 +8,12 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from math import isfinite
+from typing import Any
+
+import numpy as np
 
 from .._checks.errors import InputError
-from .._checks.labels import as_label
+from .._checks.labels import as_label, as_list
 from .._checks.messages import listing
 from .expressions import MAX_CHARACTERS
 
@@ -31,6 +34,35 @@ Readings = set[tuple[int, Value]]
 
 class UnknownNameError(InputError):
     """A contrast holds something that is none of the names."""
+
+
+def named_contrasts(contrast: Any) -> dict[str, str | Mapping[str, float]]:
+    """Give each contrast its name. Without one, an empty contrast makes the fit list the coefficients."""
+    if contrast is None:
+        return {"contrast": {}}
+    named = contrast
+    if isinstance(contrast, str | list | tuple) and all(isinstance(text, str) for text in as_list(contrast)):
+        named = {text: text for text in as_list(contrast)}
+    if isinstance(named, Mapping) and named and all(map(_is_contrast, named.values())):
+        return {as_label(name): terms for name, terms in named.items()}
+    raise InputError(
+        '{@contrast} must map each study\'s name to a text such as "b - a", or to weights, which are not all 0: '
+        '{{"b against a": {{"b": 1, "a": -1}}}}. Got {contrast!r}.',
+        contrast=contrast,
+    )
+
+
+def contrast_texts(contrast: Any) -> dict[str, str]:
+    """Return each contrast as text, by its name."""
+    given = named_contrasts(contrast)
+    return {name: terms if isinstance(terms, str) else spelled(terms) for name, terms in given.items()}
+
+
+def _is_contrast(terms: Any) -> bool:
+    if not isinstance(terms, Mapping):
+        return isinstance(terms, str)
+    array = np.array(list(terms.values()))
+    return array.dtype.kind in "iuf" and bool(np.isfinite(array).all() and array.any())
 
 
 def read_contrast(contrast: str | Mapping[str, float], names: Collection[str], *, of_labels: bool) -> dict[str, float]:

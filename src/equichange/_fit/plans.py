@@ -13,7 +13,7 @@ from .._checks.messages import listing, logger
 from .._store.dataset import Dataset, Samples
 from .._store.inputs import STUDY_COLUMN
 from .._store.records import Contrast, Kind, study_label
-from .arithmetic import UnknownNameError, read_contrast, spelled
+from .arithmetic import UnknownNameError, named_contrasts, read_contrast
 from .formulas import Formula
 from .selection import selected_samples, split, study_column, warn_of_unlabelled
 from .variables import numbers_or_labels
@@ -126,7 +126,7 @@ def _are_cell_types(dataset: Dataset, study: str | None, selected: np.ndarray) -
 
 def _contrast_plans(dataset: Dataset, request: Request, selected: np.ndarray, study: str | None) -> Iterator[FitPlan]:
     assert request.formula is not None
-    contrasts = _named_contrasts(request.contrast)
+    contrasts = named_contrasts(request.contrast)
     coefficients = tuple(contrasts.values())
     names = [name for of in coefficients for name in as_list(of)]
     factor_levels = request.formula.factor_levels(dataset.obs[selected], names)
@@ -187,7 +187,7 @@ def _read_label_contrasts(
     known = obs_labels(dataset.obs, condition, "condition", [text for text in written if text == text.strip()])
     names = list(known.remove_unused_categories().categories)
     try:
-        given = _named_contrasts(request.contrast)
+        given = named_contrasts(request.contrast)
         contrasts = {name: read_contrast(contrast, names, of_labels=True) for name, contrast in given.items()}
     except UnknownNameError as error:
         if request.formula is None:
@@ -200,35 +200,6 @@ def _read_label_contrasts(
     labels = obs_labels(dataset.obs, condition, "condition", used)
     _check_labels(labels[selected], used, Message("{@obs:{column!r}} within {@mask_obs}", column=condition))
     return labels, contrasts
-
-
-def _named_contrasts(contrast: Any) -> dict[str, str | Mapping[str, float]]:
-    """Give each contrast its name. Without one, an empty contrast makes the fit list the coefficients."""
-    if contrast is None:
-        return {"contrast": {}}
-    named = contrast
-    if isinstance(contrast, str | list | tuple) and all(isinstance(text, str) for text in as_list(contrast)):
-        named = {text: text for text in as_list(contrast)}
-    if isinstance(named, Mapping) and named and all(map(_is_contrast, named.values())):
-        return {as_label(name): terms for name, terms in named.items()}
-    raise InputError(
-        '{@contrast} must map each study\'s name to a text such as "b - a", or to weights, which are not all 0: '
-        '{{"b against a": {{"b": 1, "a": -1}}}}. Got {contrast!r}.',
-        contrast=contrast,
-    )
-
-
-def contrast_texts(contrast: Any) -> dict[str, str]:
-    """Return each contrast as text, by its name."""
-    given = _named_contrasts(contrast)
-    return {name: terms if isinstance(terms, str) else spelled(terms) for name, terms in given.items()}
-
-
-def _is_contrast(terms: Any) -> bool:
-    if not isinstance(terms, Mapping):
-        return isinstance(terms, str)
-    array = np.array(list(terms.values()))
-    return array.dtype.kind in "iuf" and bool(np.isfinite(array).all() and array.any())
 
 
 def _slope_plans(

@@ -37,7 +37,8 @@ class Signatures:
         self._known, self._z = ~np.isnan(z), np.nan_to_num(z)
         self._activity = _activity(self._z, self._known)
         # The pooled noise is the same for all genes that the same studies tested.
-        self._sets, self._set_of_gene = distinct_rows(self._known)
+        examples, self._set_of_gene = distinct_rows(self._known)
+        self._sets = self._known[examples]
 
     def for_study(self, study: int, others: np.ndarray, correlation: np.ndarray) -> np.ndarray:
         """Return two rows of gene weights for a study, from the `others`, a mask.

@@ -32,7 +32,7 @@ def quantile(values: np.ndarray, share: float) -> float:
 
 
 def distinct_rows(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct rows of a boolean matrix, and which of them each row is."""
+    """Sort the rows of a boolean matrix into kinds. Return the first row of each kind, and each row's kind."""
     keys = np.ascontiguousarray(np.packbits(marks, axis=1))
     _, first, which = np.unique(keys.view(f"V{keys.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    return marks[first], which
+    return first, which

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .ordering import distinct_rows
 from .parallel import kernel
 
 # Pairs × genes that NumPy ranks in the time that it takes to load numba.
@@ -27,13 +28,6 @@ class Pairs:
     def products(self, rows: np.ndarray) -> np.ndarray:
         """Return the inner product of each pair's two rows."""
         return (rows[: self.first[-1] + 2] @ rows.T)[self.first, self.second].astype(float)
-
-
-def distinct_rows(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sort the rows of a boolean array into kinds. Return the first row of each kind, and each row's kind."""
-    numbers: dict[bytes, int] = {}
-    kinds = np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in np.packbits(marks, axis=1)])
-    return np.unique(kinds, return_index=True)[1], kinds
 
 
 def spearman(values: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:

@@ -239,13 +239,14 @@ class Samples:
         matrix = self.dataset.matrix(self.layer)
         n_genes = matrix.shape[1]
         columns = np.arange(n_genes)[self.dataset.columns(self.layer, genes)]
+        are_all = np.array_equal(columns, np.arange(n_genes))
         matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
         step = max(_BLOCK_VALUES // max(n_genes, 1), 1)
         for start in range(0, len(self), step):
             rows = self.rows[start : start + step]
             block = in_memory(matrix[slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows])
             block = sparse.csr_array(block).astype(float) if sparse.issparse(block) else np.array(block, float)
-            yield block if np.array_equal(columns, np.arange(n_genes)) else block[:, columns]
+            yield block if are_all else block[:, columns]
 
 
 def _dense(matrix: Any, rows: np.ndarray, genes: np.ndarray | slice) -> np.ndarray:

@@ -10,12 +10,13 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_choice
+from ..._fit.arithmetic import contrast_texts
 from ..._fit.contrasts import contrast_model
 from ..._fit.design import design_fit
 from ..._fit.fitting import fit_each, fit_values
 from ..._fit.formulas import Formula
 from ..._fit.options import SCALES, FitOptions
-from ..._fit.plans import Request, contrast_texts, plan_fits
+from ..._fit.plans import Request, plan_fits
 from ..._fit.tables import contrast_studies
 from ..._public import public
 from ..._runner.run import run

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from ..._numerics.model.donors import Repeats, donor_strata, has_random_donors, weigh_averages
 from ..._numerics.model.experiment import Experiment
 from ..._numerics.model.linear import Basis, LinearFit, Regression, regress, rows_of
+from ..._numerics.ordering import distinct_rows
 
 _ROUNDING = 1e-9
 
@@ -54,7 +55,7 @@ def f_test(
     # The fit may have declined a contrast that it could estimate, which must then stay free.
     declined, tested = np.isnan(se) & ~np.isnan(full.unscaled_se), ~np.isnan(se).all(axis=1)
     gain, rank = np.full((2, len(values)), np.nan)
-    patterns = np.unique(np.packbits(declined, axis=1), axis=0, return_inverse=True)[1].ravel()
+    _, patterns = distinct_rows(declined)
     for pattern in np.unique(patterns[tested]):
         genes = np.flatnonzero(tested & (patterns == pattern))
         null = _without(model, np.flatnonzero(~declined[genes[0]]))

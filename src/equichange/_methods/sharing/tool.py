@@ -99,14 +99,14 @@ def sharing(
         effects = gene_study_table(comparison.genes, list(names), {"log_fc": mean, "se": sd, "lfsr": lfsr})
         effects["direction"] = first_calls({"up": up.T.ravel(), "down": down.T.ravel()})
         off, on = off_and_on(comparison.studies, tested, called)
-        sets, set_of_gene = distinct_rows(called)
+        examples, set_of_gene = distinct_rows(called)
         patterns = {
             "gene": comparison.genes,
             "n_tested": tested.sum(axis=1),
             "n_up": up.sum(axis=1),
             "n_down": down.sum(axis=1),
             "pattern": pd.Categorical.from_codes(classify(fit, called, alpha, off, on), PATTERNS),
-            "studies": np.array([", ".join(names[members]) for members in sets], object)[set_of_gene],
+            "studies": np.array([", ".join(names[members]) for members in called[examples]], object)[set_of_gene],
             "size": np.sum(np.abs(mean), axis=1, where=called),
         }
         a, b = np.triu_indices(len(names), 1)

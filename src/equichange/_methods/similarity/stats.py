@@ -13,7 +13,8 @@ from scipy import special
 
 from ..._numerics.fdr import benjamini_hochberg
 from ..._numerics.model.linear import divide_or_zero
-from ..._numerics.pairs import Pairs, distinct_rows
+from ..._numerics.ordering import distinct_rows
+from ..._numerics.pairs import Pairs
 from ..._numerics.residuals import ASSUMED_DIRECTIONS, TOLERANCE, Noise, independent_directions, precision_weights
 from ..._numerics.tails import critical_value, two_sided
 

@@ -155,7 +155,8 @@ class NormalEstimates:
     def _weighed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the inverse of the noise's covariance, for each gene or one for all; 1/se; and the score."""
         known = ~np.isnan(self.effect)
-        sets, which = distinct_rows(known)
+        examples, which = distinct_rows(known)
+        sets = known[examples]
         inverses = np.linalg.inv(np.where(sets[:, :, None] & sets[:, None], self.noise, np.eye(len(self.noise))))
         inverses = inverses if len(sets) == 1 else inverses[which]
         inverse_se, z = np.where(known, [1 / self.se, self.effect / self.se], 0)
