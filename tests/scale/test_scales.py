@@ -150,7 +150,7 @@ def test_a_stored_fit_is_read_on_its_own_scale(values, tmp_path):
     study = read_studies(adata, "de")[0]
     model = load_model(study)
     again = fit_limma(model.values, model.design, weights=model.weights)
-    np.testing.assert_allclose(again.log_fc, study.table["log_fc"].dropna(), atol=1e-3)
+    np.testing.assert_allclose(again.log_fc, study.table.frame()["log_fc"].dropna(), atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ class Comparison:
 
     @property
     def genes(self) -> pd.Index:
-        return self.studies[0].table.index
+        return self.studies[0].genes
 
     @property
     def names(self) -> np.ndarray:
@@ -41,13 +41,11 @@ class Comparison:
 
     def column(self, name: str) -> np.ndarray:
         """Return one column of the DE tables as genes × studies."""
-        return np.stack([study.table[name].to_numpy() for study in self.studies], axis=1)
+        return np.stack([study.table[name] for study in self.studies], axis=1)
 
     def tested(self, columns: Sequence[str]) -> np.ndarray:
         """Return genes × studies: whether the study has all these columns for the gene."""
-        return np.all(
-            [[~np.isnan(study.table[name].to_numpy()) for study in self.studies] for name in columns], axis=0
-        ).T
+        return np.all([[~np.isnan(study.table[name]) for study in self.studies] for name in columns], axis=0).T
 
 
 def by_group(studies: Sequence[Study], independent: bool | None = None) -> list[Comparison]:

@@ -50,9 +50,7 @@ class HoldOut:
             effects, pvalues = table_test(self.z[:, number], weights)
         else:
             model, units = load_model(study), study_design(study).units
-            test = signature_test(
-                model.values, model.design, weights[:, tested_genes(study)], units["weight"].to_numpy()
-            )
+            test = signature_test(model.values, model.design, weights[:, tested_genes(study)], units["weight"])
             effects, pvalues = test.effect, test.pval
         if np.isnan(pvalues).any():
             return Check(False, np.nan)
@@ -61,10 +59,10 @@ class HoldOut:
         if by_table:
             return Check(effects[weaker] > 0, pval)
         compared = slice(None) if study.kind == "ratio" else _are_compared(model.design)
-        scores, effect, units = test.scores[weaker][compared], model.design.effect[compared], units[compared]
+        scores, effect, units = test.scores[weaker][compared], model.design.effect[compared], units.take(compared)
         # A log ratio is a comparison by itself.
         auc = np.mean(scores * effect > 0) if study.kind == "ratio" else concordance(scores, effect)
-        samples = units[["sample", "label"]].assign(effect=effect, score=scores / np.sqrt(np.mean(scores**2)))
+        samples = units.frame()[["sample", "label"]].assign(effect=effect, score=scores / np.sqrt(np.mean(scores**2)))
         return Check(effects[weaker] > 0, pval, auc, samples)
 
     def opposing(self, alpha: float = _ALPHA) -> np.ndarray:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from .._fit.stored import StudyDesign, study_design
 from .._numerics.model.linear import are_small_clusters, row_codes
@@ -56,7 +55,7 @@ class Identities:
         for effect in (of_study.design.effect for of_study in self.designs):
             # A slope has few samples at each value, so all of them are drawn together.
             roles.append(effect if len(np.unique(effect)) <= max(len(effect) / 2, 2) else 0 * effect)
-        return pd.MultiIndex.from_arrays([self.study, np.concatenate(roles), self._blocks(paired=False)]).factorize()[0]
+        return row_codes(self.study, np.concatenate(roles), self._blocks(paired=False))
 
     def _blocks(self, *, paired: bool) -> np.ndarray:
         """Return codes for the blocks of the designs that are paired, or of the others; −1 elsewhere."""

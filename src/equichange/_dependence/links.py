@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._fit.stored import experiment_of, load_model, studies_by_fit
+from .._fit.stored import experiment_of, load_model, probe_of_studies, studies_by_fit
 from .._numerics.effects import influence
 from .._numerics.model.linear import Basis, divide_or_zero, row_codes
-from .._store.freshness import name_hashes
 from .._store.records import Fit, Study
 from .identities import Identities
 from .recognition import Kinship
@@ -85,7 +84,7 @@ class Links:
         coefficients, of_fits = np.zeros((len(self.studies), samples.max() + 1)), {}
         places = np.split(samples, np.cumsum(list(map(len, tables))))
         for (fit, numbers, model, table), place in zip(parts, places, strict=False):
-            basis = Basis(model, table["weight"].to_numpy())
+            basis = Basis(model, table["weight"])
             coefficients[np.array(numbers)[:, None], place] = np.nan_to_num(basis.standardised_coefficients())
             if table is fit.samples:
                 of_fits[fit] = place
@@ -157,10 +156,8 @@ class Links:
 
     def _donor_correlation(self, numbers: np.ndarray) -> np.ndarray:
         """Correlate how far each individual moves the estimates of each two studies."""
-        tested = np.array([self.studies[number].table["se"].notna() for number in numbers])
-        # By a hash of the name, so that the order of the genes does not matter.
-        hashes = name_hashes(self.studies[0].table.index)[:, 0]
-        probe = np.sort(np.lexsort([hashes, -tested.sum(axis=0)])[:_PROBE_GENES])
+        tested = np.array([~np.isnan(self.studies[number].table["se"]) for number in numbers])
+        probe = probe_of_studies(self.studies[0], tested, _PROBE_GENES)
         individuals = self.identities.per_study(self.identities.individual)
         indicators = sparse.eye_array(self.identities.individual.max() + 1, format="csr")
         moves = np.zeros((len(numbers), len(probe), indicators.shape[0]), np.float32)
@@ -169,7 +166,7 @@ class Links:
                 study, genes = self.studies[number], probe[has_gene]
                 members = indicators[individuals[self._fitted.index(number)]]
                 shifts = influence(load_model(study, genes), slice(None)) @ members
-                of_study[has_gene] = shifts / study.table["se"].to_numpy()[genes, None]
+                of_study[has_gene] = shifts / study.table["se"][genes, None]
         squares, flat = np.vecdot(moves, moves) @ tested[:, probe].T, moves.reshape(len(numbers), -1)
         correlation = np.zeros((len(self.studies),) * 2)
         of_residuals = divide_or_zero(flat @ flat.T, np.sqrt(squares * squares.T))

@@ -39,7 +39,7 @@ class StudyNoise:
 
 def column_of(studies: Sequence[Study], name: str, dtype: type = np.float32) -> np.ndarray:
     """Return one column of the DE tables as studies × genes."""
-    return np.array([study.table[name].to_numpy() for study in studies], dtype)
+    return np.array([study.table[name] for study in studies], dtype)
 
 
 def study_noise(dependence: Dependence) -> StudyNoise:
@@ -49,7 +49,7 @@ def study_noise(dependence: Dependence) -> StudyNoise:
     variance = column_of(studies, "se") ** 2 / (1 - np.clip(np.fmax(2 / column_of(studies, "df"), 0), 0, 0.5))
     for number, study in enumerate(studies):
         if study.screen is not None:
-            variance[number] = study.table["noise"].to_numpy()
+            variance[number] = study.table["noise"]
     most, places = links.coefficients()
     least, skew = most.copy(), np.zeros(len(studies))
     fits = []
@@ -106,17 +106,17 @@ def _sharing_residuals(studies: Sequence[Study]) -> list[np.ndarray]:
 
 
 def _has_donors(fit: Fit) -> bool:
-    return fit.samples["donor"].iloc[0] >= 0
+    return fit.samples["donor"][0] >= 0
 
 
 def _is_inflated(study: Study) -> bool:
-    return "inflation" in study.table and (study.table["inflation"] > 1).any()
+    return "inflation" in study.table and bool((study.table["inflation"] > 1).any())
 
 
 def _residuals(studies: Sequence[Study], genes: np.ndarray) -> np.ndarray:
     """Return the residuals of one fit, df × all genes."""
     samples = studies[0].samples
-    if samples["donor"].iloc[0] >= 0:
+    if samples["donor"][0] >= 0:
         model = load_model(studies[0], genes)
         values, regression, weights = model.values, model.design.regression, study_design(studies[0]).units["weight"]
     else:
@@ -125,9 +125,9 @@ def _residuals(studies: Sequence[Study], genes: np.ndarray) -> np.ndarray:
         replicated = np.argsort(-sizes[whole.sides[:, 0]], kind="stable")[:_MOST_READ]
         read = [whole.only(number).carrying_samples() for number in replicated]
         rows = np.arange(len(whole)) if len(sizes) <= _MOST_READ else np.unique(np.concatenate(read))
-        values, weights = to_log2(read_again(studies[0], rows, genes), samples.iloc[rows]), samples["weight"].iloc[rows]
+        values, weights = to_log2(read_again(studies[0], rows, genes), samples.take(rows)), samples["weight"][rows]
         regression = whole.only(replicated[0]).take(rows).regression
-    found = independent_residuals(values, regression.contrasts(slice(0)), weights.to_numpy())
+    found = independent_residuals(values, regression.contrasts(slice(0)), weights)
     residuals = np.zeros((len(found), len(studies[0].table)), np.float32)
     residuals[:, genes] = found
     return residuals
@@ -144,16 +144,14 @@ def _sample_noise(studies: Sequence[Study], genes: np.ndarray) -> SampleNoise:
     """Read all samples of one fit; of a large one, genes from every level of expression."""
     fit, whole = studies[0].fit, experiment_of(studies[:1])
     assert fit is not None
-    by_level = genes[stable_order(studies[0].table["mean_expr"].to_numpy()[genes])]
+    by_level = genes[stable_order(studies[0].table["mean_expr"][genes])]
     genes = np.sort(by_level[:: 1 + len(genes) * len(whole) // _MOST_VALUES])
     values = to_log2(read_again(studies[0], np.arange(len(whole)), genes), fit.samples)
     precision, depths = np.where(np.isnan(values), np.nan, 1), np.ones(len(whole))
     if fit.voom_trend is not None:
-        depths = fit.samples["library_size"].to_numpy()
+        depths = fit.samples["library_size"]
         precision *= voom_weights(values, depths, whole, np.array(fit.voom_trend))
-    return sample_noise(
-        values, whole.regression.contrasts(slice(0)), fit.samples["weight"].to_numpy(), precision, depths
-    )
+    return sample_noise(values, whole.regression.contrasts(slice(0)), fit.samples["weight"], precision, depths)
 
 
 def _with_first(studies: Sequence[Study]) -> np.ndarray:

@@ -44,7 +44,7 @@ class Dependence:
     @cached_property
     def scores(self) -> np.ndarray:
         """The studies' z scores, as genes × studies."""
-        columns = ([study.table[name].to_numpy() for study in self.studies] for name in ("log_fc", "pval"))
+        columns = ([study.table[name] for study in self.studies] for name in ("log_fc", "pval"))
         return signed_scores(*map(np.column_stack, columns))
 
     @cached_property
@@ -111,7 +111,7 @@ class Dependence:
             of_first, of_second = identities.per_study(identities.sample)
             _, *shared = np.intersect1d(of_first, of_second, return_indices=True)
             first, second = (
-                Basis(alone.design.regression, alone.units["weight"].to_numpy()).standardised_coefficients()[0, samples]
+                Basis(alone.design.regression, alone.units["weight"]).standardised_coefficients()[0, samples]
                 for alone, samples in zip(identities.designs, shared, strict=True)
             )
             # Each gene has its own weights, and the other samples of a fit add their part.

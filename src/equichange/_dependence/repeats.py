@@ -20,7 +20,7 @@ def repeated_studies(studies: Sequence[Study]) -> dict[int, int]:
     order = sorted(range(len(studies)), key=lambda at: studies[at].fit is None)
     if studies[order[-1]].fit is not None:
         return {}
-    pvalues = np.array([studies[at].table["pval"].to_numpy() for at in order])
+    pvalues = np.array([studies[at].table["pval"] for at in order])
     genes = np.flatnonzero(np.sum(~np.isnan(pvalues), axis=0) > 1)
     pvalues = pvalues[:, genes[:: max(len(genes) // max(_MAX_VALUES // len(order) ** 2, _MIN_PROBE), 1)]]
     is_telling = (pvalues > _TELLING_PVALUES[0]) & (pvalues < _TELLING_PVALUES[1])

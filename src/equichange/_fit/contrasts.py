@@ -11,6 +11,7 @@ from .._checks.labels import as_label, obs_labels
 from .._checks.messages import listing
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.linear import Design, Levels, row_codes
+from .._store.columns import Columns
 from .._store.records import study_label
 from .columns import MAX_CROSSED_LEVELS
 from .formulas import MAX_COLUMNS, Formula, ModelMatrix
@@ -77,7 +78,7 @@ class ContrastModel(FitModel):
             return float(np.bincount(self.cells).min())
         return super().smallest_group(experiment)
 
-    def sample_columns(self, experiment: Experiment, nuisance: Nuisance) -> pd.DataFrame:
+    def sample_columns(self, experiment: Experiment, nuisance: Nuisance) -> Columns:
         return super().sample_columns(experiment, nuisance).assign(level=self.levels)
 
 

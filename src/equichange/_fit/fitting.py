@@ -128,7 +128,7 @@ def fit_values(design: FitDesign) -> Fitted:
     if options.normalize == "auto" and normalised.may_shift:
         shifted = remove_shifts(estimates, values, samples, level_of(measured), model, experiment, fit)
         estimates, samples, shifts = shifted.estimates, shifted.samples, shifted.shifts
-    samples = pd.concat([samples, model.sample_columns(experiment, design.nuisance)], axis=1)
+    samples = samples.assign(**model.sample_columns(experiment, design.nuisance).arrays)
     record = Fit(
         samples.assign(weight=sample_weights),
         method,

@@ -14,6 +14,7 @@ from .._checks.messages import listing
 from .._numerics.model.donors import Repeats, are_alike, has_random_donors
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.linear import Basis, row_codes
+from .._store.columns import Columns
 from .._store.dataset import Samples
 from .._store.matrix import checksums
 from .columns import MAX_CROSSED_LEVELS, label_codes
@@ -23,7 +24,7 @@ _ENOUGH_TO_RECOGNISE = 20
 NAMES_OF_DONORS = re.compile("donor|patient|subject|individual|participant|animal|mouse", re.IGNORECASE)
 
 
-def describe_samples(samples: Samples, values: np.ndarray, donor: str | None) -> pd.DataFrame:
+def describe_samples(samples: Samples, values: np.ndarray, donor: str | None) -> Columns:
     """Return the columns by which samples and their individuals show in other fits."""
     obs, stated = samples.obs, samples.dataset.same_donors
     # Labels of different inputs name the same individual only if the user says so.
@@ -45,7 +46,7 @@ def describe_samples(samples: Samples, values: np.ndarray, donor: str | None) ->
     everywhere = samples.dataset.measured.all(axis=1)
     probe = np.ascontiguousarray(values[np.flatnonzero(everywhere)[:: 1 + everywhere.sum() // 5000]].T)
     telling = [any(len(np.unique(part)) >= _ENOUGH_TO_RECOGNISE for part in (sample[:200], sample)) for sample in probe]
-    return pd.DataFrame(
+    return Columns(
         {
             "sample": obs.index.to_numpy(object),
             "checksum": checksums(probe) * telling,
@@ -79,9 +80,9 @@ def pseudobulk_repeats(samples: Samples, cells: np.ndarray, named: str | None) -
     return donors[0], [column for column in repeated if column != donors[0]]
 
 
-def with_donors(experiment: Experiment, individuals: pd.Series, column: str, label: str) -> Experiment:
+def with_donors(experiment: Experiment, individuals: np.ndarray, column: str, label: str) -> Experiment:
     """Model the samples of an individual as correlated. A sample without a label is on its own."""
-    codes = pd.factorize(individuals.mask(individuals == ""))[0]
+    codes = np.where(individuals == "", -1, pd.factorize(individuals)[0])
     donors = row_codes(np.where(codes < 0, len(codes) + np.arange(len(codes)), codes))
     modelled = replace(experiment, donors=donors)
     repeats = Repeats.find(modelled)

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from .._checks.errors import Message
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.fit import shift_of_samples
 from .._numerics.model.linear import Basis
+from .._store.columns import Columns
 from .stored import design_columns
 
 
@@ -77,6 +77,6 @@ class FitModel(ABC):
         """Return what to take from each sample, to take `shifts` from the contrasts."""
         return shift_of_samples(experiment, shifts)
 
-    def sample_columns(self, experiment: Experiment, nuisance: Nuisance) -> pd.DataFrame:
+    def sample_columns(self, experiment: Experiment, nuisance: Nuisance) -> Columns:
         """Describe the model as it is stored, in a row per sample."""
         return design_columns(experiment).assign(label=self.labels)

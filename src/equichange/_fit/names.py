@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import pandas as pd
-
 from .._store.records import Study
 
 
@@ -24,9 +22,9 @@ def _is_refit(old: Study, namesakes: Sequence[Study]) -> bool:
     same_labels = (old.contrast.case, old.contrast.control) == (new.contrast.case, new.contrast.control)
     if old.fit.condition != new.fit.condition or not same_labels:
         return False
-    names = pd.concat([study.samples["sample"] for study in namesakes])
+    names = {name for study in namesakes for name in study.samples["sample"]}
     samples = old.fit.samples
     sides = [samples["cell"] == cell for cell in old.contrast.sides] if old.kind == "groups" else [samples["cell"] >= 0]
     assert old.dataset is not None
-    present = [samples["sample"][side & samples["sample"].isin(old.dataset.sample_names)] for side in sides]
-    return all(side.empty or side.isin(names).any() for side in present)
+    present = [set(samples["sample"][side]) & set(old.dataset.sample_names) for side in sides]
+    return all(not side or side & names for side in present)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from .._checks.errors import UnfitStudyError
 from .._numerics.model.counts import in_enough_samples, log_cpm, voom_trend, voom_trend_by_cell, voom_weights
@@ -13,6 +12,7 @@ from .._numerics.model.experiment import Experiment
 from .._numerics.model.fit import fit_experiment
 from .._scale.signs import are_shares
 from .._scale.values import Measured
+from .._store.columns import Columns
 from .design import FitDesign
 from .libraries import are_picked_genes, normalise_counts
 from .model import FitModel
@@ -76,8 +76,8 @@ def _with_voom(normalised: Normalised, design: FitDesign, experiment: Experiment
 
 def _unshifted_sizes(counts: np.ndarray, sizes: np.ndarray, model: FitModel, experiment: Experiment) -> np.ndarray:
     """Return the library sizes that a fit of these counts ends with."""
-    values, samples = log_cpm(counts, sizes), pd.DataFrame({"library_size": sizes})
+    values, samples = log_cpm(counts, sizes), Columns({"library_size": sizes})
     weights = voom_weights(values, sizes, experiment, voom_trend(values, sizes, experiment))
     fit = partial(fit_experiment, experiment=experiment, weights=weights)
     shifted = remove_shifts(fit(values), values, samples, "counts", model, experiment, fit)
-    return shifted.samples["library_size"].to_numpy()
+    return shifted.samples["library_size"]

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.fit import ModeratedFit
@@ -14,6 +13,7 @@ from .._numerics.model.modes import clear_shift
 from .._numerics.parallel import run_tiles, tiles
 from .._scale.signs import common_total, probe
 from .._scale.values import Measured, rescale_log1p
+from .._store.columns import Columns
 from .model import FitModel
 
 # How a sample's level was set: by us from its counts, by scaling it to a total, or in a way that is not known.
@@ -30,7 +30,7 @@ class Shifted:
     """A fit without its shifts."""
 
     estimates: ModeratedFit
-    samples: pd.DataFrame
+    samples: Columns
     """With the columns of the new scale."""
     shifts: np.ndarray
     """What was removed from each contrast."""
@@ -51,7 +51,7 @@ def level_of(measured: Measured) -> Level:
 def remove_shifts(
     fit: ModeratedFit,
     values: np.ndarray,
-    samples: pd.DataFrame,
+    samples: Columns,
     level: Level,
     model: FitModel,
     experiment: Experiment,

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-import pandas as pd
 
 from .._numerics.effects import Effects
 from .._numerics.model.counts import voom_weights
@@ -18,6 +17,7 @@ from .._numerics.parallel import run_tiles, tiles
 from .._numerics.resample.engine import Model
 from .._numerics.tails import same_tail, two_sided
 from .._scale.values import to_log2
+from .._store.columns import Columns
 from .._store.freshness import read_again, refuse_changed_samples, refuse_changed_values
 from .._store.matrix import checksums
 from .._store.records import Fit, Study
@@ -33,25 +33,24 @@ class StudyDesign:
     repeats: Repeats | None
     design: Design
     """Of the units. Donors that were random effects in the fit are blocks here."""
-    units: pd.DataFrame
+    units: Columns
     """The fit's row of each unit's first sample."""
 
 
-def design_columns(experiment: Experiment) -> pd.DataFrame:
+def design_columns(experiment: Experiment) -> Columns:
     """Describe a model in the columns of a fit's samples."""
     codes = {"cell": experiment.cells, "block": experiment.blocks, "donor": experiment.donors}
     columns = {name: np.full(len(experiment), -1) if code is None else code for name, code in codes.items()}
-    return pd.DataFrame(columns | {f"column_{i}": column for i, column in enumerate(experiment.columns.T)})
+    return Columns(columns | {f"column_{i}": column for i, column in enumerate(experiment.columns.T)})
 
 
 def experiment_of(studies: Sequence[Study]) -> Experiment:
     """Return the model of a fit, with the contrasts of some of its studies."""
     samples = studies[0].samples
-    columns = [samples[name].to_numpy() for name in samples if name.startswith("column_")]
-    cells, blocks, donors = (samples[name].to_numpy() for name in ("cell", "block", "donor"))
+    cells, blocks, donors = (samples[name] for name in ("cell", "block", "donor"))
     weights = [study.contrast.weights for study in studies]
     return Experiment(
-        np.array(columns, float).reshape(-1, len(samples)).T,
+        samples.matrix("column_"),
         None if blocks[0] < 0 else blocks,
         cells,
         np.array([study.contrast.sides for study in studies]),
@@ -64,14 +63,14 @@ def study_design(study: Study) -> StudyDesign:
     """Work out a fitted study's design, without reading its values."""
     whole = experiment_of([study])
     rows = whole.carrying_samples()
-    experiment, samples = whole.take(rows), study.samples.iloc[rows]
+    experiment, samples = whole.take(rows), study.samples.take(rows)
     design = experiment.design()
     if experiment.donors is None:
         return StudyDesign(rows, design, None, design, samples)
     between_donors = row_codes(experiment.donors, design.effect).max() == experiment.donors.max()
     experiment = Experiment.of(design, None if between_donors else experiment.cells, experiment.donors)
     if repeats := Repeats.find(experiment):
-        experiment, samples = repeats.experiment, samples.iloc[repeats.first]
+        experiment, samples = repeats.experiment, samples.take(repeats.first)
     if has_random_donors(experiment):
         assert experiment.donors is not None
         # Donors with a single unit are alike, and share a block.
@@ -101,7 +100,14 @@ def study_checksums(values: np.ndarray, experiment: Experiment) -> Iterator[np.n
 
 def tested_genes(study: Study) -> np.ndarray:
     """Return the positions of the genes that a study's fit tested."""
-    return np.flatnonzero(study.table["se"].notna())
+    return np.flatnonzero(~np.isnan(study.table["se"]))
+
+
+def probe_of_studies(study: Study, tested: np.ndarray, n_genes: int) -> np.ndarray:
+    """Choose among a study's genes those that most of studies × genes have `tested`."""
+    assert study.dataset is not None
+    genes = study.dataset.shuffled_genes
+    return np.sort(genes[np.argsort(-tested.sum(axis=0)[genes], kind="stable")[:n_genes]])
 
 
 def read_log_values(study: Study, genes: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
@@ -109,7 +115,7 @@ def read_log_values(study: Study, genes: np.ndarray, rows: np.ndarray | None = N
     rows = np.arange(len(study.samples)) if rows is None else rows
     values = read_again(study, rows, genes)
     refuse_changed_values(study, genes, checksums(values, rows))
-    return to_log2(values, study.samples.iloc[rows])
+    return to_log2(values, study.samples.take(rows))
 
 
 def load_model(study: Study, genes: np.ndarray | None = None, *, permutable: bool = False) -> Model:
@@ -121,16 +127,16 @@ def load_model(study: Study, genes: np.ndarray | None = None, *, permutable: boo
     fit, layout = study.fit, study_design(study)
     assert fit is not None
     genes = tested_genes(study) if genes is None else genes
-    values, samples = read_log_values(study, genes, layout.rows), fit.samples.iloc[layout.rows]
+    values, samples = read_log_values(study, genes, layout.rows), fit.samples.take(layout.rows)
     weights = _weights(fit, values, samples, layout.of_samples, null=permutable)
-    prior = Prior(study.table["prior_variance"].to_numpy()[genes], fit.prior_df)
+    prior = Prior(study.table["prior_variance"][genes], fit.prior_df)
     if layout.repeats is not None:
         averages = layout.repeats.average(values, weights)
         values, weights = averages.values, averages.weights
-    if samples["donor"].iloc[0] >= 0:
+    if samples["donor"][0] >= 0:
         prior = fit_limma(values, layout.design, weights=weights).prior
     if permutable and "inflation" in study.table and (study.table["inflation"] > 1).any():
-        values = _with_equal_variances(values, study.table.iloc[genes], layout.design, weights)
+        values = _with_equal_variances(values, study.table.take(genes), layout.design, weights)
     return Model(values, layout.design, weights, prior)
 
 
@@ -142,32 +148,28 @@ def read_fit(study: Study, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray | 
 
 
 def _weights(
-    fit: Fit, values: np.ndarray, samples: pd.DataFrame, design: Design | Experiment, *, null: bool = False
+    fit: Fit, values: np.ndarray, samples: Columns, design: Design | Experiment, *, null: bool = False
 ) -> np.ndarray | None:
     weights = None
     if fit.voom_trend is not None:
-        weights = voom_weights(values, samples["library_size"].to_numpy(), design, np.array(fit.voom_trend), null=null)
+        weights = voom_weights(values, samples["library_size"], design, np.array(fit.voom_trend), null=null)
     if (samples["weight"] < 1).any():
-        weights = samples["weight"].to_numpy() * (np.ones(values.shape) if weights is None else weights)
+        weights = samples["weight"] * (np.ones(values.shape) if weights is None else weights)
     return weights
 
 
 def study_effects(study: Study, genes: np.ndarray) -> Effects:
     """Return a study's estimates for some genes."""
-    log_fc, se, df, pval = (study.table[column].to_numpy()[genes] for column in ("log_fc", "se", "df", "pval"))
+    log_fc, se, df, pval = (study.table[column][genes] for column in ("log_fc", "se", "df", "pval"))
     df = np.where(np.isnan(df), np.inf, df)
     return Effects(log_fc, se, df, pval, two_sided(log_fc / se, df) if study.retest else pval)
 
 
-def _with_equal_variances(
-    values: np.ndarray, table: pd.DataFrame, design: Design, weights: np.ndarray | None
-) -> np.ndarray:
+def _with_equal_variances(values: np.ndarray, table: Columns, design: Design, weights: np.ndarray | None) -> np.ndarray:
     pooled = fit_limma(values, design, weights=weights)
-    t = np.abs(table["log_fc"] / table["se"]).to_numpy()
-    allowed = same_tail(t, table["df"].to_numpy(), pooled.df) * pooled.se
-    excess = (
-        np.sign(pooled.log_fc) * np.maximum(np.abs(pooled.log_fc) - allowed, 0) * (table["inflation"] > 1).to_numpy()
-    )
+    t = np.abs(table["log_fc"] / table["se"])
+    allowed = same_tail(t, table["df"], pooled.df) * pooled.se
+    excess = np.sign(pooled.log_fc) * np.maximum(np.abs(pooled.log_fc) - allowed, 0) * (table["inflation"] > 1)
     return values - np.nan_to_num(excess)[:, None] * design.effect
 
 

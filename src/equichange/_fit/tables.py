@@ -12,6 +12,7 @@ from .._numerics.model.fit import ModeratedFit
 from .._numerics.model.slopes import allow_for_random_slopes
 from .._numerics.parallel import run_tiles, tiles
 from .._numerics.tails import two_sided
+from .._store.columns import Columns
 from .._store.records import Study
 from .fitting import Fitted
 from .notes import shift_note
@@ -49,8 +50,7 @@ def contrast_studies(fitted: Fitted) -> list[Study]:
         table["checksum"] = next(every_checksum)
         weights = None if experiment.contrasts is None else tuple(experiment.contrasts[number])
         contrast = replace(contrast, sides=tuple(experiment.sides[number]), weights=weights)
-        frame = pd.DataFrame(table, copy=False)
-        studies.append(Study(name, plan.group, frame, plan.kind, fitted.record, contrast, shift, tuple(notes)))
+        studies.append(Study(name, plan.group, Columns(table), plan.kind, fitted.record, contrast, shift, tuple(notes)))
     return studies
 
 

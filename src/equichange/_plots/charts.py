@@ -66,7 +66,7 @@ def leading_genes(stored: Stored, part: Part) -> Matrix:
     comparisons = source_comparisons(stored.adata, read_result(stored.adata, stored.key, stored.params["kind"]))
     studies = next(one for one in comparisons if one.group == part.where.get("group")).studies
     at = stored.adata.var_names.get_indexer(genes)
-    log_fc, padj = (np.array([one.table[name].to_numpy()[at] for one in studies]).T for name in ("log_fc", "padj"))
+    log_fc, padj = (np.array([one.table[name][at] for one in studies]).T for name in ("log_fc", "padj"))
     return gene_matrix(genes, [study.name for study in studies], log_fc, padj < _ALPHA, fold_change_label(studies))
 
 

@@ -47,8 +47,8 @@ class ShownStudies:
         for own, study in zip(states, self.studies, strict=True):
             table, sign = study.table, np.zeros(len(own))
             if "log_fc" in table:
-                sign = np.where(np.isnan(log_fc := table["log_fc"].to_numpy()), table["stat"].to_numpy(), log_fc)
-            is_tested, is_called = ~np.isnan(table["pval"].to_numpy()), table["padj"].to_numpy() < self.alpha
+                sign = np.where(np.isnan(log_fc := table["log_fc"]), table["stat"], log_fc)
+            is_tested, is_called = ~np.isnan(table["pval"]), table["padj"] < self.alpha
             own[:] = np.select([~is_tested, ~is_called, sign > 0, sign < 0], range(4), 4)
         return states
 

@@ -140,5 +140,5 @@ def _with_fold_changes(rows: pd.DataFrame, stored: Stored) -> pd.DataFrame:
     for part in by_group(studies):
         own = (rows["group"] == part.group).to_numpy() if "group" in rows else slice(None)
         for study in part.studies:
-            columns[study.name][own] = study.table["log_fc"].to_numpy()[genes[own]]
+            columns[study.name][own] = study.table["log_fc"][genes[own]]
     return pd.concat([rows, pd.DataFrame(columns, rows.index).add_prefix("log_fc_")], axis=1)

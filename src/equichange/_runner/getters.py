@@ -74,10 +74,7 @@ def result_params(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
 
 def study_table(study: Study, columns: Sequence[str] = DE_COLUMNS) -> pd.DataFrame:
     """Return a study's table with the columns `study` and `gene` in front."""
-    table = study.table[list(columns)].reset_index(drop=True)
-    table.insert(0, "gene", study.table.index)
-    table.insert(0, "study", study.name)
-    return table
+    return pd.DataFrame({"study": study.name, "gene": study.genes} | {name: study.table[name] for name in columns})
 
 
 def with_gene_lists(result: Result, adata: AnnData, gene_symbols: str | None) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._checks.messages import listing, logger
+from .._store.columns import Columns
 from .._store.records import Retest, Study, maker, refuse_screens
 from .._store.selection import select_studies
 from .._store.studies import existing_set
@@ -41,7 +42,7 @@ def fits_to_retest(
     if imported:
         logger.warning("%s They are skipped, and keep their own p-values in comparisons.", problem)
     for study in fitted:
-        if study.table["se"].isna().all():
+        if not study.table.count("se"):
             raise ValueError(f"None of the remaining genes was tested in {study.label}. Leave it out with `studies=`.")
     return fitted
 
@@ -56,7 +57,7 @@ def retested_study(
 ) -> Study:
     """Copy a fit with new columns, which cover `genes`."""
     new = pd.DataFrame(columns, index=genes).reindex(range(len(fit.table)))
-    table = fit.table.assign(**{column: new[column].to_numpy() for column in new})
+    table = fit.table.assign(**Columns.of(new).arrays)
     source = {"de_key": de_key, "fingerprint": fit.fingerprint}
     return replace(fit, table=table, retest=retest, extras=extras | source, fingerprint="")
 

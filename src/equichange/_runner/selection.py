@@ -88,7 +88,7 @@ def _check_table(method: Method, study: Study, params: Mapping[str, Any]) -> Non
             f"`{method.function}` cannot use {study.label}, which is a signature without standard errors or p-values. "
             "Name the others with `studies=`. `get.similarity` compares signatures."
         )
-    if lacking := [column for column in needs.columns if study.table[column].isna().all()]:
+    if lacking := [column for column in needs.columns if not study.table.count(column)]:
         raise InputError(
             "`{function}` needs {lacking}, which the table of {label} lacks. Export it if the tool can, or start "
             "from the samples.{instead}",
@@ -109,6 +109,6 @@ def _check_table(method: Method, study: Study, params: Mapping[str, Any]) -> Non
 def _alternatives(study: Study) -> str:
     """Name the first comparison that a table has the columns for."""
     for method in methods().values():
-        if method.family == "compares studies" and study.table[list(method.needs.columns)].count().all():
+        if method.family == "compares studies" and all(map(study.table.count, method.needs.columns)):
             return f"`{method.function}` works without it."
     return ""

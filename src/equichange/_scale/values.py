@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from .._checks.errors import InputError, UnfitStudyError
 from .._checks.labels import COUNTERS
 from .._checks.messages import listing
 from .._numerics.model.counts import log_cpm
+from .._store.columns import Columns
 from .._store.dataset import Samples
 from .cells import refuse_cells
 from .filled import filled_batches, without_filled_zeros
@@ -71,7 +71,7 @@ def read_measured(samples: Samples, request: ScaleRequest, batches: Sequence[np.
     for name in ("log_base", "pseudocount", "added", "missing_value"):
         if not np.isnan(column := np.array([getattr(verdict, name) for verdict in verdicts])[cohorts]).all():
             columns[name] = column
-    values = (_to_counts if scales == ["counts"] else to_log2)(stored, pd.DataFrame(columns))
+    values = (_to_counts if scales == ["counts"] else to_log2)(stored, Columns(columns))
     genes = samples.dataset.genes
     if counters := [row for row in genes.get_indexer_for(sorted(COUNTERS)) if row >= 0]:
         values = values.copy()
@@ -80,20 +80,20 @@ def read_measured(samples: Samples, request: ScaleRequest, batches: Sequence[np.
     return Measured(samples, stored, values, scales[0], columns, notes)
 
 
-def to_log2(stored: np.ndarray, samples: pd.DataFrame) -> np.ndarray:
+def to_log2(stored: np.ndarray, samples: Columns) -> np.ndarray:
     """Bring genes × samples from how they are stored to the scale of a fit, by the columns of its samples."""
     if "library_size" in samples:
-        return log_cpm(_to_counts(stored, samples), samples["library_size"].to_numpy())
+        return log_cpm(_to_counts(stored, samples), samples["library_size"])
     values = _with_gaps(stored, samples)
     if "added" in samples:
-        values = np.maximum(values, 0) + samples["added"].to_numpy()
+        values = np.maximum(values, 0) + samples["added"]
     if "log_base" not in samples:
         values = np.log2(values)
-    elif ((factors := np.log2(samples["log_base"].to_numpy())) != 1).any():
+    elif ((factors := np.log2(samples["log_base"])) != 1).any():
         values = values * factors
     if "size_factor" in samples:
-        return rescale_log1p(values, samples["size_factor"].to_numpy())
-    return values - samples["offset"].to_numpy() if "offset" in samples else values
+        return rescale_log1p(values, samples["size_factor"])
+    return values - samples["offset"] if "offset" in samples else values
 
 
 def rescale_log1p(logs: np.ndarray, size_factors: np.ndarray) -> np.ndarray:
@@ -146,17 +146,17 @@ def _read_finite(samples: Samples) -> np.ndarray:
     return values
 
 
-def _with_gaps(stored: np.ndarray, samples: pd.DataFrame) -> np.ndarray:
+def _with_gaps(stored: np.ndarray, samples: Columns) -> np.ndarray:
     if "filled" in samples:
-        stored = without_filled_zeros(stored, samples["filled"].to_numpy())
+        stored = without_filled_zeros(stored, samples["filled"])
     if "missing_value" in samples:
-        stored = np.where(stored == samples["missing_value"].to_numpy(), np.nan, stored)
+        stored = np.where(stored == samples["missing_value"], np.nan, stored)
     return stored
 
 
-def _to_counts(stored: np.ndarray, samples: pd.DataFrame) -> np.ndarray:
+def _to_counts(stored: np.ndarray, samples: Columns) -> np.ndarray:
     stored = _with_gaps(stored, samples)
     if "pseudocount" not in samples:
         return stored
-    bases, pseudocounts = samples["log_base"].to_numpy(), samples["pseudocount"].to_numpy()
+    bases, pseudocounts = samples["log_base"], samples["pseudocount"]
     return np.where(np.isnan(bases), stored, np.abs(undo_log(stored, bases, pseudocounts).round()))

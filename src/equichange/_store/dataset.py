@@ -13,8 +13,10 @@ from scipy import sparse
 from .._checks.arguments import check_choice
 from .._checks.errors import InputError, Message
 from .._checks.messages import listing
+from .._numerics.ordering import stable_order
 from .._numerics.parallel import run_tiles, tiles
 from . import inputs
+from .matrix import name_hashes
 from .slots import IncompleteError, in_memory, kind_of
 
 # `.raw` is read like a layer of this name.
@@ -39,6 +41,11 @@ class Dataset:
     @cached_property
     def genes(self) -> pd.Index:
         return self._adata.var_names
+
+    @cached_property
+    def shuffled_genes(self) -> np.ndarray:
+        """The positions of the genes, sorted by a hash of the name: as if at random, but whatever their own order."""
+        return stable_order(name_hashes(self.genes)[:, 0])
 
     @cached_property
     def sample_names(self) -> pd.Index:

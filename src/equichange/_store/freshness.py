@@ -8,14 +8,13 @@ have changed: it can still be read, but nothing new is made from it.
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 import pandas as pd
 
 from .._checks.messages import listing
 from .dataset import RAW
-from .matrix import checksums, fingerprint
+from .matrix import checksums, fingerprint, name_hashes
 from .records import Study, maker
 
 # How a result was stored and drawn, as opposed to what it claims.
@@ -48,11 +47,6 @@ def refuse_replaced_origin(params: Mapping[str, Any], origin: Mapping[str, Any],
         raise _out_of_date(f"`tl.{origin['params']['kind']}` has run again since `{made_by}` did.", made_by)
 
 
-def name_hashes(genes: pd.Index) -> np.ndarray:
-    """Mark each gene by its name. In `.varm`, the marks follow a subset of the genes, but not new names."""
-    return np.fromiter(map(crc32, map(str.encode, genes.astype(str).tolist())), np.uint32)[:, None]
-
-
 def refuse_renamed_genes(genes: pd.Index, hashes: np.ndarray, made_by: str) -> None:
     """Refuse a result that knew the genes by other names."""
     if not np.array_equal(hashes, name_hashes(genes)):
@@ -63,10 +57,10 @@ def read_again(study: Study, rows: np.ndarray, genes: np.ndarray) -> np.ndarray:
     """Read some rows of the samples of a study's fit, as they are stored: genes × samples."""
     assert study.fit is not None
     assert study.dataset is not None
-    dataset, names, layer = study.dataset, study.fit.samples["sample"].iloc[rows], study.fit.layer
+    dataset, names, layer = study.dataset, study.samples["sample"][rows], study.fit.layer
     positions = dataset.sample_names.get_indexer_for(names)
     if len(positions) != len(names) or (positions < 0).any():
-        gone = listing(names[~names.isin(dataset.sample_names)], 4)
+        gone = listing((name for name in names if name not in dataset.sample_names), 4)
         raise _refit(study, f"Samples of {study.label} were dropped, renamed or repeated (missing: {gone}).")
     if layer is not None and not (dataset.n_raw_genes if layer == RAW else layer in dataset.layers):
         raise _refit(study, f"The layer {layer!r}, which {study.label} was fitted on, is gone.")
@@ -76,7 +70,7 @@ def read_again(study: Study, rows: np.ndarray, genes: np.ndarray) -> np.ndarray:
 
 def refuse_changed_values(study: Study, genes: np.ndarray, found: np.ndarray) -> None:
     """Refuse values whose checksums are not those that the study saw."""
-    if not np.array_equal(found, study.table["checksum"].to_numpy()[genes]):
+    if not np.array_equal(found, study.table["checksum"][genes]):
         raise _refit(study, f"The values of {study.label} have changed since it was fitted.")
 
 
@@ -84,10 +78,10 @@ def refuse_changed_samples(of_one_fit: Iterable[tuple[Study, np.ndarray]]) -> No
     """Check all values of some studies, each given with its rows of their fit. A cell of the fit is read once."""
     studies, rows_by_study = zip(*of_one_fit, strict=True)
     rows, genes = np.unique(np.concatenate(rows_by_study)), np.arange(len(studies[0].table))
-    values, cells = read_again(studies[0], rows, genes), studies[0].samples["cell"].to_numpy()
+    values, cells = read_again(studies[0], rows, genes), studies[0].samples["cell"]
     if all(len(study_rows) == len(rows) for study_rows in rows_by_study):
         cells = np.zeros_like(cells)
-    members = pd.Series(rows).groupby(cells[rows]).indices
+    members = {cell: np.flatnonzero(cells[rows] == cell) for cell in np.unique(cells[rows])}
     of_cell = {cell: checksums(values[:, at] if len(members) > 1 else values, rows[at]) for cell, at in members.items()}
     for study, study_rows in zip(studies, rows_by_study, strict=True):
         refuse_changed_values(study, genes, np.sum([of_cell[cell] for cell in np.unique(cells[study_rows])], axis=0))

@@ -1,8 +1,10 @@
-"""Recognise values again later."""
+"""Recognise values and names again later."""
 
 from hashlib import blake2b
+from zlib import crc32
 
 import numpy as np
+import pandas as pd
 
 _CHUNK_VALUES = 2**15
 
@@ -30,3 +32,8 @@ def checksums(values: np.ndarray, positions: np.ndarray | None = None) -> np.nda
 def fingerprint(table: np.ndarray) -> str:
     """Hash a whole table of numbers."""
     return blake2b(checksums(table.T).astype("<i8").tobytes(), digest_size=8).hexdigest()
+
+
+def name_hashes(genes: pd.Index) -> np.ndarray:
+    """Mark each gene by its name. In `.varm`, the marks follow a subset of the genes, but not new names."""
+    return np.fromiter(map(crc32, map(str.encode, genes.astype(str).tolist())), np.uint32)[:, None]

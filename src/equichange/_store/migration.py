@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .columns import Columns
 from .gene_tables import directions_of, gene_status, with_both_studies
 from .records import Contrast, Fit, Study
 from .slots import unpacked
@@ -46,7 +47,7 @@ def _gene_table(table: pd.DataFrame, names: Sequence[str], studies: Sequence[Stu
     for study in studies:
         column = log_fc[:, names.index(study.name)]
         rows = np.isnan(column) & (study.group is None or (table["group"] == study.group).to_numpy())
-        column[rows] = study.table["log_fc"].reindex(table["gene"][rows])
+        column[rows] = pd.Series(study.table["log_fc"], study.genes).reindex(table["gene"][rows])
     has_test, tested = table["pval"].notna().to_numpy(), ~np.isnan(log_fc)
     tested[tested.all(axis=1) & ~has_test] = False
     return with_both_studies(table, log_fc, tested) if is_pair else table.assign(status=gene_status(has_test, tested))
@@ -57,7 +58,9 @@ def _de_study(row: Any, table: pd.DataFrame, details: Mapping[str, Any]) -> Stud
     extras |= extras.pop("source", {})
     retest: Any = row.made_by.removeprefix("tl.") if row.made_by in ("tl.rbm", "tl.sam") else ""
     group = row.group if row.grouped else None
-    study = Study(row.study, group, table, "table", retest=retest, extras=extras, fingerprint=row.fingerprint)
+    study = Study(
+        row.study, group, Columns.of(table), "table", retest=retest, extras=extras, fingerprint=row.fingerprint
+    )
     if "record" not in details:
         return study
     record = details["record"]
@@ -85,8 +88,8 @@ def _dose_study(name: str, table: pd.DataFrame, details: Mapping[str, Any], para
     samples = samples.assign(label=labels, cell=cells, block=0, donor=-1, weight=1.0)
     fit = _fit(samples, "log-logistic", params["dose"], params.get("layer"))
     extras = {"prior": details["prior"]} if "prior" in details else {}
-    return Study(name, None, table, "dose_response", fit, extras=extras)
+    return Study(name, None, Columns.of(table), "dose_response", fit, extras=extras)
 
 
 def _fit(samples: pd.DataFrame, method: str, condition: str, layer: str | None) -> Fit:
-    return Fit(samples, method, "counts" if "library_size" in samples else "log", condition, layer)
+    return Fit(Columns.of(samples), method, "counts" if "library_size" in samples else "log", condition, layer)

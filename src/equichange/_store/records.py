@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from .columns import Columns
 from .dataset import Dataset
 
 DE_COLUMNS = ["log_fc", "se", "stat", "df", "pval", "padj", "mean_expr"]
@@ -22,7 +23,7 @@ _MAKERS = {"ratio": "tl.de_ratios", "table": "pp.combine"} | dict.fromkeys(("gro
 class Fit:
     """One model of some samples: enough to read them again and to resample them. The studies of a fit share it."""
 
-    samples: pd.DataFrame
+    samples: Columns
     """A row per sample.
 
     Who it is: `sample`, `checksum`, and `individual` and `source` (empty if unknown). Its row of the design: `label`,
@@ -88,7 +89,7 @@ class Study:
 
     name: str
     group: str | None
-    table: pd.DataFrame
+    table: Columns
     """A row per gene: `DE_COLUMNS`, and with a fit also `prior_variance`, `checksum` and perhaps `inflation`.
 
     A screen has `noise`, the expected squared error of `log_fc`. For few counts, that is less than the square of `se`.
@@ -119,10 +120,16 @@ class Study:
         return study_label(self.stored_name, self.name if self.as_group else self.group)
 
     @property
-    def samples(self) -> pd.DataFrame:
+    def samples(self) -> Columns:
         """The samples of its fit, which it must have."""
         assert self.fit is not None
         return self.fit.samples
+
+    @property
+    def genes(self) -> pd.Index:
+        """The names of the rows of its table, once it has been read."""
+        assert self.dataset is not None
+        return self.dataset.genes
 
     @property
     def has_samples(self) -> bool:

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from .freshness import name_hashes, origin_marks, refuse_renamed_genes, refuse_replaced_origin, refuse_replaced_studies
+from .freshness import origin_marks, refuse_renamed_genes, refuse_replaced_origin, refuse_replaced_studies
+from .matrix import name_hashes
 from .migration import genes_of_format_1, tables_of_format_1
 from .records import Study
 from .selection import select_studies

@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from .._numerics.parallel import run_tiles, tiles
+from .columns import Columns
 from .dataset import Dataset
 from .matrix import fingerprint
 from .records import Contrast, Fit, Screen, Study
 from .slots import unpacked
 
 SCREEN_TABLES = ("sources", "guides", "calibration")
-
-Columns = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -49,12 +48,9 @@ class StudySet:
         screens = list(dict.fromkeys(study.screen for study in studies if study.screen is not None))
         fit_ids: dict[object, int] = {fit: first_id + number for number, fit in enumerate([*fits, *screens])}
         fit_details = [_json({**vars(fit), "samples": list(fit.samples)}) for fit in fits]
-        fit_hashes: dict[Fit | None, bytes] = {
-            fit: pd.util.hash_pandas_object(fit.samples, index=False).to_numpy().tobytes() + details.encode()
-            for fit, details in zip(fits, fit_details, strict=True)
-        }
+        fit_hashes = {fit: _hash_of(fit.samples, details) for fit, details in zip(fits, fit_details, strict=True)}
         categories: dict[str, list[str]] = {}
-        tables = [] if statistics is not None else [_as_arrays(study.table, categories) for study in studies]
+        tables = [] if statistics is not None else [_with_codes(study.table, categories) for study in studies]
 
         of_numbers = _fingerprints(tables)
         rows, frames = [], dict[str, dict[int, pd.DataFrame]]()
@@ -63,7 +59,7 @@ class StudySet:
             for name in [name for name, value in extras.items() if isinstance(value, pd.DataFrame)]:
                 frames.setdefault(name, {})[number] = extras.pop(name)
             contrast = vars(study.contrast)
-            design = _json(contrast).encode() + fit_hashes.get(study.fit, b"")
+            design = _json(contrast) + ("" if study.fit is None else fit_hashes[study.fit])
             details = {"contrast": contrast, "shift": study.shift, "notes": study.notes, "extras": extras}
             rows.append(
                 {
@@ -74,14 +70,16 @@ class StudySet:
                     "kind": study.kind,
                     "retest": study.retest,
                     "fit": fit_ids.get(study.fit or study.screen, -1),
-                    "fingerprint": study.fingerprint or _digest(of_numbers[number - first_id].encode() + design),
+                    "fingerprint": study.fingerprint or _digest((of_numbers[number - first_id] + design).encode()),
                     "details": _json(details),
                 }
             )
         of_fits = {}
         if fits:
             of_fits["fits"] = pd.DataFrame({"owner": [fit_ids[fit] for fit in fits], "details": fit_details})
-            of_fits["samples"] = _long({fit_ids[fit]: fit.samples for fit in fits})
+            of_fits["samples"] = Columns.stacked([fit.samples for fit in fits]).frame()
+            owners = np.repeat([fit_ids[fit] for fit in fits], [len(fit.samples) for fit in fits])
+            of_fits["samples"].insert(0, "owner", owners)
         if screens:
             apart = (*SCREEN_TABLES, "residuals")
             texts = [_json({name: part for name, part in vars(one).items() if name not in apart}) for one in screens]
@@ -98,11 +96,11 @@ class StudySet:
         """Return the studies at some positions of the catalogue, or all. Their tables are views, not copies."""
         positions = list(range(len(self.catalogue)) if positions is None else positions)
         rows = self.catalogue.iloc[positions]
-        fits = {owner: self._fit(owner) for owner in set(rows["fit"]) - set(self.residuals) if owner >= 0}
+        fits = self._fits(set(rows["fit"]) - {-1, *self.residuals})
         screens = {owner: self._screen(owner) for owner in set(rows["fit"]) & set(self.residuals)}
-        studies = []
+        statistics, studies = {name: _read_only(matrix) for name, matrix in self.statistics.items()}, []
         for position, row in zip(positions, rows.itertuples(), strict=True):
-            columns = {name: matrix[:, position] for name, matrix in self.statistics.items()}
+            columns = {name: matrix[:, position] for name, matrix in statistics.items()}
             for name, labels in self.categories.items():
                 columns[name] = pd.Categorical.from_codes(columns[name], labels)
             details = json.loads(row.details)
@@ -113,7 +111,7 @@ class StudySet:
             study = Study(
                 name=row.study,
                 group=row.group if row.grouped else None,
-                table=pd.DataFrame(columns, index=dataset.genes, copy=False),
+                table=Columns(columns),
                 kind=row.kind,
                 fit=fits.get(row.fit),
                 screen=screens.get(row.fit),
@@ -168,10 +166,17 @@ class StudySet:
         shape = len(like), len(self.catalogue)
         return self.statistics[name] if name in self.statistics else _missing(shape, like.dtype)
 
-    def _fit(self, owner: int) -> Fit:
-        fits = self.of_fits["fits"]
-        details = json.loads(fits["details"].iloc[np.searchsorted(fits["owner"].to_numpy(), owner)])
-        return Fit(**details | {"samples": _rows_of(self.of_fits["samples"], owner, details["samples"])})
+    def _fits(self, owners: set[int]) -> dict[int, Fit]:
+        if not owners:
+            return {}
+        described, fits = self.of_fits["fits"], {}
+        samples = Columns.of(unpacked(self.of_fits["samples"]))
+        for owner, text in zip(described["owner"], described["details"], strict=True):
+            if owner in owners:
+                details, rows = json.loads(text), _span_of(samples["owner"], owner)
+                own = Columns({name: _read_only(samples[name][rows]) for name in details["samples"]})
+                fits[owner] = Fit(**details | {"samples": own})
+        return fits
 
     def _screen(self, owner: int) -> Screen:
         details = json.loads(_rows_of(self.of_fits["screens"], owner)["details"].iloc[0])
@@ -190,23 +195,33 @@ def _digest(content: bytes) -> str:
     return blake2b(content, digest_size=8).hexdigest()
 
 
-def _as_arrays(table: pd.DataFrame, categories: dict[str, list[str]]) -> Columns:
-    """Take a table apart. Labels become codes, which `categories` learns to read."""
-    columns = {}
-    for name, column in table.items():
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            categories[name], column = list(column.cat.categories), column.cat.codes
-        columns[name] = column.to_numpy()
-    return columns
+def _hash_of(samples: Columns, details: str) -> str:
+    parts = (
+        json.dumps(its.tolist()).encode() if its.dtype == object else its.tobytes() for its in samples.arrays.values()
+    )
+    return _digest(b"".join([details.encode(), *parts]))
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _with_codes(table: Columns, categories: dict[str, list[str]]) -> Columns:
+    """Turn labels into codes, which `categories` learns to read."""
+    labels = {name: column for name, column in table.arrays.items() if isinstance(column, pd.Categorical)}
+    categories |= {name: list(column.categories) for name, column in labels.items()}
+    return table.assign(**{name: column.codes for name, column in labels.items()})
 
 
 def _study_tiles(tables: Sequence[Columns]) -> list[slice]:
-    return tiles(len(tables), len(next(iter(tables[0].values())))) if tables else []
+    return tiles(len(tables), len(tables[0])) if tables else []
 
 
 def _fingerprints(tables: Sequence[Columns]) -> list[str]:
     def of_table(table: Columns) -> str:
-        return fingerprint(np.array([column for column in table.values() if column.dtype == float]).T)
+        return fingerprint(np.array([column for column in table.arrays.values() if column.dtype == float]).T)
 
     return [its for some in run_tiles(lambda at: list(map(of_table, tables[at])), _study_tiles(tables)) for its in some]
 
@@ -216,16 +231,16 @@ def _missing(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
 
 
 def _side_by_side(tables: Sequence[Columns]) -> dict[str, np.ndarray]:
-    examples: Columns = {}
+    examples: dict[str, np.ndarray] = {}
     for table in tables:
-        examples |= {name: column for name, column in table.items() if name not in examples}
+        examples |= {name: column for name, column in table.arrays.items() if name not in examples}
     statistics = {name: np.empty((len(like), len(tables)), like.dtype, order="F") for name, like in examples.items()}
     absent = {name: _missing((1, 1), like.dtype)[0] for name, like in examples.items()}
 
     def fill(some: slice) -> None:
         for position in range(len(tables))[some]:
             for name, matrix in statistics.items():
-                matrix[:, position] = tables[position].get(name, absent[name])
+                matrix[:, position] = tables[position].arrays.get(name, absent[name])
 
     run_tiles(fill, _study_tiles(tables))
     return statistics
@@ -237,10 +252,13 @@ def _long(tables: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
     return long
 
 
-def _rows_of(long: pd.DataFrame, owner: int, columns: Sequence[str] | None = None) -> pd.DataFrame:
-    rows = slice(*np.searchsorted(long["owner"].to_numpy(), [owner, owner + 1]))
-    columns = long.columns[1:] if columns is None else columns
-    return unpacked(pd.DataFrame({name: long[name].array[rows] for name in columns}))
+def _span_of(owners: np.ndarray, owner: int) -> slice:
+    return slice(*np.searchsorted(owners, [owner, owner + 1]))
+
+
+def _rows_of(long: pd.DataFrame, owner: int) -> pd.DataFrame:
+    rows = _span_of(long["owner"].to_numpy(), owner)
+    return unpacked(pd.DataFrame({name: long[name].array[rows] for name in long.columns[1:]}))
 
 
 def _owned_by(tables: Mapping[str, pd.DataFrame], owners: pd.Series) -> dict[str, pd.DataFrame]:

@@ -11,6 +11,7 @@ from anndata import AnnData
 from .._checks.errors import InputError
 from .._checks.labels import as_label, labels_in
 from .._checks.messages import listing, logger
+from .._store.columns import Columns
 from .._store.records import DE_COLUMNS, SIGNATURE, Study
 from ..io._table.find import find_genes
 from ..io._table.headings import NUMBERS, PVALUES, is_identifier, is_row_names, simplify
@@ -92,7 +93,7 @@ def signature_studies(
         prefix = f"{name}: " * any(uses[column] > 1 for column in table.columns)
         logger.info("%r holds %s signatures: %s.", name, f"{table.shape[1]:,}", listing(prefix + table.columns, 3))
         for column, values in zip(table.columns, table.reindex(genes).to_numpy().T, strict=True):
-            statistics = pd.DataFrame(dict.fromkeys(DE_COLUMNS, unknown) | {"log_fc": values}, genes, copy=False)
+            statistics = Columns(dict.fromkeys(DE_COLUMNS, unknown) | {"log_fc": values})
             studies.append(Study(prefix + column, None, statistics, "table", extras={"tool": SIGNATURE}))
     return studies
 

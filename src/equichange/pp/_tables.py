@@ -6,6 +6,7 @@ import pandas as pd
 from .._checks.errors import InputError, message_of
 from .._checks.messages import logger
 from .._numerics.fdr import benjamini_hochberg
+from .._store.columns import Columns
 from .._store.records import DE_COLUMNS, Study
 from ..io import read_de
 from ..io._results.failed_fits import without_failed_fits
@@ -98,7 +99,7 @@ def table_study(name: str, group: str | None, table: pd.DataFrame, genes: pd.Ind
         kept["padj"] = benjamini_hochberg(kept["pval"].to_numpy())
     extras = {mark: table.attrs[mark] for mark in ("tool", "cells_as_replicates", "shrunken") if mark in table.attrs}
     extras["se_derived"] = bool(table["se_derived"].any())
-    return Study(name, group, kept.reindex(genes), "table", extras=extras)
+    return Study(name, group, Columns.of(kept.reindex(genes)), "table", extras=extras)
 
 
 def _sign_of_filtering(table: pd.DataFrame) -> str | None:

@@ -27,7 +27,7 @@ def study_of(stored: Stored, part: Part) -> Study:
 def volcano(stored: Stored, part: Part) -> Scatter:
     """Put each gene's p-value against its fold change."""
     study = study_of(stored, part)
-    if np.isnan(study.table["log_fc"].to_numpy()).all():
+    if not study.table.count("log_fc"):
         raise ValueError("A volcano plot needs `log_fc`, which the study lacks.")
     return Scatter(
         Axis("log_fc", fold_change_label([study])),

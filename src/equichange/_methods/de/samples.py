@@ -64,7 +64,7 @@ def studies(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
         {
             "study": study.name,
             "n_samples": 0 if study.fit is None else len(_carrying_rows(study)),
-            "n_genes": study.table["pval"].count(),
+            "n_genes": study.table.count("pval"),
             **_method_and_scale(study),
             "shift": study.shift,
             "notes": "; ".join(study.notes),
@@ -116,7 +116,7 @@ def samples(adata: AnnData, *, key: str = "de") -> pd.DataFrame:
 
 def sample_components(study: Study) -> pd.DataFrame:
     """Return a study's rows of `samples` with their first two principal components, and the `share` of each."""
-    if not len(tested := np.flatnonzero(study.table["pval"].notna())):
+    if not len(tested := np.flatnonzero(~np.isnan(study.table["pval"]))):
         raise ValueError(f"None of the remaining genes was tested in {study.label}. Leave it out with `studies=`.")
     scores, shares = principal_components(read_log_values(study, tested, _carrying_rows(study)))
     table = _sample_table(study).assign(x=scores[:, 0], y=scores[:, 1])
@@ -157,7 +157,7 @@ def _carrying_rows(study: Study) -> np.ndarray:
 
 def carrying_samples(study: Study) -> pd.DataFrame:
     """Return the samples of a study's fit that its estimate rests on."""
-    return study.samples.iloc[_carrying_rows(study)].reset_index(drop=True)
+    return study.samples.take(_carrying_rows(study)).frame()
 
 
 def _sample_table(study: Study) -> pd.DataFrame:

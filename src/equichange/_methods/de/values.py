@@ -15,18 +15,18 @@ class StudySamples:
 
     def __init__(self, study: Study) -> None:
         alone = study_design(study)
-        samples, are_ratios = study.samples.iloc[alone.rows], study.kind == "ratio"
-        pairs = samples["block" if samples["donor"].iloc[0] < 0 else "donor"].clip(lower=0).to_numpy()
+        samples, are_ratios = study.samples.take(alone.rows), study.kind == "ratio"
+        pairs = samples["block" if samples["donor"][0] < 0 else "donor"].clip(min=0)
         table = {
             "study": study.name,
-            "sample": samples["sample"].to_numpy(),
-            "label": samples["label"].to_numpy(),
-            "is_case": (samples["cell"] == study.contrast.sides[0]).to_numpy() | are_ratios,
+            "sample": samples["sample"],
+            "label": samples["label"],
+            "is_case": (samples["cell"] == study.contrast.sides[0]) | are_ratios,
             "block": np.arange(len(samples)) if are_ratios else pairs,
         }
         # The slopes of one formula each belong to the samples of their own level.
         belongs = samples["level"] == study.contrast.level if study.kind == "slope" else np.ones(len(samples), bool)
-        self.study, self._rows, self._belongs = study, alone.rows, np.asarray(belongs)
+        self.study, self._rows, self._belongs = study, alone.rows, belongs
         self._signs = alone.of_samples.effect if are_ratios else 1
         self.table = pd.DataFrame(table)[self._belongs]
 

@@ -15,6 +15,7 @@ from ..._fit.selection import selected_samples, split
 from ..._fit.stored import design_columns
 from ..._numerics.model.experiment import Experiment
 from ..._numerics.model.linear import Basis
+from ..._store.columns import Columns
 from ..._store.dataset import Dataset
 from ..._store.records import Contrast, Kind
 from .stats.series import N_PARAMETERS, DoseDesign, Doses
@@ -92,7 +93,7 @@ class DoseModel(FitModel):
         # The last columns are the knots, and the lowest dose stays as it is.
         return experiment.columns[:, -len(shifts) :] @ shifts
 
-    def sample_columns(self, experiment: Experiment, nuisance: Nuisance) -> pd.DataFrame:
+    def sample_columns(self, experiment: Experiment, nuisance: Nuisance) -> Columns:
         return design_columns(replace(experiment, columns=nuisance.columns)).assign(dose=self.dose, label=self.labels)
 
 

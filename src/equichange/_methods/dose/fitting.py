@@ -24,6 +24,7 @@ from ..._numerics.model.donors import Repeats
 from ..._runner.registry import methods
 from ..._runner.run import run
 from ..._scale.values import to_log2
+from ..._store.columns import Columns
 from ..._store.dataset import Dataset
 from ..._store.matrix import checksums
 from ..._store.records import Fit, Kind, Study
@@ -42,7 +43,7 @@ def _series_study(fitted: Fitted, fit_curves: FitCurves) -> Study:
     plan, block, notes = fitted.design.plan, fitted.design.options.block, list(fitted.notes)
     record = replace(fitted.record, method="log-logistic" if plan.kind == "dose_response" else "benchmark dose")
     present = ~np.isnan(fitted.values).all(axis=1) & ~fitted.too_shallow.any(axis=1)
-    genes, uneven = fitted.genes[present], record.samples["weight"].to_numpy()
+    genes, uneven = fitted.genes[present], record.samples["weight"]
     series = _series(to_log2(fitted.stored[genes], record.samples), record)
     if shift := float(max(fitted.shifts, key=abs)):
         notes.append(shift_note(shift))
@@ -56,16 +57,16 @@ def _series_study(fitted: Fitted, fit_curves: FitCurves) -> Study:
     variances = np.where(series.design.is_replicated & (tests.dose_variances > CLEARLY_NOISY), tests.dose_variances, 1)
     if (variances > 1).any():
         series, samples = series.with_dose_variances(variances), record.samples
-        of_samples = variances[Doses.of(samples["dose"].to_numpy(float)).of_sample]
+        of_samples = variances[Doses.of(samples["dose"]).of_sample]
         record = replace(record, samples=samples.assign(weight=samples["weight"] / of_samples))
-        noisy = samples[of_samples > 1].sort_values("dose")["label"].unique()
+        noisy = samples.take(of_samples > 1).frame().sort_values("dose")["label"].unique()
         notes.append(f"down-weighted dose {', '.join(noisy)}, noisier than the other doses")
     columns, extras = fit_curves(series, tests, plan.label)
     table = _for_every_gene(pd.DataFrame(columns, genes), len(fitted.stored)).assign(checksum=checksums(fitted.stored))
     tally = table["status"].value_counts(sort=False)
     logger.info("Genes of %s: %s.", plan.label, ", ".join(f"{n:,} {status}" for status, n in tally.items() if n))
     (name,) = plan.studies
-    return Study(name, plan.group, table, plan.kind, record, shift=shift, notes=tuple(notes), extras=extras)
+    return Study(name, plan.group, Columns.of(table), plan.kind, record, shift=shift, notes=tuple(notes), extras=extras)
 
 
 def _for_every_gene(table: pd.DataFrame, n_genes: int) -> pd.DataFrame:
@@ -77,8 +78,8 @@ def _for_every_gene(table: pd.DataFrame, n_genes: int) -> pd.DataFrame:
 def load_series(study: Study, genes: np.ndarray) -> tuple[Series, np.ndarray]:
     """Read some genes as their curves saw them, and name the columns."""
     assert study.fit is not None
-    series, names = _series(read_log_values(study, genes), study.fit), study.samples["sample"].to_numpy()
-    if study.samples["donor"].iloc[0] < 0:
+    series, names = _series(read_log_values(study, genes), study.fit), study.samples["sample"]
+    if study.samples["donor"][0] < 0:
         return series, names
     repeats = Repeats(replace(series.design.experiment, donors=series.design.blocks))
     return series.averaged(repeats), names[repeats.first]
@@ -86,12 +87,11 @@ def load_series(study: Study, genes: np.ndarray) -> tuple[Series, np.ndarray]:
 
 def _series(values: np.ndarray, fit: Fit) -> Series:
     """Give log2 values the design and the weights that a fit has recorded."""
-    samples, weights = fit.samples, fit.samples["weight"].to_numpy()
-    covariates = samples.filter(like="column_").to_numpy(float)
-    design = DoseDesign(samples["dose"].to_numpy(float), covariates, samples["block"].to_numpy())
+    samples, weights = fit.samples, fit.samples["weight"]
+    design = DoseDesign(samples["dose"], samples.matrix("column_"), samples["block"])
     if fit.voom_trend is None:
         return Series(values, design, weights[None] if (weights < 1).any() else None)
-    precisions = voom_weights(values, samples["library_size"].to_numpy(), design.experiment, np.array(fit.voom_trend))
+    precisions = voom_weights(values, samples["library_size"], design.experiment, np.array(fit.voom_trend))
     return Series(values, design, weights * precisions)
 
 

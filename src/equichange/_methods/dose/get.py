@@ -71,7 +71,7 @@ def dose_response(adata: AnnData, *, gene_symbols: str | None = None, key: str =
     ['study', 'gene', 'status', 'b', 'c', 'd']
     """
     tables = [
-        (study.group, study_table(study, list(study.table.columns.drop("checksum"))))
+        (study.group, study_table(study, [name for name in study.table if name != "checksum"]))
         for study in read_studies(adata, key, kind="dose_response")
     ]
     return with_symbols(most_significant_first(stack_groups(tables), "max_log_fc"), adata, gene_symbols)
@@ -197,7 +197,7 @@ def dose_values(adata: AnnData, gene: str, *, gene_symbols: str | None = None, k
 
 def study_values(study: Study, gene: str) -> pd.DataFrame:
     """Return one study's rows of `dose_values`."""
-    series, names = load_series(study, gene_positions(study.table.index, [gene]))
+    series, names = load_series(study, gene_positions(study.genes, [gene]))
     values = adjusted_values(series)[0]
     return pd.DataFrame({"study": study.name, "sample": names, "dose": series.design.dose, "value": values})
 
@@ -268,7 +268,7 @@ def _shared(pair: Sequence[Study], names_a: np.ndarray, names_b: np.ndarray) -> 
 
 
 def _potency_table(pair: Sequence[Study], alpha: float, n_jobs: int | None) -> pd.DataFrame:
-    a, b = (study.table.reset_index(drop=True) for study in pair)
+    a, b = (study.table.frame() for study in pair)
     both = a["status"].isin(RESPONDING) & b["status"].isin(RESPONDING)
     genes = np.flatnonzero(both)
     table = pd.DataFrame(np.nan, a.index, ["log_ratio", "ci_low", "ci_high", "pval"])
@@ -277,7 +277,7 @@ def _potency_table(pair: Sequence[Study], alpha: float, n_jobs: int | None) -> p
         found = compare_potency(first, second, alpha=alpha, shared=_shared(pair, names_a, names_b), n_jobs=n_jobs)
         log_ratio = np.clip((a["log_ec50"] - b["log_ec50"]).to_numpy()[genes], found.low, found.high)
         table.iloc[genes] = np.column_stack([log_ratio, found.low, found.high, found.pval])
-    table.insert(0, "gene", pair[0].table.index)
+    table.insert(0, "gene", pair[0].genes)
     return table.assign(
         padj=benjamini_hochberg(table["pval"].to_numpy()),
         status_a=a["status"],

@@ -81,11 +81,12 @@ def point_of_departure(
     seed = resampling_seed(n_resamples, rng)
 
     def summarise(study: Study, sets: MatchedSets, symbols: np.ndarray) -> pd.DataFrame:
-        status = study.table["status"]
+        table = study.table.frame()
+        status = table["status"]
         usable, tested = status.isin(["fitted", "below_range"]).to_numpy(), (status != "not_tested").to_numpy()
-        has_bmd = study.table["bmd"].notna().to_numpy()
+        has_bmd = table["bmd"].notna().to_numpy()
         active, sizes = {}, []
-        if (study.table["padj"] < _STUDY_LEVEL).any():
+        if (table["padj"] < _STUDY_LEVEL).any():
             for name, genes in zip(sets.names, sets.positions(), strict=True):
                 # The probes of one symbol are one gene.
                 n_usable, n_tested = (len(np.unique(symbols[genes[kept[genes]]])) for kept in (usable, tested))
@@ -95,7 +96,7 @@ def point_of_departure(
         found = np.empty((0, 3))
         if active:
             genes = np.unique(np.concatenate(list(active.values())))
-            members = study.table.iloc[genes]
+            members = table.iloc[genes]
             directions = error_directions(load_series(study, genes)[0], members["height"].to_numpy() > 0)
             found = set_benchmarks(
                 # No BMD lies above the highest dose, so that stands for an open limit.

@@ -49,7 +49,7 @@ def _dose_range(series: Study) -> tuple[float, float]:
 
 def _designs(series: Sequence[Study], unit: str) -> str:
     """Give the doses and their numbers of samples, once for all series that have the same."""
-    sizes = [study.samples["dose"].value_counts().sort_index() for study in series]
+    sizes = [pd.Series(study.samples["dose"]).value_counts().sort_index() for study in series]
     names: dict[str, list[str]] = {}
     for study, n in zip(series, sizes, strict=True):
         if len(n) > _MAX_DOSES:

@@ -1,6 +1,7 @@
 """What the plots need to know of dose series, whichever tool fitted them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -32,9 +33,9 @@ class DoseView:
     color: str
     """The same in every plot."""
 
-    @property
+    @cached_property
     def table(self) -> pd.DataFrame:
-        return self.study.table
+        return self.study.table.frame(self.study.genes)
 
     def curves(self, genes: np.ndarray, doses: np.ndarray) -> np.ndarray:
         """Evaluate the own curves of the genes at some positions, as genes × doses; NaN for those without one."""

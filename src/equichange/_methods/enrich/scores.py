@@ -64,7 +64,7 @@ def _study_scores(
     if not usable.any():
         return np.full(len(sizes), np.nan)
     if shows_coexpression(study):
-        model, weights = load_model(study, genes[tested]), study_design(study).units["weight"].to_numpy()
+        model, weights = load_model(study, genes[tested]), study_design(study).units["weight"]
         test = signature_test(model.values, model.design, members, weights, borrow=True)
         scores = signed_scores(test.effect, test.pval)
     elif study.screen is not None:

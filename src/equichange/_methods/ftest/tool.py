@@ -113,7 +113,7 @@ def _for_one_fit(first: Study, other: Study) -> Message:
 def _table(group: Comparison) -> pd.DataFrame:
     first, experiment = group.studies[0], experiment_of(group.studies)
     assert first.fit is not None
-    mean = first.table["mean_expr"].to_numpy()
+    mean = first.table["mean_expr"]
     if not len(genes := np.flatnonzero(~np.isnan(mean))):
         raise ValueError(f"No gene that is left was tested in {first.label}. Keep more genes.")
     log_fc, se, df = (group.column(name)[genes] for name in ("log_fc", "se", "df"))

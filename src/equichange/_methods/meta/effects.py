@@ -68,7 +68,7 @@ def standardised_effects(comparison: Comparison) -> tuple[np.ndarray, np.ndarray
     g, se = np.full((2, len(comparison.genes), len(comparison.studies)), np.nan)
     for number, study in enumerate(comparison.studies):
         model, genes = load_model(study), tested_genes(study)
-        weights = np.broadcast_to(study_design(study).units["weight"].to_numpy(), model.values.shape)
+        weights = np.broadcast_to(study_design(study).units["weight"], model.values.shape)
         g[genes, number], se[genes, number] = hedges_g(model.values, model.design, weights)
         if np.isnan(g[:, number]).all():
             raise ValueError(

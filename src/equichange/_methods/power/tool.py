@@ -132,15 +132,15 @@ def _plan(study: Study, sizes: np.ndarray, n_pilot: int | None) -> PlannedSizes:
     weights = None
     if study.fit is not None:
         alone = study_design(study)
-        design, weights = alone.design, alone.units["weight"].to_numpy()
+        design, weights = alone.design, alone.units["weight"]
     elif n_pilot is not None:
         design = Design(np.repeat([1.0, 0.0], n_pilot), np.zeros((2 * n_pilot, 0)), np.zeros(2 * n_pilot, int))
     else:
         raise ValueError(f"The table of {study.label} does not tell its size. Pass its samples per group as `n_pilot`.")
     pilot, n_units = Basis(design.regression, weights), len(design.effect)
     n_groups = 2 if study.kind in ("groups", "table") else 1
-    if study.kind == "contrast" and alone.units["cell"].nunique() <= n_units / 2:
-        n_groups = alone.units["cell"].nunique()
+    if study.kind == "contrast" and (n_cells := len(np.unique(alone.units["cell"]))) <= n_units / 2:
+        n_groups = n_cells
     if study.kind in ("slope", "contrast"):
         variance_ratio = n_units / (n_groups * sizes)
     else:

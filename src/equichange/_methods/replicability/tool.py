@@ -79,7 +79,7 @@ def replicability(
         log_fc, se, pvalues = (np.where(tested, comparison.column(name), np.nan) for name in ("log_fc", "se", "pval"))
         test = replicate(log_fc[genes], pvalues[genes], min_studies, comparison.dependence.for_fdr)
         pooled = random_effects(log_fc, se, comparison.dependence.links.correlation, comparison.dependence.for_pooling)
-        if lacking := [study.name for study in comparison.studies if study.table["se"].isna().all()]:
+        if lacking := [study.name for study in comparison.studies if not study.table.count("se")]:
             logger.warning("The random-effects estimate leaves out %s, whose table has no `se`.", listing(lacking))
         both = test.both_ways(alpha)
         if both.any():

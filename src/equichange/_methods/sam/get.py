@@ -9,7 +9,7 @@ from anndata import AnnData
 from ..._checks.arguments import check_between
 from ..._checks.labels import as_list
 from ..._public import public
-from ..._runner.getters import most_significant_first, with_symbols
+from ..._runner.getters import most_significant_first, study_table, with_symbols
 from ..._store.records import Study
 from ..._store.results import stack_groups
 from ..._store.studies import read_studies
@@ -91,8 +91,7 @@ def sam_genes(adata: AnnData, *, gene_symbols: str | None = None, key: str = "sa
     """
 
     def table(study: Study) -> pd.DataFrame:
-        genes = study.table.reset_index(drop=True).assign(study=study.name, gene=adata.var_names)
-        return genes[["study", "gene", "stat", "expected", "delta", "pval", "padj"]]
+        return study_table(study, ["stat", "expected", "delta", "pval", "padj"])
 
     genes = stack_groups([(study.group, table(study)) for study in _sam_studies(adata, key)])
     return with_symbols(most_significant_first(genes, "stat"), adata, gene_symbols)

@@ -57,7 +57,7 @@ def calibration(stored: Stored, part: Part) -> Scatter:
 
 def _of_perturbations(studies: Sequence[Study]) -> tuple[np.ndarray, np.ndarray]:
     """Return the quantiles of all perturbations' p-values, out to the smallest: the hits are few among all pairs."""
-    pvalues = np.concatenate([study.table["pval"].to_numpy() for study in studies], dtype=np.float32)
+    pvalues = np.concatenate([study.table["pval"] for study in studies], dtype=np.float32)
     ordered = np.sort(pvalues[~np.isnan(pvalues)])
     ranks = np.unique(np.geomspace(1, max(len(ordered), 1), _N_POINTS).round().astype(int))[: len(ordered)]
     return _height(ranks / (len(ordered) + 1)), _height(ordered[ranks - 1])

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..._checks.errors import InputError, Message
 from ..._checks.messages import listing, logger
+from ..._store.columns import Columns
 from ..._store.matrix import fingerprint
 from ..._store.records import Contrast, Screen, Study
 from .assignment import Assignment
@@ -17,7 +18,7 @@ from .stats.analysis import Analysis
 # Where this package, scanpy's 10x reader and the usual atlases keep the symbols.
 _SYMBOL_COLUMNS = ("symbol", "gene_symbols", "gene_symbol", "gene_name", "feature_name")
 # The statistics are stored from their matrices.
-_NO_TABLE = pd.DataFrame()
+_NO_TABLE = Columns({})
 
 
 def own_genes(var: pd.DataFrame, targets: pd.Index) -> np.ndarray:

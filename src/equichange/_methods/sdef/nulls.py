@@ -116,10 +116,10 @@ def judge(tests: pd.DataFrame, alpha: float, n_resamples: int, subject: str) -> 
 
 def shares_unsigned_noise(dependence: Dependence, genes: np.ndarray, subject: str) -> bool:
     """Whether a table without fold changes shares noise with another study. Without signs, it cannot be removed."""
-    unsigned = np.array([study.table["log_fc"].isna().all() for study in dependence.studies])
+    unsigned = np.array([not study.table.count("log_fc") for study in dependence.studies])
     if dependence.is_ruled_out or not unsigned.any():
         return False
-    pvalues = pd.DataFrame([study.table["pval"].to_numpy()[genes] for study in dependence.studies]).T
+    pvalues = pd.DataFrame([study.table["pval"][genes] for study in dependence.studies]).T
     # Genes without counts have a p-value of 1 in every table.
     quiet = np.log(pvalues.where((pvalues > _QUIET_PVALUE) & (pvalues < 1)))
     is_quiet = quiet.notna().to_numpy(float)
@@ -138,7 +138,7 @@ def warn_of_unseen_links(dependence: Dependence, by_genes: bool, subject: str) -
     """Warn of shared noise that the test would take for overlap."""
     if by_genes and dependence.links.shares_individuals.any():
         logger.warning('%s share samples or individuals, which `null="genes"` takes for overlap. Use "auto".', subject)
-    unsigned = [study.name for study in dependence.studies if study.table["log_fc"].isna().all()]
+    unsigned = [study.name for study in dependence.studies if not study.table.count("log_fc")]
     if unsigned and not dependence.is_ruled_out and not dependence.is_unbounded:
         logger.warning(
             "Without fold changes, the tables %s do not show whether they have a shared control. If they do, pass "

@@ -23,7 +23,7 @@ class TableNull:
 
 def any_change(studies: Sequence[Study], genes: np.ndarray) -> float:
     """Return Simes' p-value that some gene changes in one of the tables. Unlike a shuffle, it bears co-expression."""
-    pvalues = np.concatenate([study.table["pval"].to_numpy()[genes] for study in studies if study.fit is None])
+    pvalues = np.concatenate([study.table["pval"][genes] for study in studies if study.fit is None])
     return 0.0 if np.isnan(pvalues).all() else float(np.nanmin(benjamini_hochberg(pvalues)))
 
 

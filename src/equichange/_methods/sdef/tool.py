@@ -189,13 +189,13 @@ def _check_studies(studies: Sequence[Study], null: str, direction: str) -> None:
         for column in ("pval", "padj"):
             if (outside := (study.table[column] < 0) | (study.table[column] > 1)).any():
                 raise ValueError(
-                    f"In {study.label}, `{column}` is outside [0, 1] for {listing(study.table.index[outside], 3)}. "
+                    f"In {study.label}, `{column}` is outside [0, 1] for {listing(study.genes[outside], 3)}. "
                     "Check that the column holds p-values, not their logarithms."
                 )
 
 
 def _column(studies: Sequence[Study], column: str, genes: np.ndarray) -> np.ndarray:
-    return np.array([study.table[column].to_numpy(float)[genes] for study in studies])
+    return np.array([study.table[column][genes] for study in studies], float)
 
 
 def _scores(studies: Sequence[Study], rank_by: str, genes: np.ndarray) -> np.ndarray:
@@ -227,4 +227,4 @@ def _gene_table(
     columns = {"h": np.where(agree, scores.max(axis=0), np.nan)}
     for column in ["pval", *["padj"] * (rank_by == "padj"), "log_fc"]:
         columns |= {f"{column}_{number}": values for number, values in enumerate(_column(studies, column, genes))}
-    return gene_table(studies[0].table.index, genes, columns)
+    return gene_table(studies[0].genes, genes, columns)

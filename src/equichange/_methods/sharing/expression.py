@@ -29,7 +29,7 @@ def off_and_on(studies: Sequence[Study], tested: np.ndarray, called: np.ndarray)
 def _highest_level(study: Study, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each gene's share of the reads in the condition that has most of it, and an upper limit of that share."""
     rows = study_design(study).rows
-    sizes, cells = (study.samples[column].to_numpy()[rows] for column in ("library_size", "cell"))
+    sizes, cells = (study.samples[column][rows] for column in ("library_size", "cell"))
     conditions = Levels(np.unique(cells, return_inverse=True)[1])
     counts = np.maximum(np.exp2(read_log_values(study, genes, rows)) * (sizes + 1) / 1e6 - 0.5, 0)
     counts, depth = conditions.sums(counts), conditions.sums(sizes[None])

@@ -17,6 +17,8 @@ from ..._genes.matching import named_as_in
 from ..._numerics.pairs import Pairs, spearman
 from ..._public import public
 from ..._runner.selection import check_evidence, comparisons
+from ..._store.columns import Columns
+from ..._store.dataset import Dataset
 from ..._store.gene_tables import first_calls
 from ..._store.records import DE_COLUMNS, Study
 from ..._store.results import stack_groups
@@ -207,11 +209,11 @@ def _table_as_study(adata: AnnData, query: pd.DataFrame | pd.Series, gene_symbol
     symbols = gene_symbols_of(adata.var, gene_symbols)
     names = symbols.where(symbols.isin(table.index), adata.var_names)
     table.index = named_as_in(names, table.index, "the query")
-    aligned = table[DE_COLUMNS].reindex(names).set_axis(adata.var_names)
+    aligned = table[DE_COLUMNS].reindex(names)
     if (n_common := aligned["log_fc"].notna().sum()) < max(3, 0.02 * min(len(table), adata.n_vars)):
         raise ValueError(
             f"Only {n_common} of the query's genes have a fold change and are in the data. The query has names like "
             f"{listing(table.index[:3])}, and the data like {listing(symbols[:3])}. Use the same kind of name, "
             "or name a column of `var` with `gene_symbols`."
         )
-    return Study(QUERY, None, aligned, "table")
+    return Study(QUERY, None, Columns.of(aligned), "table", dataset=Dataset(adata))

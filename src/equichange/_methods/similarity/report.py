@@ -22,7 +22,7 @@ def _similarity_params(adata: AnnData, key: str) -> Mapping[str, Any]:
     """Compare the studies under a key, or the groups of a single one."""
     across, n_changed = usual_across(adata, key), Counter[str]()
     for study in select_studies(adata, None, key, across):
-        n_changed[study.name] += int(np.sum(study.table["padj"].to_numpy() < _ALPHA))
+        n_changed[study.name] += int(np.sum(study.table["padj"] < _ALPHA))
     strongest = dict(n_changed.most_common(_MAX_SIMILAR))
     names = [name for name in n_changed if name in strongest]
     return {"studies": names, "n_studies": len(n_changed), "across": across, "alpha": _ALPHA}

@@ -44,14 +44,20 @@ class Experiment:
             return Regression(self.columns, blocks, self.contrasts)
         cells = Levels(self.cells)
         n_contrasts = len(self.sides)
-        entries = np.tile([1.0, -1.0], n_contrasts), (np.arange(n_contrasts).repeat(2), self.sides.ravel())
-        on_cells = sparse.csr_array(entries, shape=(n_contrasts, len(cells)))
         assert blocks is not None
         if len(cells) > max(len(blocks), 2):
+            entries = np.tile([1.0, -1.0], n_contrasts), (np.arange(n_contrasts).repeat(2), self.sides.ravel())
+            on_cells = sparse.csr_array(entries, shape=(n_contrasts, len(cells)))
             columns = np.hstack([self.columns, blocks.indicators[:, 1:]])
             return Regression(columns, cells, np.zeros((n_contrasts, columns.shape[1])), on_cells)
-        on_columns = np.hstack([np.zeros((n_contrasts, self.columns.shape[1])), on_cells.toarray()[:, 1:]])
+        on_columns = np.hstack([np.zeros((n_contrasts, self.columns.shape[1])), self._on_cells()[:, 1:]])
         return Regression(np.hstack([self.columns, cells.indicators[:, 1:]]), blocks, on_columns)
+
+    def _on_cells(self) -> np.ndarray:
+        """Return contrasts × cells: 1 for the cases and −1 for the controls."""
+        on_cells = np.zeros((len(self.sides), self.cells.max() + 1))
+        np.put_along_axis(on_cells, self.sides, np.array([[1.0, -1.0]]), axis=1)
+        return on_cells
 
     def only(self, contrast: int) -> "Experiment":
         """Keep one of the contrasts."""
@@ -80,11 +86,8 @@ class Experiment:
         """Spell out the means of the cells."""
         if self.contrasts is not None:
             return self
-        indicators = Levels(self.cells).indicators
-        on_cells = np.zeros((len(self.sides), indicators.shape[1]))
-        np.put_along_axis(on_cells, self.sides, np.array([[1.0, -1.0]]), axis=1)
-        contrasts = np.pad(on_cells, ((0, 0), (self.columns.shape[1], 0)))
-        return replace(self, columns=np.hstack([self.columns, indicators]), contrasts=contrasts)
+        contrasts = np.pad(self._on_cells(), ((0, 0), (self.columns.shape[1], 0)))
+        return replace(self, columns=np.hstack([self.columns, Levels(self.cells).indicators]), contrasts=contrasts)
 
     def carrying_samples(self) -> np.ndarray:
         """Return the samples that carry the first contrast: its cases and controls, if those alone can estimate it."""

@@ -55,6 +55,6 @@ def _anchors(x: np.ndarray) -> np.ndarray:
     """From each anchor, go to the last point within a step, or else to the next one."""
     anchors, step = [x[0]], _STEP * np.ptp(x)
     while anchors[-1] < x[-1]:
-        following, beyond = np.searchsorted(x, [anchors[-1], anchors[-1] + step], side="right")
+        following, beyond = x.searchsorted(anchors[-1], "right"), x.searchsorted(anchors[-1] + step, "right")
         anchors.append(x[max(following, beyond - 1)])
     return np.array(anchors)
