@@ -44,8 +44,9 @@ def describe_samples(samples: Samples, values: np.ndarray, donor: str | None) ->
 
     # This knows a control that is in two inputs of pp.combine even in a file that keeps only the results.
     everywhere = samples.dataset.measured.all(axis=1)
-    probe = np.ascontiguousarray(values[np.flatnonzero(everywhere)[:: 1 + everywhere.sum() // 5000]].T)
-    telling = [any(len(np.unique(part)) >= _ENOUGH_TO_RECOGNISE for part in (sample[:200], sample)) for sample in probe]
+    probe = values[np.flatnonzero(everywhere)[:: 1 + everywhere.sum() // 5000]].T
+    telling = _n_distinct(probe[:, :200]) >= _ENOUGH_TO_RECOGNISE
+    telling[~telling] = _n_distinct(probe[~telling]) >= _ENOUGH_TO_RECOGNISE
     return Columns(
         {
             "sample": obs.index.to_numpy(object),
@@ -54,6 +55,11 @@ def describe_samples(samples: Samples, values: np.ndarray, donor: str | None) ->
             "source": source,
         }
     )
+
+
+def _n_distinct(rows: np.ndarray) -> np.ndarray:
+    ascending = np.sort(np.fmin(rows, np.inf))
+    return np.count_nonzero(ascending[:, 1:] != ascending[:, :-1], axis=1) + 1
 
 
 def pseudobulk_repeats(samples: Samples, cells: np.ndarray, named: str | None) -> tuple[str | None, list[str]]:

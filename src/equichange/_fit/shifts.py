@@ -9,7 +9,7 @@ import numpy as np
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.fit import ModeratedFit
 from .._numerics.model.linear import regress
-from .._numerics.model.modes import clear_shift
+from .._numerics.model.modes import clear_shifts
 from .._numerics.parallel import run_tiles, tiles
 from .._scale.signs import common_total, probe
 from .._scale.values import Measured, rescale_log1p
@@ -67,7 +67,7 @@ def remove_shifts(
         log_fc, se = log_fc[detected] / response, se[detected] / response
     # The contrasts of a formula are compared with each other, and may be sums of each other.
     are_linked = experiment.contrasts is not None and not model.fits_curves
-    shifts = _clear_shifts(log_fc, se, level, all_or_none=are_linked, of_curves=model.fits_curves)
+    shifts = _shifts_of_most(log_fc, se, level, all_or_none=are_linked, of_curves=model.fits_curves)
     if not shifts.any() or not (level == "counts" or model.is_drift(experiment, log_fc, se, shifts)):
         return Shifted(fit, samples, np.zeros(len(shifts)))
     offsets = model.offsets(experiment, shifts)
@@ -83,18 +83,17 @@ def remove_shifts(
     return Shifted(fit, samples.assign(offset=offsets), shifts)
 
 
-def _clear_shifts(
+def _shifts_of_most(
     log_fc: np.ndarray, se: np.ndarray, level: Level, *, all_or_none: bool, of_curves: bool
 ) -> np.ndarray:
     """Return the mode of each contrast where most genes sit at it, if any contrast shows that the levels are off."""
     contrast_tiles = tiles(*log_fc.T.shape)
 
-    def modes_of(some: slice) -> list[float]:
-        contrasts = zip(log_fc[:, some].T.copy(), se[:, some].T.copy(), strict=True)
-        return [clear_shift(*pair, _LEAST_SHIFT, were_normalised=level != "counts") for pair in contrasts]
+    def modes_of(some: slice) -> np.ndarray:
+        return clear_shifts(log_fc.T[some], se.T[some], _LEAST_SHIFT, were_normalised=level != "counts")
 
     def count_genes(some: slice) -> list[np.ndarray]:
-        changes, errors = log_fc[:, some].T.copy(), se[:, some].T.copy()
+        changes, errors = log_fc.T[some], se.T[some]
         from_mode, from_zero = np.abs(changes - modes[some, None]) / errors, np.abs(changes) / errors
         # Genes that are far from both change either way.
         small_changes = (from_zero >= 2) & (np.minimum(from_mode, from_zero) < 4)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
@@ -13,13 +12,13 @@ from .._numerics.model.experiment import Experiment
 from .._numerics.model.fit import fit_limma
 from .._numerics.model.linear import Design, row_codes
 from .._numerics.model.moderation import Prior
-from .._numerics.parallel import run_tiles, tiles
+from .._numerics.parallel import run_tiles
 from .._numerics.resample.engine import Model
 from .._numerics.tails import same_tail, two_sided
 from .._scale.values import to_log2
 from .._store.columns import Columns
 from .._store.freshness import read_again, refuse_changed_samples, refuse_changed_values
-from .._store.matrix import checksums
+from .._store.matrix import checksums, checksums_by_set
 from .._store.records import Fit, Study
 
 
@@ -86,13 +85,7 @@ def study_checksums(values: np.ndarray, experiment: Experiment) -> Iterator[np.n
     """Yield for each contrast the genes' checksums over the samples that carry it."""
     numbers = range(len(experiment.sides))
     by_sides = [len(experiment.only(number).carrying_samples()) < len(experiment) for number in numbers]
-    cells = np.unique(experiment.sides[by_sides])
-
-    def of_cells(some: slice) -> list[np.ndarray]:
-        members = (np.flatnonzero(experiment.cells == cell) for cell in cells[some])
-        return [checksums(values[:, rows], rows) for rows in members]
-
-    of_cell = dict(zip(cells, chain(*run_tiles(of_cells, tiles(len(cells), len(values)))), strict=True))
+    of_cell = checksums_by_set(values, np.arange(len(experiment)), experiment.cells) if any(by_sides) else {}
     of_all = np.zeros(0) if all(by_sides) else checksums(values)
     for (cases, controls), has_sides in zip(experiment.sides, by_sides, strict=True):
         yield of_cell[cases] + of_cell[controls] if has_sides else of_all

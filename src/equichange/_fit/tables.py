@@ -109,26 +109,25 @@ def _de_tables(fit: ModeratedFit, genes: np.ndarray, n_genes: int) -> list[dict[
     """Return the columns of each contrast, for all genes."""
 
     def of_every_gene(values: np.ndarray) -> np.ndarray:
-        filled = np.full(n_genes, np.nan)
-        filled[genes] = values
+        if len(genes) == n_genes:
+            return values
+        filled = np.full((*values.shape[:-1], n_genes), np.nan)
+        filled[..., genes] = values
         return filled
 
-    # One large array is quicker to get from the system than many small ones.
-    names = ("log_fc", "se", "stat", "df", "pval", "padj")
-    columns = np.empty((fit.se.shape[1], len(names), n_genes))
-    fitted = slice(None) if len(genes) == n_genes else genes
+    log_fc, se, df = fit.log_fc.T, fit.se.T, fit.df.T
+    stat, pval, padj = np.empty((3, *se.shape))
 
-    def fill(contrasts: slice) -> None:
-        log_fc, se, df = (np.ascontiguousarray(part[:, contrasts].T) for part in (fit.log_fc, fit.se, fit.df))
-        pval = two_sided(stat := log_fc / se, df)
-        padj = np.array(list(map(benjamini_hochberg, pval)))
-        columns[contrasts] = np.nan
-        for at, values in enumerate((log_fc, se, stat, df, pval, padj)):
-            columns[contrasts, at][:, fitted] = values
+    def test(contrasts: slice) -> None:
+        np.divide(log_fc[contrasts], se[contrasts], out=stat[contrasts])
+        pval[contrasts] = two_sided(stat[contrasts], df[contrasts])
+        padj[contrasts] = list(map(benjamini_hochberg, pval[contrasts]))
 
-    run_tiles(fill, tiles(*fit.se.T.shape))
+    run_tiles(test, tiles(*se.shape))
+    statistics = {"log_fc": log_fc, "se": se, "stat": stat, "df": df, "pval": pval, "padj": padj}
     common = {"mean_expr": of_every_gene(fit.mean), "prior_variance": of_every_gene(fit.prior.variance)}
-    tables = [dict(zip(names, own, strict=True)) | common for own in columns]
+    by_contrast = zip(*map(of_every_gene, statistics.values()), strict=True)
+    tables = [dict(zip(statistics, own, strict=True)) | common for own in by_contrast]
     for table, inflation in zip(tables, () if fit.inflation is None else fit.inflation.T, strict=False):
         if (inflation > 1).any():
             table["inflation"] = of_every_gene(inflation)

@@ -83,7 +83,7 @@ def _of_linear(values: np.ndarray, label: str) -> Verdict:
 def _of_logs(samples: Samples, logs: np.ndarray, request: ScaleRequest) -> Verdict:
     base, mark, is_open = request.log_base, samples.marks("log_base")[0], request.scale == "auto"
     usual = 2.0 if np.isnan(mark) else mark
-    if np.nanmax(np.abs(logs)) > signs.LARGEST_LOG:
+    if max(np.nanmax(logs), -np.nanmin(logs)) > signs.LARGEST_LOG:
         return Verdict("log", base or usual)
     if found := logged_counts(logs, BASES if base is None else (base,)):
         if is_open and _are_raw_counts(undo_log(signs.probe(logs), *found).round(), found[0] == 2 and np.isnan(mark)):

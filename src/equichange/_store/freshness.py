@@ -14,7 +14,7 @@ import pandas as pd
 
 from .._checks.messages import listing
 from .dataset import RAW
-from .matrix import checksums, fingerprint, name_hashes
+from .matrix import checksums_by_set, fingerprint, name_hashes
 from .records import Study, maker
 
 # How a result was stored and drawn, as opposed to what it claims.
@@ -81,8 +81,7 @@ def refuse_changed_samples(of_one_fit: Iterable[tuple[Study, np.ndarray]]) -> No
     values, cells = read_again(studies[0], rows, genes), studies[0].samples["cell"]
     if all(len(study_rows) == len(rows) for study_rows in rows_by_study):
         cells = np.zeros_like(cells)
-    members = {cell: np.flatnonzero(cells[rows] == cell) for cell in np.unique(cells[rows])}
-    of_cell = {cell: checksums(values[:, at] if len(members) > 1 else values, rows[at]) for cell, at in members.items()}
+    of_cell = checksums_by_set(values, rows, cells[rows])
     for study, study_rows in zip(studies, rows_by_study, strict=True):
         refuse_changed_values(study, genes, np.sum([of_cell[cell] for cell in np.unique(cells[study_rows])], axis=0))
 

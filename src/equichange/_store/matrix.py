@@ -5,8 +5,9 @@ from zlib import crc32
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-_CHUNK_VALUES = 2**15
+from .._numerics.parallel import run_tiles, tiles
 
 
 def checksums(values: np.ndarray, positions: np.ndarray | None = None) -> np.ndarray:
@@ -14,19 +15,43 @@ def checksums(values: np.ndarray, positions: np.ndarray | None = None) -> np.nda
 
     Given their `positions`, the checksums of some sets of columns add up to that of all of them.
     """
-    positions = np.arange(values.shape[1]) if positions is None else positions
-    multipliers = (2 * positions + 1).astype(np.uint64)
+    multipliers = _multipliers(np.arange(values.shape[1]) if positions is None else positions)
     sums = np.empty(len(values), np.uint64)
-    step = max(_CHUNK_VALUES // max(values.shape[1], 1), 1)
-    for start in range(0, len(values), step):
-        # One bit pattern for both zeros, and one for all NaNs.
-        chunk = values[start : start + step] + 0.0
-        bits = np.fmin(chunk, np.inf, out=chunk).view(np.uint64)
-        bits ^= bits >> 32
-        bits *= np.uint64(0x9E3779B97F4A7C15)
-        bits ^= bits >> 29
-        sums[start : start + step] = np.einsum("ij,j->i", bits, multipliers)
+
+    def add_up(rows: slice) -> None:
+        sums[rows] = np.einsum("ij,j->i", _scrambled(values[rows]), multipliers)
+
+    run_tiles(add_up, tiles(*values.shape))
     return sums.view(np.int64)
+
+
+def checksums_by_set(values: np.ndarray, positions: np.ndarray, sets: np.ndarray) -> dict[int, np.ndarray]:
+    """Return the `checksums` of the columns that have each of the codes `sets`."""
+    codes, members = np.unique(sets, return_inverse=True)
+    if len(codes) == 1:
+        return {codes[0]: checksums(values, positions)}
+    multipliers = sparse.csr_array((_multipliers(positions), (members, np.arange(len(sets)))))
+    sums = np.empty((len(codes), len(values)), np.uint64)
+
+    def add_up(rows: slice) -> None:
+        sums[:, rows] = multipliers @ _scrambled(values[rows]).T
+
+    run_tiles(add_up, tiles(*values.shape, min_rows=16))
+    return dict(zip(codes, sums.view(np.int64), strict=True))
+
+
+def _multipliers(positions: np.ndarray) -> np.ndarray:
+    return (2 * positions + 1).astype(np.uint64)
+
+
+def _scrambled(values: np.ndarray) -> np.ndarray:
+    # One bit pattern for both zeros, and one for all NaNs.
+    values = values + 0.0
+    bits = np.fmin(values, np.inf, out=values).view(np.uint64)
+    bits ^= bits >> 32
+    bits *= np.uint64(0x9E3779B97F4A7C15)
+    bits ^= bits >> 29
+    return bits
 
 
 def fingerprint(table: np.ndarray) -> str:

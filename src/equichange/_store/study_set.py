@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from itertools import chain
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,6 @@ import pandas as pd
 from .._numerics.parallel import run_tiles, tiles
 from .columns import Columns
 from .dataset import Dataset
-from .matrix import fingerprint
 from .records import Contrast, Fit, Screen, Study
 from .slots import unpacked
 
@@ -48,11 +49,11 @@ class StudySet:
         screens = list(dict.fromkeys(study.screen for study in studies if study.screen is not None))
         fit_ids: dict[object, int] = {fit: first_id + number for number, fit in enumerate([*fits, *screens])}
         fit_details = [_json({**vars(fit), "samples": list(fit.samples)}) for fit in fits]
-        fit_hashes = {fit: _hash_of(fit.samples, details) for fit, details in zip(fits, fit_details, strict=True)}
+        fit_hashes = {fit: _hash_of(fit.samples) + details for fit, details in zip(fits, fit_details, strict=True)}
         categories: dict[str, list[str]] = {}
         tables = [] if statistics is not None else [_with_codes(study.table, categories) for study in studies]
 
-        of_numbers = _fingerprints(tables)
+        of_numbers = list(chain(*run_tiles(lambda some: list(map(_hash_of, tables[some])), _study_tiles(tables))))
         rows, frames = [], dict[str, dict[int, pd.DataFrame]]()
         for number, study in enumerate(studies, first_id):
             extras = dict(study.extras)
@@ -70,7 +71,7 @@ class StudySet:
                     "kind": study.kind,
                     "retest": study.retest,
                     "fit": fit_ids.get(study.fit or study.screen, -1),
-                    "fingerprint": study.fingerprint or _digest((of_numbers[number - first_id] + design).encode()),
+                    "fingerprint": study.fingerprint or _digest(of_numbers[number - first_id] + design),
                     "details": _json(details),
                 }
             )
@@ -191,15 +192,16 @@ def _json(value: Mapping[str, Any]) -> str:
     return json.dumps(value, default=lambda number: number.tolist())
 
 
-def _digest(content: bytes) -> str:
-    return blake2b(content, digest_size=8).hexdigest()
+def _digest(text: str) -> str:
+    return blake2b(text.encode(), digest_size=8).hexdigest()
 
 
-def _hash_of(samples: Columns, details: str) -> str:
-    parts = (
-        json.dumps(its.tolist()).encode() if its.dtype == object else its.tobytes() for its in samples.arrays.values()
+def _hash_of(table: Columns) -> str:
+    contents = (
+        json.dumps(column.tolist()).encode() if column.dtype == object else np.ascontiguousarray(column).data
+        for column in table.arrays.values()
     )
-    return _digest(b"".join([details.encode(), *parts]))
+    return str([crc32(content) for content in contents])
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -217,13 +219,6 @@ def _with_codes(table: Columns, categories: dict[str, list[str]]) -> Columns:
 
 def _study_tiles(tables: Sequence[Columns]) -> list[slice]:
     return tiles(len(tables), len(tables[0])) if tables else []
-
-
-def _fingerprints(tables: Sequence[Columns]) -> list[str]:
-    def of_table(table: Columns) -> str:
-        return fingerprint(np.array([column for column in table.arrays.values() if column.dtype == float]).T)
-
-    return [its for some in run_tiles(lambda at: list(map(of_table, tables[at])), _study_tiles(tables)) for its in some]
 
 
 def _missing(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:

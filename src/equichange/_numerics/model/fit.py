@@ -112,6 +112,7 @@ def _moderated(fit: LinearFit, mean: np.ndarray, trends: Sequence[np.ndarray]) -
     # Transposed, a value per gene broadcasts over any number of contrasts.
     effect = fit.effect.T
     tested = np.isfinite(effect) & (variance > 0) & (df > 0) & ~(no_variance & (effect == 0))
-    effect, se, df = (np.where(tested, part, np.nan) for part in (effect, fit.unscaled_se.T, df))
-    se *= np.sqrt(variance)
+    se, df = fit.unscaled_se.T * np.sqrt(variance), np.broadcast_to(df, effect.shape)
+    if not tested.all():
+        effect, se, df = (np.where(tested, part, np.nan) for part in (effect, se, df))
     return ModeratedFit(effect.T, se.T, df.T, mean, prior, no_variance)

@@ -302,9 +302,10 @@ def regress(
     squares_by: Levels | None = None,
 ) -> LinearFit:
     """Fit every gene, tile by tile. The variance is NaN without residual degrees of freedom."""
-    effect, unscaled_se = np.empty((2, len(values), len(model.on_columns)))
+    # What follows goes contrast by contrast, so the genes of each lie together.
+    effect, unscaled_se = (np.empty((len(values), len(model.on_columns)), order="F") for _ in range(2))
     total, df = np.empty((2, len(values)))
-    by_level = None if squares_by is None else np.empty((len(values), len(squares_by)))
+    by_level = None if squares_by is None else np.empty((len(values), len(squares_by)), order="F")
     solve_tile = solver(values, model, weights, ratio)
 
     def fit(genes: slice) -> None:

@@ -115,7 +115,7 @@ def group_inflation(
     excess, slope = np.empty((2, len(cells), len(squares)))
 
     def compare_with_rest(some: slice) -> None:
-        own = _Noise(np.asfortranarray(squares[:, some]), df[:, some], complete_df[some])
+        own = _Noise(squares[:, some], df[:, some], complete_df[some])
         rest = _Noise(all_squares - own.squares, all_df - own.df, complete_df.sum() - own.complete_df)
         log_ratio, uncertainty = _shrunken_log_ratios(own, rest, spill[some])
         ratio, share = np.exp(log_ratio), of_residuals[some]
