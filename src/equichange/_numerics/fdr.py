@@ -63,6 +63,12 @@ def benjamini_hochberg(pvalues: np.ndarray) -> np.ndarray:
     return adjusted
 
 
+def simes_pvalue(pvalues: np.ndarray) -> float:
+    """Test that any gene changes, as Simes (1986) does: the least of the adjusted p-values."""
+    ascending = np.sort(pvalues[~np.isnan(pvalues)])
+    return float(np.min(ascending * len(ascending) / np.arange(1, len(ascending) + 1), initial=1))
+
+
 def adjust_signed(effects: np.ndarray, pvalues: np.ndarray) -> np.ndarray:
     """Adjust as Benjamini and Hochberg do, so that the increases, the decreases and both together hold the rate."""
     tested = ~np.isnan(pvalues)

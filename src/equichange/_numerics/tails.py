@@ -13,8 +13,9 @@ _DF_LEVELS = 256
 _T_CELLS = 128
 _CELLS, _ONE, _ZERO = np.float32(_T_CELLS), np.float32(1), np.float32(0)
 # Many values with the same df are read off polynomials through the exact tails, on pieces of log(1 + t).
-_MANY_VALUES, _LARGEST_T, _PIECES, _DEGREE = 2000, 20.0, 128, 5
-_PER_PIECE = _PIECES / np.log1p(_LARGEST_T)
+_MANY_VALUES, _PER_PIECE, _DEGREE = 2000, 42, 5
+# The pieces end at the first, or where the tail is the second.
+_LARGEST_T, _LEAST_TAIL = 200.0, 1e-100
 _LOG_HALF = np.log(0.5)
 
 
@@ -28,7 +29,7 @@ def upper_tail(t: np.ndarray, df: np.ndarray) -> np.ndarray:
     def fill(part: slice) -> None:
         tails[part] = _mostly_interpolated(t[part], df[part])
 
-    run_tiles(fill, tiles(len(t), 4 * t[0].size))
+    run_tiles(fill, tiles(len(t), 2 * t[0].size))
     return tails
 
 
@@ -38,13 +39,12 @@ def _exact_tail(t: np.ndarray, df: np.ndarray) -> np.ndarray:
 
 def _mostly_interpolated(t: np.ndarray, df: np.ndarray) -> np.ndarray:
     """Interpolate the tails that have the most common df, to 12 digits, which takes a tenth of the time."""
-    in_range = (t >= 0) & (t < _LARGEST_T)
-    some = df[in_range][::64]
+    some = df.flat[::64]
     candidates, counts = np.unique(some[some > 0], return_counts=True)
     if 64 * counts.max(initial=0) < _MANY_VALUES:
         return _exact_tail(t, df)
     common_df = float(candidates[counts.argmax()])
-    others = ~(in_range & (df == common_df))
+    others = ~((t >= 0) & (t < _largest_t(common_df)) & (df == common_df))
     position = np.log1p(np.where(others, 0, t), dtype=float) * _PER_PIECE
     piece = position.astype(np.intp)
     position -= piece
@@ -58,11 +58,15 @@ def _mostly_interpolated(t: np.ndarray, df: np.ndarray) -> np.ndarray:
     return tails
 
 
+def _largest_t(df: float) -> float:
+    return min(-special.stdtrit(min(df, 1e9), _LEAST_TAIL), _LARGEST_T)
+
+
 @lru_cache(256)
 def _log_tail_polynomials(df: float) -> np.ndarray:
     """Return powers × pieces, with the highest power first."""
     nodes = (1 - np.cos(np.linspace(0, np.pi, _DEGREE + 1))) / 2
-    t = np.expm1((np.arange(_PIECES + 1) + nodes[:, None]) / _PER_PIECE)
+    t = np.expm1((np.arange(_PER_PIECE * np.log1p(_largest_t(df)) + 1) + nodes[:, None]) / _PER_PIECE)
     return np.linalg.solve(np.vander(nodes), np.log(special.stdtr(df, -t)))
 
 
@@ -77,9 +81,14 @@ def same_tail(t: np.ndarray, df: np.ndarray, other_df: np.ndarray) -> np.ndarray
 
 
 def normal_se(effect: np.ndarray, se: np.ndarray, df: np.ndarray) -> np.ndarray:
-    """Return the standard error with which a normal test gives the p-value of the t test."""
-    t = np.maximum(np.abs(effect / se), 1e-4)
-    return se * t / -special.ndtri(upper_tail(t, df))
+    """Return the standard error with which a normal test gives the p-value of the t test, as genes × studies."""
+
+    # Study by study, since the genes of one mostly have the same df.
+    def of_study(study: int) -> np.ndarray:
+        t = np.maximum(np.abs(effect[:, study] / se[:, study]), 1e-4)
+        return se[:, study] * t / -special.ndtri(upper_tail(t, df[:, study]))
+
+    return np.column_stack(run_tiles(of_study, range(se.shape[1])))
 
 
 def critical_value(alpha: float, df: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._dependence.policy import Dependence
-from ..._numerics.fdr import benjamini_hochberg
+from ..._numerics.fdr import simes_pvalue
 from ..._store.records import Study
 
 
@@ -24,7 +24,7 @@ class TableNull:
 def any_change(studies: Sequence[Study], genes: np.ndarray) -> float:
     """Return Simes' p-value that some gene changes in one of the tables. Unlike a shuffle, it bears co-expression."""
     pvalues = np.concatenate([study.table["pval"][genes] for study in studies if study.fit is None])
-    return 0.0 if np.isnan(pvalues).all() else float(np.nanmin(benjamini_hochberg(pvalues)))
+    return 0.0 if np.isnan(pvalues).all() else simes_pvalue(pvalues)
 
 
 def table_nulls(dependence: Dependence, genes: np.ndarray) -> Iterator[TableNull]:

@@ -187,7 +187,10 @@ def _fit(comparison: Comparison, tested: np.ndarray) -> SharingFit:
 def _have_effects(fit: SharingFit, held_out: HoldOut, trusted: np.ndarray) -> np.ndarray:
     """Say which studies show effects by themselves, or have samples that the others' signature separates."""
     has_effects, sd = shows_effects_alone(fit), np.sqrt(np.diag(fit.estimates.noise))
-    for number in np.flatnonzero(~has_effects).tolist():
+
+    def is_vouched_for(number: int) -> bool:
         others = trusted & (np.arange(len(trusted)) != number)
-        has_effects[number] = held_out.check(number, others, fit.estimates.noise / np.outer(sd, sd)).pval < _VOUCHING
+        return held_out.check(number, others, fit.estimates.noise / np.outer(sd, sd)).pval < _VOUCHING
+
+    has_effects[~has_effects] = run_tiles(is_vouched_for, np.flatnonzero(~has_effects).tolist())
     return has_effects

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from ...._numerics.fdr import benjamini_hochberg
+from ...._numerics.fdr import benjamini_hochberg, simes_pvalue
+from ...._numerics.parallel import run_tiles
 from ...._numerics.shrinkage import evenly, training_genes
 from ...._numerics.tails import normal_se
 from .mixture import MANY_DF, NormalEstimates, fit_mixture
@@ -131,7 +132,7 @@ def shows_effects_alone(fit: SharingFit) -> np.ndarray:
     like the other studies, and its own estimates support most of them.
     """
     z = fit.z
-    simes = np.array([np.nanmin(benjamini_hochberg(pvalues)) for pvalues in 2 * special.ndtr(-np.abs(z.T))])
+    simes = np.array(run_tiles(lambda own: simes_pvalue(2 * special.ndtr(-np.abs(own))), list(z.T)))
     confident = (fit.posterior.lfsr < 0.05) & ~np.isnan(z)
     supported = confident & (np.sign(fit.posterior.mean) * z > 1.5)
     # What the other studies average on the genes that this one tested.

@@ -14,12 +14,13 @@ import numpy as np
 from ...._numerics.ordering import distinct_rows
 from ...._numerics.parallel import Result, kernel, map_tiles, tiles
 from ...._numerics.shrinkage import best_weights
+from ...._numerics.vector_math import log
 
 # As good as infinitely many.
 MANY_DF = 1e9
 _LEAST_PIVOT = 1e-9
 # Threads wait for each other between short steps, so a tile has the larger number of genes if so many values hold them.
-_GENES_OF_TILE, _VALUES_OF_TILE = (128, 400), 10**6
+_GENES_OF_TILE, _VALUES_OF_TILE = (128, 600), 15 * 10**5
 
 
 @dataclass(frozen=True)
@@ -65,22 +66,27 @@ class LatentEvidence:
             return self
         return LatentEvidence(self.latent, self.precision.take(genes, axis=2), self.score.take(genes, axis=1))
 
-    def whiten(self, scale: float, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Factor the posterior's precision as LL', and solve L x = the score, and each of the `rows`.
+    def gains(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return scales × genes: how much of each gene's χ² the pattern explains, and what that costs.
 
-        Also return the log of the factor by which the posterior's volume is less than the prior's.
+        The cost is the log of the factor by which the posterior's volume is less than the prior's.
         """
-        rank, n_genes = self.score.shape
-        rows = np.empty((0, rank)) if rows is None else np.ascontiguousarray(rows)
-        lower, inverse_diagonal = np.empty((rank + 1 + len(rows), rank, n_genes)), np.empty((rank, n_genes))
-        _cholesky(self.precision, self.latent.prior_precision / scale**2, self.score, rows, lower, inverse_diagonal)
-        log_shrinkage = self.latent.log_volume + rank * np.log(scale) - np.log(inverse_diagonal).sum(axis=0)
-        return lower[rank], lower[rank + 1 :], log_shrinkage
+        return self._whiten(scales, np.empty((0, len(self.score))))[1:]
 
     def posterior(self, scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the mean effects in the pattern's studies, R for their covariance RR', and a normal log ratio."""
-        whitened, root, log_shrinkage = self.whiten(scale, self.latent.loadings)
-        return np.einsum("krg,rg->kg", root, whitened), root, np.sum(whitened**2, axis=0) / 2 - log_shrinkage
+        solved, explained, cost = self._whiten(np.array([scale]), np.ascontiguousarray(self.latent.loadings))
+        return np.einsum("krg,rg->kg", solved[1:], solved[0]), solved[1:], explained[0] / 2 - cost[0]
+
+    def _whiten(self, scales: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Factor the posterior's precision as LL'. At the last scale, solve L x = the score, and each of the `rows`."""
+        rank, n_genes = self.score.shape
+        lower = np.empty((rank + 1 + len(rows), rank, n_genes))
+        explained, cost = np.zeros((2, len(scales), n_genes))
+        for_scales = self.latent.prior_precision / scales[:, None, None] ** 2
+        _factor_each(self.precision, for_scales, self.score, rows, lower, explained, cost)
+        cost += (self.latent.log_volume + rank * np.log(scales))[:, None]
+        return lower[rank:], explained, cost
 
 
 @dataclass(frozen=True)
@@ -110,13 +116,9 @@ class Evidence:
 
         Also return by what factor the gene's variances then seem larger than its standard errors say.
         """
-        explained, log_shrinkage = np.empty((2, len(scales), len(self.distance)))
-        for level, scale in enumerate(scales):
-            whitened, _, log_shrinkage[level] = along.whiten(scale)
-            explained[level] = np.einsum("rg,rg->g", whitened, whitened)
-        df = self.common_df
+        (explained, cost), df = along.gains(scales), self.common_df
         left = df + np.maximum(self.distance - explained, 0)
-        logs = (df + self.n_tested) / 2 * np.log1p(explained / left) - log_shrinkage
+        logs = (df + self.n_tested) / 2 * np.log1p(explained / left) - cost
         return logs, left / (df + self.n_tested)
 
 
@@ -144,8 +146,10 @@ class NormalEstimates:
 
     def in_tiles(self, work: Callable[[slice, "NormalEstimates"], Result]) -> list[Result]:
         """Work on a few genes at a time."""
-        min_rows = int(np.clip(_VALUES_OF_TILE // self.noise.size, *_GENES_OF_TILE))
-        gene_tiles = tiles(len(self.effect), self.noise.size // 4, min_rows=min_rows)
+        most = np.clip(_VALUES_OF_TILE // self.noise.size, *_GENES_OF_TILE)
+        # Even tiles, and at least two, so that no thread idles where the genes are few.
+        min_rows = math.ceil(len(self.effect) / max(math.ceil(len(self.effect) / most), 2))
+        gene_tiles = tiles(len(self.effect), self.noise.size // 4, min_rows=max(min_rows, 1))
         return list(map_tiles(lambda genes: work(genes, self.of(genes)), gene_tiles, label="Sharing"))
 
     def distance(self) -> np.ndarray:
@@ -198,6 +202,27 @@ def fit_mixture(
     weights = best_weights(likelihood.astype(np.float32), counts)
     unchanged = weights[0] * likelihood[0] / (weights @ likelihood)
     return Mixture(patterns, scales, weights[1:].reshape(len(patterns), len(scales))), unchanged
+
+
+@kernel
+def _factor_each(
+    matrices: np.ndarray,
+    added: np.ndarray,
+    own_row: np.ndarray,
+    rows: np.ndarray,
+    lower: np.ndarray,
+    squares: np.ndarray,
+    log_determinants: np.ndarray,
+) -> None:
+    """Run `_cholesky` with each of the `added`. Add up the solved `own_row`'s squares, and the logs of L's diagonal."""
+    rank, n_genes = own_row.shape
+    inverse_diagonal = np.empty((rank, n_genes))
+    for level in range(len(added)):
+        _cholesky(matrices, added[level], own_row, rows, lower, inverse_diagonal)
+        for j in range(rank):
+            for gene in range(n_genes):
+                squares[level, gene] += lower[rank, j, gene] ** 2
+                log_determinants[level, gene] -= log(inverse_diagonal[j, gene])
 
 
 @kernel
