@@ -10,13 +10,17 @@ from scipy import special
 from .parallel import inlined
 
 _MANTISSA_BITS, _LOG_TERMS, _TAIL_TERMS = 52, 10, 18
-# The series of eˣ, lowest power first.
-_EXP, _LEAST_EXPONENT = 1 / special.factorial(np.arange(12)), -700.0
+_LEAST_EXPONENT = -700.0
 # Adding this rounds to a whole number, which then stands in the lowest bits.
 _ROUNDER = 1.5 * 2.0**_MANTISSA_BITS
 _HALF_ROOT_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 # The series of artanh(s) / s in s², highest power first.
 _ARTANH = 1 / np.arange(2 * _LOG_TERMS - 1, 0, -2)
+
+
+def _fitted_series(function: Any, n_terms: int) -> np.ndarray:
+    """Return the polynomial that follows a function from −1 to 1, with the lowest power first."""
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(function, n_terms - 1))
 
 
 def _tail_series() -> np.ndarray:
@@ -26,10 +30,12 @@ def _tail_series() -> np.ndarray:
         z = 4 * (1 + position) / (1 - position)
         return special.erfcx(z / math.sqrt(2)) * (z + 4)
 
-    return chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled_tail, _TAIL_TERMS - 1))[::-1].copy()
+    return _fitted_series(scaled_tail, _TAIL_TERMS)[::-1].copy()
 
 
 _TAIL = _tail_series()
+# For x from −½ to ½.
+_POWER_OF_TWO = _fitted_series(lambda x: 2 ** (x / 2), 10) * 2.0 ** np.arange(10)
 
 
 @inlined
@@ -46,8 +52,8 @@ def log(x: float) -> float:
 
 
 @inlined
-def _cubic(x: float, at: int) -> float:
-    return (_EXP[at] + _EXP[at + 1] * x) + (_EXP[at + 2] + _EXP[at + 3] * x) * (x * x)
+def _line(x: float, at: int) -> float:
+    return _POWER_OF_TWO[at] + _POWER_OF_TWO[at + 1] * x
 
 
 @inlined
@@ -55,10 +61,12 @@ def exp(x: float) -> float:
     """Return eˣ for x up to 700, to 13 digits. Below −700, it stays at e⁻⁷⁰⁰."""
     halvings = max(x, _LEAST_EXPONENT) * (1 / math.log(2))
     whole = np.rint(halvings)
-    rest = (halvings - whole) * math.log(2)
-    # Three cubics do not wait for each other, as the terms of Horner's rule would.
-    fourth = (rest * rest) * (rest * rest)
-    series = _cubic(rest, 0) + fourth * (_cubic(rest, 4) + fourth * _cubic(rest, 8))
+    rest = halvings - whole
+    # These parts do not wait for each other, as the terms of Horner's rule would.
+    square = rest * rest
+    fourth = square * square
+    upper = (_line(rest, 4) + square * _line(rest, 6)) + fourth * _line(rest, 8)
+    series = (_line(rest, 0) + square * _line(rest, 2)) + fourth * upper
     shift = np.float64(whole + _ROUNDER).view(np.int64) << _MANTISSA_BITS
     return np.int64(np.float64(series).view(np.int64) + shift).view(np.float64)
 

@@ -135,13 +135,17 @@ def unpacked(table: pd.DataFrame) -> pd.DataFrame:
 
 def _packed(table: pd.DataFrame) -> pd.DataFrame:
     """Store text as categories, which save a repeated label once and which every version of anndata can save again."""
-    table = table.copy(deep=False)
-    for name, dtype in table.dtypes.items():
-        if pd.api.types.is_string_dtype(dtype):
-            table[name] = pd.Categorical.from_codes(*pd.factorize(table[name]))
-        if isinstance(table[name].dtype, pd.CategoricalDtype):
-            table[name] = table[name].cat.rename_categories(table[name].cat.categories.astype(object))
-    return table
+    columns = dict(table.items())
+    for name, column in columns.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes, labels = column.array.codes, column.dtype.categories
+        elif pd.api.types.is_string_dtype(column.dtype):
+            codes, labels = pd.factorize(column)
+        else:
+            continue
+        dtype = pd.CategoricalDtype(pd.Index(labels, object), getattr(column.dtype, "ordered", False))
+        columns[name] = pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+    return pd.DataFrame(columns, table.index, copy=False)
 
 
 def _replace(adata: AnnData, key: str, entry: Mapping[str, Any] | None, tables: Mapping[str, np.ndarray]) -> None:

@@ -62,17 +62,19 @@ def _series_study(fitted: Fitted, fit_curves: FitCurves) -> Study:
         noisy = samples.take(of_samples > 1).frame().sort_values("dose")["label"].unique()
         notes.append(f"down-weighted dose {', '.join(noisy)}, noisier than the other doses")
     columns, extras = fit_curves(series, tests, plan.label)
-    table = _for_every_gene(pd.DataFrame(columns, genes), len(fitted.stored)).assign(checksum=checksums(fitted.stored))
-    tally = table["status"].value_counts(sort=False)
-    logger.info("Genes of %s: %s.", plan.label, ", ".join(f"{n:,} {status}" for status, n in tally.items() if n))
+    table = {name: _for_every_gene(column, genes, len(fitted.stored)) for name, column in columns.items()}
+    table["status"] = table["status"].fillna("not_tested")
+    tally = zip(table["status"].categories, np.bincount(table["status"].codes), strict=False)
+    logger.info("Genes of %s: %s.", plan.label, ", ".join(f"{n:,} {status}" for status, n in tally if n))
+    table["checksum"] = checksums(fitted.stored)
     (name,) = plan.studies
-    return Study(name, plan.group, Columns.of(table), plan.kind, record, shift=shift, notes=tuple(notes), extras=extras)
+    return Study(name, plan.group, Columns(table), plan.kind, record, shift=shift, notes=tuple(notes), extras=extras)
 
 
-def _for_every_gene(table: pd.DataFrame, n_genes: int) -> pd.DataFrame:
-    whole, flags = table.reindex(range(n_genes)), table.select_dtypes(bool)
-    whole[flags.columns] = flags.reindex(whole.index, fill_value=False)
-    return whole.assign(status=whole["status"].fillna("not_tested"))
+def _for_every_gene(column: Any, genes: np.ndarray, n_genes: int) -> Any:
+    rows = np.full(n_genes, -1)
+    rows[genes] = np.arange(len(genes))
+    return pd.api.extensions.take(column, rows, allow_fill=True, fill_value=False if column.dtype == bool else None)
 
 
 def load_series(study: Study, genes: np.ndarray) -> tuple[Series, np.ndarray]:

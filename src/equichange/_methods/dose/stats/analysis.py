@@ -6,6 +6,7 @@ from enum import IntEnum
 import numpy as np
 from scipy import special
 
+from ...._numerics.model.linear import Levels
 from .fit import Fits, fit_curves
 from .prior import (
     MIN_GENES,
@@ -73,9 +74,9 @@ def analyse(series: Series, tests: Screen, settings: Ec50Settings, *, n_jobs: in
         return column
 
     # Missing values can leave a gene a narrower range of doses than the study has.
-    levels = doses.levels[doses.of_sample]
-    tested = np.where(np.isnan(series.values[fit]) | np.isinf(levels), np.nan, levels)
-    first, last = np.nanmin(tested, axis=1), np.nanmax(tested, axis=1)
+    at_dose = Levels(doses.of_sample).sums(~np.isnan(series.values[fit]) * 1.0) > 0
+    at_dose[:, np.isinf(doses.levels)] = False
+    first, last = doses.levels[at_dose.argmax(axis=1)], doses.levels[::-1][at_dose[:, ::-1].argmax(axis=1)]
     # Where the data allow an EC50 on either side of the doses, any number would be the prior's alone.
     unknown = (fits.low < first) & (fits.high > last)
 

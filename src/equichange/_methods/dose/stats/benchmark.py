@@ -16,7 +16,7 @@ from .curve import RSS_FLOOR
 from .families import ShapeTable, tabulate
 from .screen import Screen
 from .series import Series
-from .summary import Summary, scan, summarise, summary_tiles
+from .summary import Summary, scan, scan_space, summarise, summary_tiles
 
 MODELS = ("linear", "exponential", "hill", "bell", "power")
 _MODEL_OF_FORM = np.array([0, 1, 2, 3, 3, 4])
@@ -123,10 +123,9 @@ def _fit_tile(
     """Write rows of the chosen shape, its baseline and height, the control's sd, and the log BMD, BMDL and BMDU."""
     scatter, scatter_df, unit_sd = noise
     n_shapes = len(table.prior)
-    fits, explained, posterior = np.empty((2, n_shapes)), np.empty(n_shapes), np.empty(n_shapes)
-    products, precision = fits[0], fits[1]
+    space, explained, posterior = scan_space(n_shapes), np.empty(n_shapes), np.empty(n_shapes)
     for g in range(len(scatter)):
-        scan(summary, g, table.at_doses, table.squares, fits)
+        products, precision = fits = scan(summary, g, table.at_doses, table.squares, space)
         for j in range(n_shapes):
             explained[j] = products[j] ** 2 * precision[j]
         total, free = summary.total[g], summary.df[g]
@@ -180,7 +179,7 @@ def _best_of_families(explained: np.ndarray, table: ShapeTable, cost: float) -> 
 @kernel
 def _nearest(
     candidates: np.ndarray,
-    fits: np.ndarray,
+    fits: tuple[np.ndarray, np.ndarray],
     gene: tuple[float, float],
     table: ShapeTable,
     response: float,
@@ -192,8 +191,8 @@ def _nearest(
     beyond = table.levels[-1] + _TOLERANCE
     best, least = 0, np.inf
     for j in candidates:
-        height = fits[0, j] * fits[1, j]
-        criterion = _aicc(height * fits[0, j], total, free, table.n_parameters[j])
+        height = fits[0][j] * fits[1][j]
+        criterion = _aicc(height * fits[0][j], total, free, table.n_parameters[j])
         if criterion < least:
             estimate = _crossing(table.levels, table.reach[j], response / abs(height))
             criterion += min(((min(estimate, beyond) - min(median, beyond)) / _TOLERANCE) ** 2, _MAX_PENALTY)
@@ -214,7 +213,12 @@ def _aicc(explained: float, total: float, free: float, n_parameters: int) -> flo
 
 @kernel
 def _plausible_curves(
-    fits: np.ndarray, explained: np.ndarray, prior: np.ndarray, most: float, variance: float, posterior: np.ndarray
+    fits: tuple[np.ndarray, np.ndarray],
+    explained: np.ndarray,
+    prior: np.ndarray,
+    most: float,
+    variance: float,
+    posterior: np.ndarray,
 ) -> np.ndarray:
     """Pick shapes at even steps of their posterior. Return rows of shape, share, height and the height's variance."""
     total, rate = 0.0, 1 / (32 * variance)
@@ -230,7 +234,7 @@ def _plausible_curves(
             n_steps = math.floor(passed / step)
             passed -= n_steps * step
             curves[n_curves, 0], curves[n_curves, 1] = j, n_steps / _N_CURVES
-            curves[n_curves, 2], curves[n_curves, 3] = abs(fits[0, j]) * fits[1, j], variance * fits[1, j]
+            curves[n_curves, 2], curves[n_curves, 3] = abs(fits[0][j]) * fits[1][j], variance * fits[1][j]
             n_curves += 1
     return curves[:n_curves]
 

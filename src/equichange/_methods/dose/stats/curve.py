@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from ...._numerics.parallel import inlined, kernel
+from ...._numerics.vector_math import exp
 
 Gene = tuple[np.ndarray, float, float, np.ndarray]
 # The log dose (−inf for dose 0); three rows of working space; and the gene's weights, sums and loads.
@@ -43,9 +44,9 @@ def evaluate(gene: Gene, log_slope: float, log_ec50: float) -> tuple[float, ...]
     The system is two gradients and three curvatures; `p` stands for the log slope and `q` for the log EC50.
     """
     rows, total = gene[0], gene[1]
-    slope = math.exp(log_slope)
+    slope = exp(log_slope)
     sign, shift = orient(rows[LEVEL, 0], rows[LEVEL, -1], slope, log_ec50)
-    scale = math.exp(-shift) if shift > 0 else 1.0
+    scale = exp(-shift) if shift > 0 else 1.0
     n = s1 = p1 = q1 = ss = sp = sq = pp = pq = qq = ys = yp = yq = 0.0
     for k in range(rows.shape[1]):
         w, wy = rows[WEIGHT, k], rows[SUM, k]
@@ -54,7 +55,7 @@ def evaluate(gene: Gene, log_slope: float, log_ec50: float) -> tuple[float, ...]
         if z + shift < NEGLIGIBLE_LOG:
             rows[_S, k] = rows[_P, k] = rows[_Q, k] = 0.0
             continue
-        tail = math.exp(-z - shift)
+        tail = exp(-z - shift)
         s = 1 / (scale + tail)
         rate = s * s * tail
         p, q = rate * z, -rate * sign * slope

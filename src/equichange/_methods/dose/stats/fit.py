@@ -16,7 +16,7 @@ from .curve import FIRST_LOAD, LEVEL, SUM, WEIGHT, Bounds, Gene, gentlest, orien
 from .lanes import AT, CURVATURE, LOG_SLOPE, MAX_LANES, RSS, working_space
 from .profile import LOCAL_NODES, around, crossings, fit_at, interpolate, low_effect_limits, merge, optimum, polish
 from .series import N_PARAMETERS, Series
-from .summary import Summary, scan, summarise, summary_tiles
+from .summary import Summary, scan, scan_space, summarise, summary_tiles
 
 # EC50s are sought up to this far, in natural logs, beyond the tested doses.
 REACH = math.log(1e4)
@@ -118,15 +118,15 @@ def _fit_tile(
     nodes, log_slopes, shapes, squares = grid
     table, profiles = out
     slopes = log_slopes[0], log_slopes[-1]
-    fits, explained = np.empty((2, shapes.shape[1])), np.empty(shapes.shape[1])
+    space, explained = scan_space(shapes.shape[1]), np.empty(shapes.shape[1])
     work = working_space(summary.loads.shape[1])
     for g in range(len(summary.total)):
         total, df, centre = summary.total[g], summary.df[g] - (N_PARAMETERS - 1), summary.mean[g]
         gene = _gather(levels, summary, g), total, df, work
         cutoff = cutoffs[int(df)]
-        scan(summary, g, shapes, squares, fits)
+        products, precision = scan(summary, g, shapes, squares, space)
         for i in range(len(explained)):
-            explained[i] = fits[0, i] ** 2 * fits[1, i]
+            explained[i] = products[i] ** 2 * precision[i]
         # With this factor, the log ratio of residual sums of squares follows χ²(1) also at small df.
         weight = df - 0.5
 

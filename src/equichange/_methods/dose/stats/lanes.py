@@ -43,13 +43,15 @@ def _evaluate(gene: Gene, n_trials: int) -> None:
     for k in range(n_doses):
         level, w, wy = rows[LEVEL, k], rows[WEIGHT, k], rows[SUM, k]
         n += w
+        if level == -np.inf:  # Every shape is 0 at dose 0.
+            continue
         for i in range(n_lanes):
             z = work[_RATE + i] * (level - work[_AT + i])
             work[_S + i], work[_P + i] = exp(min(-z - work[_SHIFT + i], -NEGLIGIBLE_LOG)), z
         for i in range(n_lanes):
             tail, z = work[_S + i], work[_P + i]
-            counts, s = z + work[_SHIFT + i] >= NEGLIGIBLE_LOG, 1 / (work[_SCALE + i] + tail)
-            s, p = s if counts else 0.0, s * s * tail * z if counts else 0.0
+            s = 1 / (work[_SCALE + i] + tail)
+            p = s * s * tail * z
             work[_S + i], work[_P + i] = s, p
             work[_S1 + i] += w * s
             work[_P1 + i] += w * p

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from ...._numerics.parallel import kernel, map_tiles, tiles
+from ...._numerics.vector_math import exp
 from .fit import Fits
 
 # The fewest responding genes from which each prior is estimated.
@@ -127,7 +128,7 @@ def grid_posterior(fits: Fits, prior: Ec50Prior, *, n_jobs: int | None) -> np.nd
     """
     # A table of the log prior makes five components as cheap as one.
     at = np.linspace(float(fits.nodes[0, 0]), float(fits.nodes[0, -1]), 2**13)
-    log_prior = special.logsumexp(prior.log_terms(at), axis=1)
+    log_prior = np.logaddexp.reduce(prior.log_terms(at).T)
 
     def work(tile: slice) -> np.ndarray:
         likelihood = fits.nodes[tile], fits.deviance[tile], fits.slope_sd[tile], fits.low[tile], fits.high[tile]
@@ -168,11 +169,11 @@ def _posterior_means(
                 height = log_prior[i] + (position - i) * (log_prior[i + 1] - log_prior[i])
                 height -= (left + share * (right - left)) ** 2 / 2
                 if height > top:
-                    shrink = math.exp(top - height)
+                    shrink = exp(top - height)
                     top, mass, moment = height, mass * shrink, moment * shrink
                 if height > top - 25:
                     sd = slope_sd[g, j] + share * (slope_sd[g, j + 1] - slope_sd[g, j])
-                    weight = math.exp(height - top) * sd * inside / pieces
+                    weight = exp(height - top) * sd * inside / pieces
                     mass, moment = mass + weight, moment + weight * point
         means[g] = moment / mass if mass > 0 else low[g]
     return means

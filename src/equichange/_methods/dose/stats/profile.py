@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from ...._numerics.parallel import kernel
+from ...._numerics.vector_math import exp
 from .curve import TIE, Bounds, Gene, refine
 from .lanes import AT, CURVATURE, LOG_SLOPE, RSS, fit_slopes, slope_limits
 
@@ -24,16 +25,18 @@ def interpolate(explained: np.ndarray, total: float, nodes: np.ndarray, log_slop
     """Make a rough profile from the sums of squares that a grid explains, with a parabola between slopes."""
     n, step = len(nodes), log_slopes[1] - log_slopes[0]
     tie = TIE * total
-    top, best = np.zeros(n), np.zeros(n, dtype=np.int64)
+    top, best = np.zeros(n), np.zeros(n)
     for i in range(len(log_slopes)):
         row = explained[i * n : (i + 1) * n]
         for j in range(n):
-            better = row[j] > top[j] + tie
-            best[j] = i if better else best[j]
-            top[j] = row[j] if better else top[j]
+            # Arithmetic, as a condition would compile to masked stores, at which some processors are slow.
+            new, old, so_far = row[j], top[j], best[j]
+            better = 1.0 if new > old + tie else 0.0
+            best[j] = so_far + better * (i - so_far)
+            top[j] = max(old, better * new)
     profile = np.empty((4, n))
     for j in range(n):
-        i, offset, tilt, bend = best[j], 0.0, 0.0, 0.0
+        i, offset, tilt, bend = int(best[j]), 0.0, 0.0, 0.0
         if 0 < i < len(log_slopes) - 1:
             before, after = explained[(i - 1) * n + j], explained[(i + 1) * n + j]
             tilt, bend = after - before, max(2 * top[j] - after - before, 0.0)
@@ -230,7 +233,8 @@ def low_effect_limits(
             continue
         log_slopes = slope_limits(gene, profile[:, :n_nodes], ratio * least, 2.0 * side - 1, slopes[side])
         for j in range(n_nodes):
+            width = exp(-log_slopes[j])
             for i in range(2):
-                dose = profile[AT, j] - LOG_ODDS[i] * math.exp(-log_slopes[j])
+                dose = profile[AT, j] - LOG_ODDS[i] * width
                 limits[i, side] = max(limits[i, side], dose) if side else min(limits[i, side], dose)
     return limits

@@ -68,7 +68,8 @@ def screen(series: Series, sample_weights: np.ndarray | None = None, *, needs_co
     from_first = np.where(design.pairs[:, 0] == first_knot[:, None], np.nan_to_num(changes), 0)
     distinct, index = np.unique(np.round(df, 1), return_inverse=True)
     clear = np.abs(t[:, :n_pairs]) > -special.stdtrit(distinct, _REVERSAL_ALPHA / n_pairs)[index, None]
-    rise, fall = changes.max(axis=1, where=clear, initial=0), -changes.min(axis=1, where=clear, initial=0)
+    clear_changes = np.where(clear, changes, 0)
+    rise, fall = clear_changes.max(axis=1, initial=0), -clear_changes.min(axis=1, initial=0)
     reverses = np.minimum(rise, fall) > _REVERSAL_SHARE * np.maximum(rise, fall)
     highest, lowest = from_first.max(axis=1, initial=0), from_first.min(axis=1, initial=0)
     return Screen(pval, benjamini_hochberg(pval), varies, highest, lowest, reverses, variances)

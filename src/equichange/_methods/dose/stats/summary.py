@@ -10,8 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from ...._numerics.model.linear import Levels, divide_or_zero, solve
-from ...._numerics.parallel import kernel, tiles
+from ...._numerics.parallel import inlined, kernel, tiles
 from .series import Series
+
+# Reading the shapes takes longer than multiplying, so some genes share one reading.
+_GENES_AT_ONCE = 16
 
 
 class Summary(NamedTuple):
@@ -56,21 +59,31 @@ def summary_tiles(series: Series, per_gene: int) -> list[slice]:
     return tiles(len(series), per_gene + len(design.dose) + n_loads // 8, min_rows=16)
 
 
+@inlined
+def scan_space(n_shapes: int) -> np.ndarray:
+    """Return what `scan` keeps from gene to gene."""
+    return np.empty((_GENES_AT_ONCE + 1, n_shapes))
+
+
 @kernel
-def scan(summary: Summary, g: int, shapes: np.ndarray, squares: np.ndarray, out: np.ndarray) -> None:
-    """Fit gene `g` to each of doses × shapes. The rows of `out` are sums · s, and 1 / information.
+def scan(
+    summary: Summary, g: int, shapes: np.ndarray, squares: np.ndarray, space: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit gene `g`, the next of a tile, to each of doses × shapes. Return sums · s, and 1 / information.
 
     The second is kept from the gene before, if that has the same weights.
     """
-    weights, loads, precision = summary.weights[g], summary.loads[g], out[1]
-    np.dot(summary.sums[g], shapes, out[0])
+    weights, loads, products, precision = summary.weights[g], summary.loads[g], space[g % _GENES_AT_ONCE], space[-1]
+    if g % _GENES_AT_ONCE == 0:
+        sums = summary.sums[g : g + _GENES_AT_ONCE]
+        np.dot(sums, shapes, space[: len(sums)])
     same = g > 0
     for k in range(len(weights)):
         same = same and weights[k] == summary.weights[g - 1, k]
         for j in range(len(loads)):
             same = same and loads[j, k] == summary.loads[g - 1, j, k]
     if same:
-        return
+        return products, precision
     whole, along = np.dot(weights, squares), np.dot(weights, shapes)
     per_weight = 1 / weights.sum()
     for i in range(len(precision)):
@@ -81,3 +94,4 @@ def scan(summary: Summary, g: int, shapes: np.ndarray, squares: np.ndarray, out:
             precision[i] -= along[i] ** 2
     for i in range(len(precision)):
         precision[i] = 1 / precision[i] if precision[i] > 1e-9 * whole[i] else 0.0  # constant at the doses present
+    return products, precision
