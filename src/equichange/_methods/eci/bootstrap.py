@@ -52,7 +52,8 @@ class _Deviations:
 
     def tile(self, genes: slice) -> Draws:
         """Resample some genes."""
-        deviations = self.influence[genes] @ self.moves
+        # For a table, which has a single move, `@` is several times slower.
+        deviations = np.dot(self.influence[genes], self.moves)
         scale = np.sqrt(deviations.shape[1] / np.vecdot(deviations, deviations))
         return Draws(
             deviations, scale, self.stretch, self.stretch_row[genes], self.observed_t[genes], self.table_start[genes]
@@ -133,7 +134,7 @@ def _index(a: np.ndarray, b: np.ndarray, confidence_a: np.ndarray, confidence_b:
     out = np.empty_like(a)
     for gene in range(a.shape[0]):
         for r in range(a.shape[1]):
-            out[gene, r] = weighted_ratio(a[gene, r], b[gene, r], confidence_a[gene, r], confidence_b[gene, r])
+            out[gene, r] = weighted_ratio(a[gene, r], b[gene, r], min(confidence_a[gene, r], confidence_b[gene, r]))
     return out
 
 

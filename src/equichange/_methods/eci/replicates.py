@@ -35,9 +35,15 @@ class Draws(NamedTuple):
 
 
 @inlined
-def weighted_ratio(a: Any, b: Any, confidence_a: Any, confidence_b: Any) -> Any:
-    """Return the ECI of two effects, given 1 − p for each."""
-    return a * b / np.maximum(np.maximum(a * a, b * b), _TINY) * np.minimum(confidence_a, confidence_b)
+def weighted_ratio(a: Any, b: Any, confidence: Any) -> Any:
+    """Return the ECI of two effects, given 1 − the larger p."""
+    return a * b / np.maximum(np.maximum(a * a, b * b), _TINY) * confidence
+
+
+@inlined
+def _smaller(t_a: Any, t_b: Any) -> Any:
+    """With equal degrees of freedom, this t has the larger p, and the other need not be looked up."""
+    return np.minimum(np.abs(t_a), np.abs(t_b))
 
 
 @inlined
@@ -54,14 +60,20 @@ def neighbours(a: Draws, b: Draws, se_ratio: np.ndarray, ranks: np.ndarray) -> n
 
 
 def _by_numpy(studies: tuple[Draws, Draws], se_ratio: np.ndarray, ranks: np.ndarray, table: np.ndarray) -> np.ndarray:
-    t, confidence = [], []
-    for own in studies:
-        t.append(
-            _resampled_t(own.deviations, own.scale[:, None], own.stretch[own.stretch_row], own.observed_t[:, None])
-        )
-        position = table_position(t[-1])
-        confidence.append(read_cell(table.take(np.int32(position) + own.table_start[:, None]), position))
-    replicates = (weighted_ratio(t[0] * se_ratio[:, None], t[1], *confidence) * _FIXED_POINT).astype(np.int32)
+    def look_up(t: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        position = table_position(t)
+        return read_cell(table.take(np.intp(position) + starts[:, None], mode="wrap"), position)
+
+    t_a, t_b = (
+        _resampled_t(own.deviations, own.scale[:, None], own.stretch[own.stretch_row], own.observed_t[:, None])
+        for own in studies
+    )
+    starts_a, starts_b = (own.table_start for own in studies)
+    smaller, differ = _smaller(t_a, t_b), np.flatnonzero(starts_a != starts_b)
+    smaller[differ] = t_a[differ]
+    confidence = look_up(smaller, starts_a)
+    confidence[differ] = np.minimum(confidence[differ], look_up(t_b[differ], starts_b[differ]))
+    replicates = (weighted_ratio(t_a * se_ratio[:, None], t_b, confidence) * _FIXED_POINT).astype(np.int32)
     replicates.sort(axis=1)
     return replicates.T[[ranks, ranks + 1]]
 
@@ -75,21 +87,24 @@ def _by_kernel(studies: tuple[Draws, Draws], se_ratio: np.ndarray, ranks: np.nda
     replicates = np.empty(n_resamples, np.int32)
     for gene in range(n_genes):
         for study in range(2):
-            own, own_t, position = studies[study], t[study], confidence[study]
+            own, own_t = studies[study], t[study]
             deviations, stretch = own.deviations[gene], own.stretch[own.stretch_row[gene]]
-            scale, observed_t, start = own.scale[gene], own.observed_t[gene], own.table_start[gene]
+            scale, observed_t = own.scale[gene], own.observed_t[gene]
             for r in range(n_resamples):
                 own_t[r] = _resampled_t(deviations[r], scale, stretch[r], observed_t)
+        differ = studies[0].table_start[gene] != studies[1].table_start[gene]
+        for study in range(1 + differ):
+            own_t, other_t = t[study], t[study if differ else 1]
+            position, start = confidence[study], studies[study].table_start[gene]
             for r in range(n_resamples):
-                position[r] = table_position(own_t[r])
+                position[r] = table_position(_smaller(own_t[r], other_t[r]))
                 places[r] = np.int32(position[r]) + start
             fetch_cells(table, places, cells)
             for r in range(n_resamples):
                 position[r] = read_cell(cells[r], position[r])
-        ratio = se_ratio[gene]
+        ratio, of_a, of_b = se_ratio[gene], confidence[0], confidence[int(differ)]
         for r in range(n_resamples):
-            index = weighted_ratio(t[0, r] * ratio, t[1, r], confidence[0, r], confidence[1, r])
-            replicates[r] = np.int32(index * _FIXED_POINT)
+            replicates[r] = np.int32(weighted_ratio(t[0, r] * ratio, t[1, r], min(of_a[r], of_b[r])) * _FIXED_POINT)
         for number in range(len(ranks)):
             found[0, number, gene], found[1, number, gene] = _around_cut(replicates, ranks[number] + 1)
     return found
