@@ -267,5 +267,6 @@ for species, taxon in TAXA.items():
         genes.add_ncbi(ncbi)
         genes.add(pairs[pairs["entrez"] == ""], is_current=True)
     table = genes.table({} if species == "human" else orthologues_of(genes, every["human"], pairs))
-    table.to_csv(TARGET / f"{species}.csv.xz", index=False, compression={"method": "xz", "preset": 9})
+    stored = table.mask(table == "").astype(dict.fromkeys(["ensembl", "entrez", "human_entrez"], float))
+    stored.to_parquet(TARGET / f"{species}.parquet", compression="zstd", compression_level=19, use_dictionary=False)
     print(species, (table[table["is_first"] == 1] != "").sum().to_dict(), f"and {(table['is_first'] == 0).sum()} more")

@@ -25,9 +25,8 @@ class GeneTable:
 
     def __init__(self, species: str) -> None:
         self.species = species
-        with (files(__package__) / "data" / f"{species}.csv.xz").open("rb") as file:
-            types = {"symbol": object} | dict.fromkeys(("ensembl", "entrez", "human_entrez"), float)
-            self._rows = pd.read_csv(file, compression="xz", dtype=types, keep_default_na=False, na_values=[""])
+        with (files(__package__) / "data" / f"{species}.parquet").open("rb") as file:
+            self._rows = pd.read_parquet(file, use_threads=False)
         firsts = np.arange(len(self._rows)) * self._rows["is_first"].to_numpy()
         self._gene_of_row = np.append(np.maximum.accumulate(firsts), -1)
         self._indexes: dict[Kind, pd.Series] = {}
@@ -57,7 +56,7 @@ class GeneTable:
         if kind != "symbol":
             spelling = ENSEMBL_PREFIXES[self.species] + "{:011.0f}" if kind == "ensembl" else "{:.0f}"
             values = values.map(spelling.format, na_action="ignore")
-        return values.to_numpy(object, copy=True)
+        return values.to_numpy(object, copy=True, na_value=np.nan)
 
     def in_human(self, genes: np.ndarray) -> np.ndarray:
         """Return the genes' one-to-one orthologues, as genes of the human table."""
@@ -85,7 +84,7 @@ class GeneTable:
         """Return the rows by name."""
         if kind not in self._indexes:
             names = self._rows[kind].dropna()
-            self._indexes[kind] = pd.Series(names.index, pd.Index(names, names.dtype))
+            self._indexes[kind] = pd.Series(names.index, pd.Index(names, object if kind == "symbol" else float))
         return self._indexes[kind]
 
     @cached_property
