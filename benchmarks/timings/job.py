@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from common import timed
 
-MAX_REPEATS, ENOUGH_SECONDS = 5, 1.0
+REPEATS, ENOUGH_SECONDS = (3, 5), 1.0
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ def job(call, input, baseline, **options):
 
 
 def typical_seconds(call, measure=timed):
-    """The median time of five calls, or of as many as fill a second."""
-    times = []
-    while len(times) < MAX_REPEATS and sum(times) < ENOUGH_SECONDS:
-        times.append(measure(call))
+    """The median time of five calls, or of three if those fill a second."""
+    times = [measure(call) for _ in range(REPEATS[0])]
+    if sum(times) < ENOUGH_SECONDS:
+        times += [measure(call) for _ in range(REPEATS[1] - REPEATS[0])]
     return sorted(times)[(len(times) - 1) // 2]
