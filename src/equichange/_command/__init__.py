@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Container, Iterator, Sequence
@@ -22,8 +23,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = vars(arguments)
     try:
         with _kept_warnings(options) as messages:
-            with _kept_for_good() if is_program else nullcontext():
-                from .analyses import analyse  # after the arguments, so that --help is quick
+            with _quick_imports() if is_program else nullcontext():
+                # After the arguments, so that --help is quick. Deep among other imports, anndata's would be slower.
+                import anndata  # noqa: F401
+
+                from .analyses import analyse
 
             analyse(arguments, argv, messages)
     except (ValueError, OSError, MemoryError) as error:
@@ -38,8 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 @contextmanager
-def _kept_for_good() -> Iterator[None]:
+def _quick_imports() -> Iterator[None]:
     """Keep the garbage collector away from what is made here. Searching the libraries costs a fifth of their import."""
+    # BLAS would start a thread per core, and none is ever used.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     gc.disable()
     try:
         yield

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from .._checks.messages import logger
 from .._fit.stored import experiment_of, probe_of_studies, studies_by_fit
@@ -145,7 +144,7 @@ def _matches(probes: list[_Probe], table: Columns, known: np.ndarray) -> np.ndar
 
 def _connected(first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
     graph = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(size, size))
-    return connected_components(graph, directed=False)[1]
+    return sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
 def _codes(labels: np.ndarray, unknown: object = "") -> np.ndarray:

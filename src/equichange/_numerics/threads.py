@@ -66,7 +66,7 @@ def serial_blas() -> Iterator[None]:
 @cache
 def _blas() -> Any:
     # SciPy brings a BLAS of its own, which can only be limited once it is loaded.
-    import scipy.linalg  # noqa: F401
+    import scipy.special  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

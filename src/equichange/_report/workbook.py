@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from xlsxwriter import Workbook
 
 from .content import Report
 from .tables import Column, Sheet, of_study
@@ -23,6 +22,8 @@ _FROZEN = ("group", "study", "rule", "symbol", "gene", "set")
 
 def write_workbook(report: Report, path: Path) -> None:
     """Write a summary, a sheet per table, and a legend."""
+    from xlsxwriter import Workbook  # a page need not wait for it
+
     tables = [(section, sheet) for section in (*report.results, *report.studies) for sheet in section.sheets]
     if (n_cells := sum(sheet.rows.size for _, sheet in tables)) > MAX_CELLS:
         raise ValueError(
@@ -96,7 +97,7 @@ def _with_long_text_split(sheet: Sheet) -> Sheet:
 class _Book:
     """Adds sheets under names that Excel allows."""
 
-    def __init__(self, workbook: Workbook) -> None:
+    def __init__(self, workbook: Any) -> None:
         self.workbook = workbook
         self.taken = {"legend", "history"}
         self.header = workbook.add_format({"bold": True, "bottom": 1, "bg_color": "#EEF2F5", "num_format": "@"})

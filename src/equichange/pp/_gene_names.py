@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 
 from .._checks.errors import InputError
 from .._checks.messages import listing, logger, warn
@@ -136,9 +135,11 @@ def check_overlap(genes: Mapping[str, pd.Index]) -> None:
                 other=studies[j],
                 respelt=listing(second[second.str.upper().isin(differing.str.upper())]),
             )
-    n_families, family = connected_components(n_common > _TINY_OVERLAP * n_possible, directed=False)
-    if n_families > 1:
-        one, other = studies[0], studies[np.flatnonzero(family != family[0])[0]]
+    overlap, reached = n_common > _TINY_OVERLAP * n_possible, np.arange(len(studies)) == 0
+    while (found := overlap[reached].any(axis=0) & ~reached).any():
+        reached |= found
+    if not reached.all():
+        one, other = studies[0], studies[reached.argmin()]
         common = genes[one].intersection(genes[other])
         small = " If the overlap is truly that small, subset both to it first." if len(common) else ""
         raise InputError(

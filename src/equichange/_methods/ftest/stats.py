@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, special
-from scipy.sparse.csgraph import connected_components
+import scipy
+from scipy import sparse, special
 
 from ..._numerics.model.donors import Repeats, donor_strata, has_random_donors, weigh_averages
 from ..._numerics.model.experiment import Experiment
@@ -82,14 +82,16 @@ def _without(model: Regression, contrasts: np.ndarray) -> Regression:
     """Return the model in which some of the contrasts are 0."""
     if model.absorbed is not None and model.on_levels is not None:
         pairs = abs(model.on_levels[contrasts])
-        return Regression.of(model.columns, connected_components(pairs.T @ pairs)[1][model.absorbed.codes])
+        return Regression.of(
+            model.columns, sparse.csgraph.connected_components(pairs.T @ pairs)[1][model.absorbed.codes]
+        )
     # Unlike a rotation, elimination keeps the zeros by which a gene's missing values lose their columns.
     reach = np.abs(model.columns).max(axis=0)
     reach[reach == 0] = 1
     weights, columns = model.on_columns[contrasts] / reach, model.columns / reach
-    triangle, order = linalg.qr(weights / np.abs(weights).max(axis=1, keepdims=True), mode="r", pivoting=True)
+    triangle, order = scipy.linalg.qr(weights / np.abs(weights).max(axis=1, keepdims=True), mode="r", pivoting=True)
     rank = np.count_nonzero(np.abs(np.diag(triangle)) > _ROUNDING)
-    bound = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:])
+    bound = scipy.linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:])
     free = columns[:, order[rank:]] - columns[:, order[:rank]] @ bound
     return Regression(free * (np.abs(free) > _ROUNDING), model.absorbed, np.zeros((0, free.shape[1])))
 

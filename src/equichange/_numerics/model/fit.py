@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import lsqr
 
 from .donors import Repeats, fit_random_donors, has_random_donors, weigh_averages
 from .experiment import Experiment
@@ -98,7 +97,8 @@ def shift_of_samples(experiment: Experiment, shifts: np.ndarray) -> np.ndarray:
     model = experiment.regression
     on_levels = sparse.csr_array((len(shifts), 0)) if model.on_levels is None else model.on_levels
     contrasts = sparse.hstack([sparse.csr_array(model.on_columns), on_levels])
-    of_columns, of_levels = np.split(lsqr(contrasts, shifts, atol=1e-14, btol=1e-14)[0], [model.columns.shape[1]])
+    solution = sparse.linalg.lsqr(contrasts, shifts, atol=1e-14, btol=1e-14)[0]
+    of_columns, of_levels = np.split(solution, [model.columns.shape[1]])
     offsets = model.columns @ of_columns
     if len(of_levels) and model.absorbed is not None:
         offsets = offsets + model.absorbed.spread(of_levels)

@@ -6,8 +6,7 @@ from itertools import combinations, product
 from math import factorial, prod
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy import sparse
 
 from ..model.linear import Design
 
@@ -52,8 +51,8 @@ def link_units(*labelings: np.ndarray) -> np.ndarray:
         sources.append(np.flatnonzero(labels >= 0))
         targets.append(first[position][labels >= 0])
     edges = np.concatenate(sources), np.concatenate(targets)
-    graph = coo_array((np.ones(len(edges[0])), edges), shape=(n_samples, n_samples))
-    return connected_components(graph, directed=False)[1]
+    graph = sparse.coo_array((np.ones(len(edges[0])), edges), shape=(n_samples, n_samples))
+    return sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
 def unit_strata(units: np.ndarray, roles: np.ndarray) -> list[np.ndarray]:
