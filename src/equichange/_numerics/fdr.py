@@ -223,8 +223,9 @@ def _kinds(pvalues: np.ndarray) -> np.ndarray:
 
 
 def _count_passing(pvalues: np.ndarray, kinds: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    passing = pvalues <= thresholds.max(initial=0)
-    return np.array([np.searchsorted(np.sort(pvalues[kind & passing]), thresholds, side="right") for kind in kinds])
+    order = np.argsort(pvalues)
+    counts = np.pad(np.cumsum(kinds.take(order, axis=1), axis=1), ((0, 0), (1, 0)))
+    return counts.take(np.searchsorted(pvalues[order], thresholds, side="right"), axis=1)
 
 
 def _one_sided(effects: np.ndarray, pvalues: np.ndarray) -> np.ndarray:

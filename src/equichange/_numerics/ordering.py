@@ -1,5 +1,7 @@
 """Orders and order statistics, built on the few routines for them that NumPy has vectorised."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -24,10 +26,11 @@ def ranked(values: np.ndarray, low: int, high: int) -> tuple[float, float]:
     return up_to_high[low], upper
 
 
-def quantile(values: np.ndarray, share: float) -> float:
-    """Interpolate as `np.quantile` does. There must be no NaN."""
-    position = share * (len(values) - 1)
-    below, above = ranked(values, int(position), int(np.ceil(position)))
+def quantile(values: np.ndarray, share: float) -> Any:
+    """Interpolate along the last axis as `np.quantile` does. There must be no NaN."""
+    position = share * (values.shape[-1] - 1)
+    parted = np.partition(values, rank := int(position))
+    below, above = parted[..., rank], parted[..., rank + (position > rank) :].min(axis=-1)
     return below + position % 1 * (above - below)
 
 

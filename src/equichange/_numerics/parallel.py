@@ -65,9 +65,12 @@ def inlined(function: Callable[..., Any]) -> Compiled:
     return _Inlined(function, inline="always")
 
 
-def tiles(n_rows: int, row_values: int, *, min_rows: int = 1) -> list[slice]:
-    """Cut rows into tiles. The cuts never depend on the number of threads, so results do not either."""
-    step = max(min_rows, TILE_VALUES // max(row_values, 1))
+def tiles(n_rows: int, row_values: int, *, min_rows: int = 1, larger: int = 1) -> list[slice]:
+    """Cut rows into tiles. The cuts never depend on the number of threads, so results do not either.
+
+    Threads wait for each other between NumPy's calls, so work with many short ones takes tiles several times `larger`.
+    """
+    step = max(min_rows, larger * TILE_VALUES // max(row_values, 1))
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from .._checks.messages import listing, logger
-from .._store.columns import Columns
+from .._store.gene_tables import for_every_gene
 from .._store.records import Retest, Study, maker, refuse_screens
 from .._store.selection import select_studies
 from .._store.studies import existing_set
@@ -56,8 +55,7 @@ def retested_study(
     extras: dict[str, Any],
 ) -> Study:
     """Copy a fit with new columns, which cover `genes`."""
-    new = pd.DataFrame(columns, index=genes).reindex(range(len(fit.table)))
-    table = fit.table.assign(**Columns.of(new).arrays)
+    table = fit.table.assign(**{name: for_every_gene(its, genes, len(fit.table)) for name, its in columns.items()})
     source = {"de_key": de_key, "fingerprint": fit.fingerprint}
     return replace(fit, table=table, retest=retest, extras=extras | source, fingerprint="")
 

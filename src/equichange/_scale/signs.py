@@ -86,7 +86,7 @@ def probe(values: np.ndarray, n_genes: int = 4000, n_samples: int = 12) -> np.nd
 
 def _are_intensities(some: np.ndarray, *, is_whole: bool, have_one_total: bool) -> bool:
     """Whether a 0 can only be a missing value. Counts of strong genes keep clear of it too, but have no gaps."""
-    lowest, low, typical = np.quantile(some[some > 0], [0.001, 0.01, 0.5])
+    lowest, low, typical = np.quantile(np.sort(some[some > 0]), [0.001, 0.01, 0.5])
     gaps = np.mean(~(some > 0) & (some > 0).any(axis=1, keepdims=True))
     if typical >= _HUGE and low >= _HUGE / 200:
         return True

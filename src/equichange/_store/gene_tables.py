@@ -1,6 +1,7 @@
 """The columns that results with a row per gene have in common."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,17 @@ def gene_table(
     names: pd.Index, genes: np.ndarray, columns: dict[str, np.ndarray], calls: dict[str, np.ndarray] | None = None
 ) -> pd.DataFrame:
     """Make a table with a row for each of the `names` from columns that cover the tested `genes`."""
-    table = pd.DataFrame(columns, index=genes).reindex(range(len(names)))
-    table.insert(0, "gene", names)
+    table = {"gene": names} | {name: for_every_gene(column, genes, len(names)) for name, column in columns.items()}
     if calls is not None:
-        table["call"] = pd.Series(first_calls(calls), genes).reindex(table.index, fill_value="none")
-    return table
+        table["call"] = for_every_gene(first_calls(calls), genes, len(names), "none")
+    return pd.DataFrame(table, copy=False)
+
+
+def for_every_gene(column: Any, genes: np.ndarray, n_genes: int, otherwise: object = None) -> Any:
+    """Spread the values of some genes over all. The others are missing by default."""
+    rows = np.full(n_genes, -1)
+    rows[genes] = np.arange(len(genes))
+    return pd.api.extensions.take(column, rows, allow_fill=True, fill_value=otherwise)
 
 
 def gene_study_table(names: pd.Index, studies: Sequence[str], columns: dict[str, np.ndarray]) -> pd.DataFrame:

@@ -21,7 +21,7 @@ def checksums(values: np.ndarray, positions: np.ndarray | None = None) -> np.nda
     def add_up(rows: slice) -> None:
         sums[rows] = np.einsum("ij,j->i", _scrambled(values[rows]), multipliers)
 
-    run_tiles(add_up, tiles(*values.shape))
+    run_tiles(add_up, tiles(*values.shape, larger=3))
     return sums.view(np.int64)
 
 

@@ -7,11 +7,11 @@ from equichange._numerics.tails import confidence_table, row_starts, two_sided
 
 def draws(rng, n_genes, n_resamples, n_distinct):
     deviations = rng.normal(size=(n_genes, n_distinct))[:, rng.integers(n_distinct, size=n_resamples)]
-    scale, observed_t = rng.uniform(0.5, 2, n_genes), rng.normal(0, 4, n_genes)
+    deviations, observed_t = deviations * rng.uniform(0.5, 2, (n_genes, 1)), rng.normal(0, 4, n_genes)
     df = rng.choice([2.0, 16, np.inf], n_genes)
-    floats = (array.astype(np.float32, order="C") for array in (deviations, scale, np.ones((1, n_resamples))))
+    floats = (array.astype(np.float32, order="C") for array in (deviations, np.ones((1, n_resamples))))
     own = replicates.Draws(*floats, np.zeros(n_genes, int), observed_t.astype(np.float32), row_starts(df))
-    return own, observed_t[:, None] + deviations * scale[:, None], df[:, None]
+    return own, observed_t[:, None] + deviations, df[:, None]
 
 
 @pytest.mark.parametrize("n_distinct", [1, 3, 1000], ids=["all tied", "many ties", "few ties"])

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from ..._checks.arguments import check_choice
@@ -26,6 +25,7 @@ from ..._runner.run import run
 from ..._scale.values import to_log2
 from ..._store.columns import Columns
 from ..._store.dataset import Dataset
+from ..._store.gene_tables import for_every_gene
 from ..._store.matrix import checksums
 from ..._store.records import Fit, Kind, Study
 from ..._store.studies import replace_studies
@@ -62,19 +62,13 @@ def _series_study(fitted: Fitted, fit_curves: FitCurves) -> Study:
         noisy = samples.take(of_samples > 1).frame().sort_values("dose")["label"].unique()
         notes.append(f"down-weighted dose {', '.join(noisy)}, noisier than the other doses")
     columns, extras = fit_curves(series, tests, plan.label)
-    table = {name: _for_every_gene(column, genes, len(fitted.stored)) for name, column in columns.items()}
-    table["status"] = table["status"].fillna("not_tested")
+    untested = {name: False for name, column in columns.items() if column.dtype == bool} | {"status": "not_tested"}
+    table = {name: for_every_gene(its, genes, len(fitted.stored), untested.get(name)) for name, its in columns.items()}
     tally = zip(table["status"].categories, np.bincount(table["status"].codes), strict=False)
     logger.info("Genes of %s: %s.", plan.label, ", ".join(f"{n:,} {status}" for status, n in tally if n))
     table["checksum"] = checksums(fitted.stored)
     (name,) = plan.studies
     return Study(name, plan.group, Columns(table), plan.kind, record, shift=shift, notes=tuple(notes), extras=extras)
-
-
-def _for_every_gene(column: Any, genes: np.ndarray, n_genes: int) -> Any:
-    rows = np.full(n_genes, -1)
-    rows[genes] = np.arange(len(genes))
-    return pd.api.extensions.take(column, rows, allow_fill=True, fill_value=False if column.dtype == bool else None)
 
 
 def load_series(study: Study, genes: np.ndarray) -> tuple[Series, np.ndarray]:

@@ -1,6 +1,7 @@
 """Bootstrap intervals of the ECI: the calibrated percentile interval, and BCa as in Neums et al. (2022)."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
@@ -32,32 +33,39 @@ class _Deviations:
         self, effects: Effects, bootstrap: Bootstrap | None, n_resamples: int, rng: np.random.Generator
     ) -> None:
         self.effects = effects
-        moves = np.zeros((0, n_resamples)) if bootstrap is None else bootstrap.counts.T - 1
+        # A table has a sample that never moves, as `@` is several times slower with a single row.
+        moves = np.zeros((1, n_resamples)) if bootstrap is None else bootstrap.counts.T - 1
         # Evenly spaced quantiles in random order add less Monte Carlo error than random draws.
-        quantiles = (np.arange(n_resamples) + 0.5) / n_resamples
-        self.moves = np.vstack([moves, special.ndtri(rng.permutation(quantiles))], dtype=np.float32)
-
-        self.influence = np.zeros((len(effects.se), len(self.moves)), np.float32)
-        if bootstrap is not None:
-            for genes in tiles(*self.influence.shape):
-                shifts = influence(bootstrap.model, bootstrap.rows[genes])
-                self.influence[genes, :-1] = shifts / effects.se[genes, None]
-        # The normal draws only count for a gene that resampling does not move, or that has no samples.
-        self.influence[:, -1] = np.copysign(1e-4, effects.log_fc)
+        moves = np.vstack([moves, special.ndtri(rng.permutation(_even_quantiles(n_resamples)))])
+        self.moves, covariance = moves.astype(np.float32), moves @ moves.T / n_resamples
+        self.influence = np.empty((len(effects.se), len(moves)), np.float32)
+        for genes in tiles(*self.influence.shape, larger=2):
+            shifts = np.zeros(self.influence[genes].shape)
+            if bootstrap is not None:
+                shifts[:, :-1] = influence(bootstrap.model, bootstrap.rows[genes])
+            # The normal draws only count for a gene that resampling does not move, or that has no samples.
+            shifts[:, -1] = np.copysign(1e-4 * effects.se[genes], effects.log_fc[genes])
+            self.influence[genes] = shifts / np.sqrt(np.einsum("ij,ij->i", shifts @ covariance, shifts))[:, None]
 
         used, self.stretch_row = np.unique(df_level(effects.df), return_inverse=True)
-        df = np.minimum(level_df(used), 1e6)[:, None]
-        self.stretch = np.sqrt(df / special.chdtri(df, rng.permutation(quantiles))).astype(np.float32)
+        self.stretch = np.array([_stretch(level, n_resamples) for level in used]).take(rng.permutation(n_resamples), 1)
         self.observed_t, self.table_start = (effects.log_fc / effects.se).astype(np.float32), row_starts(effects.df)
 
     def tile(self, genes: slice) -> Draws:
         """Resample some genes."""
-        # For a table, which has a single move, `@` is several times slower.
-        deviations = np.dot(self.influence[genes], self.moves)
-        scale = np.sqrt(deviations.shape[1] / np.vecdot(deviations, deviations))
-        return Draws(
-            deviations, scale, self.stretch, self.stretch_row[genes], self.observed_t[genes], self.table_start[genes]
-        )
+        deviations = self.influence[genes] @ self.moves
+        return Draws(deviations, self.stretch, self.stretch_row[genes], self.observed_t[genes], self.table_start[genes])
+
+
+def _even_quantiles(n_resamples: int) -> np.ndarray:
+    return (np.arange(n_resamples) + 0.5) / n_resamples
+
+
+@lru_cache(64)
+def _stretch(level: np.ndarray, n_resamples: int) -> np.ndarray:
+    """Return the factors that turn normal draws into those of t, at one `df_level`."""
+    df = np.minimum(level_df(level), 1e6)
+    return np.sqrt(df / special.chdtri(df, _even_quantiles(n_resamples))).astype(np.float32)
 
 
 def percentile_interval(
@@ -79,7 +87,7 @@ def percentile_interval(
         below, above = neighbours(a.tile(genes), b.tile(genes), se_ratio[genes], ranks)
         return below + (positions - ranks)[:, None] * (above - below)
 
-    gene_tiles = tiles(len(se_ratio), n_resamples // 2, min_rows=16)
+    gene_tiles = tiles(len(se_ratio), n_resamples, min_rows=16, larger=8)
     return np.hstack(list(map_tiles(limits, gene_tiles, n_jobs=n_jobs, label="Bootstrap")))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._numerics.parallel import exact_kernel, inlined
+from ..._numerics.parallel import exact_kernel, inlined, tiles
 from ..._numerics.tails import confidence_table, fetch_cells, read_cell, table_position
 
 # NumPy needs about as long for so many replicates as numba needs to start.
@@ -24,9 +24,7 @@ class Draws(NamedTuple):
     """The resamples of one study for some genes, in float32. All but `stretch` have a row per gene."""
 
     deviations: np.ndarray
-    """Genes × resamples."""
-    scale: np.ndarray
-    """Gives the deviations unit size."""
+    """Genes × resamples, of unit size."""
     stretch: np.ndarray
     """Degrees of freedom × resamples: gives the deviations the tails of t."""
     stretch_row: np.ndarray
@@ -47,8 +45,8 @@ def _smaller(t_a: Any, t_b: Any) -> Any:
 
 
 @inlined
-def _resampled_t(deviation: Any, scale: Any, stretch: Any, observed_t: Any) -> Any:
-    return observed_t + deviation * scale * stretch
+def _resampled_t(deviation: Any, stretch: Any, observed_t: Any) -> Any:
+    return observed_t + deviation * stretch
 
 
 def neighbours(a: Draws, b: Draws, se_ratio: np.ndarray, ranks: np.ndarray) -> np.ndarray:
@@ -64,18 +62,21 @@ def _by_numpy(studies: tuple[Draws, Draws], se_ratio: np.ndarray, ranks: np.ndar
         position = table_position(t)
         return read_cell(table.take(np.intp(position) + starts[:, None], mode="wrap"), position)
 
-    t_a, t_b = (
-        _resampled_t(own.deviations, own.scale[:, None], own.stretch[own.stretch_row], own.observed_t[:, None])
-        for own in studies
-    )
-    starts_a, starts_b = (own.table_start for own in studies)
-    smaller, differ = _smaller(t_a, t_b), np.flatnonzero(starts_a != starts_b)
-    smaller[differ] = t_a[differ]
-    confidence = look_up(smaller, starts_a)
-    confidence[differ] = np.minimum(confidence[differ], look_up(t_b[differ], starts_b[differ]))
-    replicates = (weighted_ratio(t_a * se_ratio[:, None], t_b, confidence) * _FIXED_POINT).astype(np.int32)
-    replicates.sort(axis=1)
-    return replicates.T[[ranks, ranks + 1]]
+    def of_some(genes: slice) -> np.ndarray:
+        t_a, t_b = (
+            _resampled_t(own.deviations[genes], own.stretch[own.stretch_row[genes]], own.observed_t[genes, None])
+            for own in studies
+        )
+        starts_a, starts_b = (own.table_start[genes] for own in studies)
+        smaller, differ = _smaller(t_a, t_b), np.flatnonzero(starts_a != starts_b)
+        smaller[differ] = t_a[differ]
+        confidence = look_up(smaller, starts_a)
+        confidence[differ] = np.minimum(confidence[differ], look_up(t_b[differ], starts_b[differ]))
+        replicates = (weighted_ratio(t_a * se_ratio[genes, None], t_b, confidence) * _FIXED_POINT).astype(np.int32)
+        replicates.sort(axis=1)
+        return replicates.T[[ranks, ranks + 1]]
+
+    return np.concatenate(list(map(of_some, tiles(*studies[0].deviations.shape, larger=2))), axis=2)
 
 
 @exact_kernel
@@ -89,9 +90,9 @@ def _by_kernel(studies: tuple[Draws, Draws], se_ratio: np.ndarray, ranks: np.nda
         for study in range(2):
             own, own_t = studies[study], t[study]
             deviations, stretch = own.deviations[gene], own.stretch[own.stretch_row[gene]]
-            scale, observed_t = own.scale[gene], own.observed_t[gene]
+            observed_t = own.observed_t[gene]
             for r in range(n_resamples):
-                own_t[r] = _resampled_t(deviations[r], scale, stretch[r], observed_t)
+                own_t[r] = _resampled_t(deviations[r], stretch[r], observed_t)
         differ = studies[0].table_start[gene] != studies[1].table_start[gene]
         for study in range(1 + differ):
             own_t, other_t = t[study], t[study if differ else 1]

@@ -49,7 +49,7 @@ def tmm_library_sizes(counts: np.ndarray) -> np.ndarray:
     samples = np.array(counts.T, order="C")
     samples[np.isnan(samples)] = 0
     totals = samples.sum(axis=1)
-    upper_quartiles = np.array([quantile(sample, 0.75) for sample in samples]) / totals
+    upper_quartiles = quantile(samples, 0.75) / totals
     if np.median(upper_quartiles) > 0:
         reference = np.argmin(np.abs(upper_quartiles - upper_quartiles.mean()))
     else:
@@ -132,32 +132,33 @@ def _log_millions(library_sizes: np.ndarray) -> np.ndarray:
 
 def _trimmed_log_ratios(samples: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Compare each of samples × genes with the reference, on the genes that both have."""
-    present = np.flatnonzero(reference > 0)
+    present = np.flatnonzero(reference)
     reference_share = reference[present] / reference.sum()
     log_reference, of_reference = np.log2(reference_share), (1 - reference_share) / reference[present]
 
-    def of_sample(sample: np.ndarray) -> float:
-        counts = sample if len(present) == len(sample) else sample[present]
-        both = slice(None) if counts.all() else np.flatnonzero(counts)
-        counts = counts[both]
-        if not len(counts):
-            return 0.0
-        share = counts / sample.sum()
-        log_ratio, abundance = np.log2(share / reference_share[both]), np.log2(share) + log_reference[both]
-        kept = np.flatnonzero(_untrimmed(log_ratio, _RATIO_TRIM) & _untrimmed(abundance, _ABUNDANCE_TRIM))
-        weights = divide_or_zero(1.0, (1 - share[kept]) / counts[kept] + of_reference[both][kept])
-        return float(log_ratio[kept] @ weights / weights.sum()) if weights.any() else 0.0
+    def of_some(rows: slice) -> np.ndarray:
+        counts = samples[rows].take(present, axis=1)
+        share, absent = counts / samples[rows].sum(axis=1, keepdims=True), counts == 0
+        share[absent], n_genes = np.inf, counts.shape[1] - np.count_nonzero(absent, axis=1)
+        log_ratio, abundance = np.log2(share / reference_share), np.log2(share) + log_reference
+        kept = _untrimmed(log_ratio, n_genes, _RATIO_TRIM) & _untrimmed(abundance, n_genes, _ABUNDANCE_TRIM)
+        variance, log_ratio[absent] = (1 - share) / counts + of_reference, 0
+        kept &= variance > 0
+        weights = kept / np.maximum(variance, 1e-300)
+        return divide_or_zero(np.einsum("ij,ij->i", log_ratio, weights), weights.sum(axis=1))
 
-    return np.concatenate(run_tiles(lambda rows: list(map(of_sample, samples[rows])), tiles(*samples.shape)))
+    return np.concatenate(run_tiles(of_some, tiles(*samples.shape, larger=3)))
 
 
-def _untrimmed(values: np.ndarray, trim: float) -> np.ndarray:
-    """Mark the values outside both tails. Ties go together, by their mean rank."""
-    n_trimmed = int(len(values) * trim)
-    low, high = ranked(values, n_trimmed, len(values) - 1 - n_trimmed)
+def _untrimmed(values: np.ndarray, n_finite: np.ndarray, trim: float) -> np.ndarray:
+    """Mark each row's finite values outside both tails. Ties go together, by their mean rank."""
+    first = (n_finite * trim).astype(int)
+    last = n_finite - 1 - first
+    low, high = np.array(list(map(ranked, values, first, np.maximum(last, 0)))).T[:, :, None]
 
-    def inside(strictly: np.ndarray, or_tied: np.ndarray) -> np.ndarray:
-        mean_rank = len(values) - (np.count_nonzero(strictly) + np.count_nonzero(or_tied) - 1) / 2
-        return or_tied if mean_rank >= n_trimmed + 1 else strictly
+    def mean_rank(value: np.ndarray) -> np.ndarray:
+        return (np.count_nonzero(values < value, axis=1) + np.count_nonzero(values <= value, axis=1) - 1) / 2
 
-    return inside(values > low, values >= low) & inside(values < high, values <= high)
+    low = np.where((mean_rank(low) >= first)[:, None], low, np.nextafter(low, np.inf))
+    high = np.where((mean_rank(high) <= last)[:, None], high, np.nextafter(high, -np.inf))
+    return (values >= low) & (values <= high)

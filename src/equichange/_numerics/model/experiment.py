@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .linear import Basis, Design, Levels, Regression, residual_df, row_codes
+from .linear import FEW_LEVELS, Basis, Design, Levels, Regression, as_dense, residual_df, row_codes
 
 
 @dataclass(frozen=True)
@@ -45,19 +45,19 @@ class Experiment:
         cells = Levels(self.cells)
         n_contrasts = len(self.sides)
         assert blocks is not None
-        if len(cells) > max(len(blocks), 2):
-            entries = np.tile([1.0, -1.0], n_contrasts), (np.arange(n_contrasts).repeat(2), self.sides.ravel())
-            on_cells = sparse.csr_array(entries, shape=(n_contrasts, len(cells)))
+        if len(cells) > len(blocks):
             columns = np.hstack([self.columns, blocks.indicators[:, 1:]])
-            return Regression(columns, cells, np.zeros((n_contrasts, columns.shape[1])), on_cells)
-        on_columns = np.hstack([np.zeros((n_contrasts, self.columns.shape[1])), self._on_cells()[:, 1:]])
+            return Regression(columns, cells, np.zeros((n_contrasts, columns.shape[1])), self._on_cells())
+        on_columns = np.hstack([np.zeros((n_contrasts, self.columns.shape[1])), as_dense(self._on_cells())[:, 1:]])
         return Regression(np.hstack([self.columns, cells.indicators[:, 1:]]), blocks, on_columns)
 
-    def _on_cells(self) -> np.ndarray:
-        """Return contrasts × cells: 1 for the cases and −1 for the controls."""
-        on_cells = np.zeros((len(self.sides), self.cells.max() + 1))
-        np.put_along_axis(on_cells, self.sides, np.array([[1.0, -1.0]]), axis=1)
-        return on_cells
+    def _on_cells(self) -> np.ndarray | sparse.csr_array:
+        """Return contrasts × cells: 1 for the cases and −1 for the controls. It is sparse if the cells are many."""
+        n_contrasts, n_cells = len(self.sides), self.cells.max() + 1
+        if n_cells <= FEW_LEVELS:
+            return np.eye(n_cells)[self.sides[:, 0]] - np.eye(n_cells)[self.sides[:, 1]]
+        entries = np.tile([1.0, -1.0], n_contrasts), (np.arange(n_contrasts).repeat(2), self.sides.ravel())
+        return sparse.csr_array(entries, shape=(n_contrasts, n_cells))
 
     def only(self, contrast: int) -> "Experiment":
         """Keep one of the contrasts."""
@@ -86,7 +86,7 @@ class Experiment:
         """Spell out the means of the cells."""
         if self.contrasts is not None:
             return self
-        contrasts = np.pad(self._on_cells(), ((0, 0), (self.columns.shape[1], 0)))
+        contrasts = np.pad(as_dense(self._on_cells()), ((0, 0), (self.columns.shape[1], 0)))
         return replace(self, columns=np.hstack([self.columns, Levels(self.cells).indicators]), contrasts=contrasts)
 
     def carrying_samples(self) -> np.ndarray:

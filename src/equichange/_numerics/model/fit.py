@@ -96,7 +96,7 @@ def shift_of_samples(experiment: Experiment, shifts: np.ndarray) -> np.ndarray:
     """Return offsets of the samples that change the contrasts by `shifts`, and leave the residuals as they are."""
     model = experiment.regression
     on_levels = sparse.csr_array((len(shifts), 0)) if model.on_levels is None else model.on_levels
-    contrasts = sparse.hstack([sparse.csr_array(model.on_columns), on_levels])
+    contrasts = sparse.hstack([sparse.csr_array(model.on_columns), sparse.csr_array(on_levels)])
     solution = sparse.linalg.lsqr(contrasts, shifts, atol=1e-14, btol=1e-14)[0]
     of_columns, of_levels = np.split(solution, [model.columns.shape[1]])
     offsets = model.columns @ of_columns

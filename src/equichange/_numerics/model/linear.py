@@ -16,7 +16,7 @@ _ROUNDING = 1e-26
 # A contrast that leans on a dependent column by more than this, relative to its size, cannot be estimated.
 _ESTIMABLE = 1e-6
 # Up to so many levels, a product with their indicators is faster than a sparse one.
-_FEW_LEVELS = 32
+FEW_LEVELS = 32
 
 
 class Levels:
@@ -40,7 +40,7 @@ class Levels:
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Add up each level's samples."""
-        if len(self) <= _FEW_LEVELS:
+        if len(self) <= FEW_LEVELS:
             return values @ self.indicators
         sums = self._members @ values.reshape(-1, len(self.codes)).T
         return np.ascontiguousarray(sums.T).reshape(*values.shape[:-1], len(self))
@@ -59,7 +59,7 @@ class Regression:
     absorbed: Levels | None
     on_columns: np.ndarray
     """Contrasts × columns."""
-    on_levels: sparse.csr_array | None = None
+    on_levels: np.ndarray | sparse.csr_array | None = None
     """Contrasts × absorbed levels, if a contrast involves them."""
 
     @classmethod
@@ -105,23 +105,6 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Projection:
-    """The fit of some genes, sample by sample. An array that is the same for all of them has one row."""
-
-    weights: np.ndarray
-    """0 where a value is missing."""
-    contrast: np.ndarray
-    """Each sample's coefficient in the effect."""
-    effect: np.ndarray
-    unscaled_se: np.ndarray
-    """The effect's standard error at a residual variance of 1; NaN where it cannot be estimated."""
-    residuals: np.ndarray
-    null_residuals: np.ndarray
-    """The residuals of the model without the effect."""
-    df: np.ndarray
-
-
-@dataclass(frozen=True)
 class LinearFit:
     """A row per gene. From `regress`, `effect` and `unscaled_se` have a column per contrast."""
 
@@ -149,6 +132,11 @@ def row_sums(values: np.ndarray) -> np.ndarray:
     gappy = np.flatnonzero(np.isnan(sums))
     sums[gappy] = np.nansum(values[gappy], axis=1)
     return sums
+
+
+def as_dense(matrix: np.ndarray | sparse.csr_array) -> np.ndarray:
+    """Spell out a matrix that may be sparse."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def row_codes(*columns: np.ndarray) -> np.ndarray:
@@ -198,7 +186,7 @@ class Basis:
 
         variance = np.sum(self.at_contrasts**2, axis=1)
         if model.on_levels is not None:
-            variance += self._per_total @ model.on_levels.power(2).T
+            variance += self._per_total @ (model.on_levels**2).T
         self.unscaled_se = np.where(estimable & (variance > 0), np.sqrt(variance), np.nan)
         n_fixed_levels = (totals > 0).sum(axis=1) if ratio is None else 0
         n_weighted = np.full(len(weights), n_samples) if (weights > 0).all() else (weights > 0).sum(axis=1)
@@ -238,7 +226,7 @@ class Basis:
         """Return contrasts × samples under the first weights: rows of length 1, whose products are correlations."""
         coefficients = self.at_contrasts[0].T @ self.directions[0]
         if self.model.on_levels is not None and self.model.absorbed is not None:
-            coefficients += self.model.absorbed.spread(self.model.on_levels.toarray() * self._per_total[0])
+            coefficients += self.model.absorbed.spread(as_dense(self.model.on_levels) * self._per_total[0])
         return coefficients * np.sqrt(self.weights[0]) / self.unscaled_se[0, :, None]
 
 
@@ -321,7 +309,7 @@ def regress(
 
 def model_tiles(values: np.ndarray, model: Regression) -> list[slice]:
     """Cut genes into tiles, smaller ones where each gene needs a basis of many columns."""
-    return tiles(len(values), values.shape[1] * (1 + model.columns.shape[1] // 16), min_rows=16)
+    return tiles(len(values), values.shape[1] * (1 + model.columns.shape[1] // 8), min_rows=16, larger=2)
 
 
 def rows_of(weights: np.ndarray | None, genes: slice | np.ndarray) -> np.ndarray | None:
@@ -329,20 +317,31 @@ def rows_of(weights: np.ndarray | None, genes: slice | np.ndarray) -> np.ndarray
     return weights if weights is None or len(weights) == 1 else weights[genes]
 
 
+class Projection:
+    """The fit of a tile of genes, sample by sample. An array that is the same for all of them has one row."""
+
+    def __init__(self, fit: Solution) -> None:
+        self._fit, self.effect, self.residuals, self.df = fit, fit.effect[:, 0], fit.residuals, fit.basis.df
+        self.weights = fit.basis.weights
+        """0 where a value is missing."""
+        self.unscaled_se = fit.basis.unscaled_se[:, 0]
+        """The effect's standard error at a residual variance of 1; NaN where it cannot be estimated."""
+
+    @property
+    def contrast(self) -> np.ndarray:
+        """Each sample's coefficient in the effect."""
+        basis = self._fit.basis
+        return basis.weights * basis.directions[:, -1] * basis.at_contrasts[:, -1]
+
+    @cached_property
+    def null_residuals(self) -> np.ndarray:
+        """The residuals of the model without the effect."""
+        return self.residuals + self._fit.along[:, -1:] * (self._fit.basis.directions[:, -1] * (self.weights > 0))
+
+
 def project(values: np.ndarray, design: Design, weights: np.ndarray | None = None) -> Projection:
     """Fit a tile of genes × samples, with and without the effect."""
-    fit = solve(values, design.regression, weights)
-    basis = fit.basis
-    direction = basis.directions[:, -1] * (basis.weights > 0)
-    return Projection(
-        weights=basis.weights,
-        contrast=basis.weights * direction * basis.at_contrasts[:, -1],
-        effect=fit.effect[:, 0],
-        unscaled_se=basis.unscaled_se[:, 0],
-        residuals=fit.residuals,
-        null_residuals=fit.residuals + fit.along[:, -1:] * direction,
-        df=basis.df,
-    )
+    return Projection(solve(values, design.regression, weights))
 
 
 def fit_linear(values: np.ndarray, design: Design, weights: np.ndarray | None = None) -> LinearFit:
@@ -364,4 +363,6 @@ def _row_products(rows: np.ndarray, matrices: np.ndarray) -> np.ndarray:
     if not rows.shape[-1]:
         # Over an empty axis, einsum multiplies 0 by unset memory, which may hold NaN.
         return np.zeros((len(matrices), matrices.shape[-1]))
+    if rows.shape[-1] == 1:
+        return rows * matrices[:, 0]
     return np.einsum("...i,...ij->...j", rows, matrices)

@@ -18,7 +18,7 @@ def lowess(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     anchors, n_near = _anchors(x), min(max(int(_SPAN * len(x) + 1e-7), 2), len(x))
     starts = np.searchsorted((x[: len(x) - n_near] + x[n_near:]) / 2, anchors)
     reach = np.maximum(anchors - x[starts], x[starts + n_near - 1] - anchors)
-    groups = [_closeness(x, anchors[rows], reach[rows]) for rows in tiles(len(anchors), n_near)]
+    groups = [_closeness(x, anchors[rows], reach[rows]) for rows in tiles(len(anchors), n_near, larger=2)]
 
     centred, at = x - x.mean(), anchors - x.mean()
     terms, trust = np.array([np.ones(len(x)), centred, y, centred**2, centred * y]), np.ones(len(x))

@@ -27,7 +27,9 @@ class _ResidualModel(Model):
     """A model whose values are already the residuals to be moved."""
 
     def project(self, genes: slice | np.ndarray) -> Projection:
-        return replace(super().project(genes), null_residuals=np.nan_to_num(self.values[genes]))
+        fit = super().project(genes)
+        fit.null_residuals = np.nan_to_num(self.values[genes])
+        return fit
 
 
 def permuted(model: Model, samples: np.ndarray) -> Moving:

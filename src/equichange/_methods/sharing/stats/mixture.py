@@ -149,7 +149,7 @@ class NormalEstimates:
         most = np.clip(_VALUES_OF_TILE // self.noise.size, *_GENES_OF_TILE)
         # Even tiles, and at least two, so that no thread idles where the genes are few.
         min_rows = math.ceil(len(self.effect) / max(math.ceil(len(self.effect) / most), 2))
-        gene_tiles = tiles(len(self.effect), self.noise.size // 4, min_rows=max(min_rows, 1))
+        gene_tiles = tiles(len(self.effect), self.noise.size, min_rows=min_rows, larger=4)
         return list(map_tiles(lambda genes: work(genes, self.of(genes)), gene_tiles, label="Sharing"))
 
     def distance(self) -> np.ndarray:
