@@ -77,7 +77,7 @@ def test_bootstrap_equals_refitting_copies(model):
     units = design.blocks if design.paired else np.arange(16)
     roles = design.effect.astype(int) + 2 * (0 if design.paired else design.blocks)
     counts = bootstrap_counts(units, roles, 4, np.random.default_rng(1))
-    refits = ModeratedEngine(model, Resamples.from_counts(counts), n_jobs=1).refit(slice(None))
+    refits = ModeratedEngine(model, Resamples.from_counts(counts)).refit(slice(None))
     for resample, row in enumerate(counts):
         drawn = np.repeat(np.arange(16), row)
         copy_number = np.concatenate([np.arange(n) for n in row]) * design.paired
@@ -91,7 +91,7 @@ def test_bootstrap_equals_refitting_copies(model):
 def test_permutation_equals_refitting_permuted_residuals(model):
     design = model.design
     samples = permutations(design.effect, design.blocks, 4, np.random.default_rng(1))
-    refits = ModeratedEngine(model, Resamples.from_samples(samples), n_jobs=2).refit(slice(None))
+    refits = ModeratedEngine(model, Resamples.from_samples(samples)).refit(slice(None))
     assert_refits(refits, 0, fit_limma(model.values, design, weights=model.weights))
     residuals = project(model.values, design, model.weights).null_residuals + 0 * model.values
     for resample, order in enumerate(samples):
@@ -117,7 +117,7 @@ def test_any_design_equals_refits(sizes, n_covariates, slope, weighted, missing,
     weights = rng.uniform(0.3, 3, values.shape) if weighted else None
     model = Model(values, design, weights, fit_limma(values, design, weights=weights).prior)
     samples = permutations(np.arange(n), design.blocks, 10, rng)[:3]
-    refits = ModeratedEngine(model, Resamples.from_samples(samples), n_jobs=1).refit(slice(None))
+    refits = ModeratedEngine(model, Resamples.from_samples(samples)).refit(slice(None))
     residuals = model.null_residuals + 0 * values
     for resample, order in enumerate(samples):
         moved = None if weights is None else weights[:, order]
@@ -129,7 +129,7 @@ def test_a_resample_without_variance_or_without_a_group():
     counts = np.zeros((2, 16), int)
     counts[0, [0, 8]] = 8
     counts[1, :8] = 2
-    refits = ModeratedEngine(model, Resamples.from_counts(counts), n_jobs=1).refit(slice(None))
+    refits = ModeratedEngine(model, Resamples.from_counts(counts)).refit(slice(None))
     np.testing.assert_allclose(refits.effect[:, 0], model.values[:, 0] - model.values[:, 8])
     assert (refits.se[:, 0] > 0).all()
     assert np.isnan(refits.effect[:, 1]).all()

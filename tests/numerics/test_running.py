@@ -15,6 +15,7 @@ from support import fitted_studies, refused
 from threadpoolctl import threadpool_info
 
 import equichange as ec
+from equichange._methods.eci.replicates import neighbours
 from equichange._numerics.parallel import map_tiles
 from equichange._numerics.threads import thread_count
 from equichange._public import public
@@ -55,7 +56,7 @@ def test_an_interrupt_drops_the_remaining_tiles(request):
 
     n_threads = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
-        list(map_tiles(work, range(100_000), n_jobs=2, label="test"))
+        list(map_tiles(work, range(100_000), label="test"))
     assert len(started) < 100
     assert threading.active_count() <= n_threads + 1  # the progress bar keeps one
 
@@ -138,3 +139,18 @@ from equichange._numerics.tails import tabulated_confidence
 print(f"{tabulated_confidence(np.array([[1.96]]), np.array([[np.inf]]))[0, 0]:.2f}")
 """
     assert python(code) == "0.95\n"
+
+
+def test_threads_that_take_a_group_each_start_none_of_their_own(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    adata, threads = fitted_studies(n_genes=1200), set()
+    adata.obs["type"] = np.arange(adata.n_obs) % 2
+    ec.tl.de(adata, "group", case="case", control="control", study="study", groupby="type", key_added="by_type")
+
+    def recorded(*arguments):
+        threads.add(threading.current_thread())
+        return neighbours(*arguments)
+
+    monkeypatch.setattr("equichange._methods.eci.bootstrap.neighbours", recorded)
+    ec.tl.eci(adata, n_jobs=2, de_key="by_type")
+    assert 1 <= len(threads) <= 2

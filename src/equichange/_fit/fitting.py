@@ -53,7 +53,9 @@ class Fitted:
     notes: list[str]
 
 
-def fit_each(plans: Sequence[FitPlan], fit: Callable[[FitPlan], list[Study]], n_jobs: int | None = None) -> list[Study]:
+def fit_each(
+    plans: Sequence[FitPlan], fit: Callable[[FitPlan], list[Study]], *, in_threads: bool = True
+) -> list[Study]:
     """Fit every plan, skip the optional ones whose samples do not suffice, and say what was decided."""
 
     def attempt(plan: FitPlan) -> list[Study] | Message:
@@ -64,9 +66,9 @@ def fit_each(plans: Sequence[FitPlan], fit: Callable[[FitPlan], list[Study]], n_
                 raise
             return error.message
 
-    # Ctrl-C waits for the threads, so a single fit, which may be large, stays out of them.
+    # A single fit shows the progress of its own steps.
     outcomes = list(
-        map_tiles(attempt, plans, n_jobs=n_jobs, label="Fitting") if len(plans) > 1 else map(attempt, plans)
+        map_tiles(attempt, plans, label="Fitting", in_threads=in_threads) if len(plans) > 1 else map(attempt, plans)
     )
     studies = [study for outcome in outcomes if not isinstance(outcome, Message) for study in outcome]
     reasons = [outcome for outcome in outcomes if isinstance(outcome, Message)]

@@ -17,7 +17,7 @@ class NotCountsError(ValueError):
     """Its argument says what the values are instead."""
 
 
-def add_cells(sums: np.ndarray, block: Any, samples: np.ndarray, *, n_jobs: int | None = None) -> None:
+def add_cells(sums: np.ndarray, block: Any, samples: np.ndarray, *, in_threads: bool = True) -> None:
     """Add row `i` of a dense or sparse cells × genes block to `sums[samples[i]]`, unless that is −1."""
     if sparse.issparse(block):
         block = block if block.format in ("csr", "csc") else block.tocsr()
@@ -45,8 +45,7 @@ def add_cells(sums: np.ndarray, block: Any, samples: np.ndarray, *, n_jobs: int 
     def work(task: np.ndarray) -> None:
         refuse_flaws(add(sums, samples, task, *arrays))
 
-    run_serially = n_jobs == 1 or len(tasks) < 2
-    for _ in map(work, tasks) if run_serially else map_tiles(work, tasks, n_jobs=n_jobs, label="Summing"):
+    for _ in map_tiles(work, tasks, label="Summing") if in_threads and len(tasks) > 1 else map(work, tasks):
         pass
 
 

@@ -75,10 +75,10 @@ def tiles(n_rows: int, row_values: int, *, min_rows: int = 1, larger: int = 1) -
 
 
 def map_tiles(
-    work: Callable[[Tile], Result], items: Sequence[Tile], *, n_jobs: int | None = None, label: str
+    work: Callable[[Tile], Result], items: Sequence[Tile], *, label: str, in_threads: bool = True
 ) -> Iterator[Result]:
     """Yield `work(item)` in order. Few items are in flight, which bounds memory and lets Ctrl-C through."""
-    n_threads = min(thread_count(n_jobs), len(items))
+    n_threads = min(thread_count(), len(items)) if in_threads else 1
     with serial_blas(), progress_bar(label, len(items)) as progress:
         for result in _in_threads(work, items, n_threads) if n_threads > 1 else map(work, items):
             yield result

@@ -13,7 +13,7 @@ from .parallel import kernel, map_tiles
 _TASK_VALUES = 2**22
 
 
-def add_weighted(sums: np.ndarray, block: Any, weights: sparse.csr_array, *, n_jobs: int | None) -> None:
+def add_weighted(sums: np.ndarray, block: Any, weights: sparse.csr_array) -> None:
     """Add `weights.T @ block` to `sums[..., 0]`, and the same of the squared counts to `sums[..., 1]`.
 
     `block` is cells × genes, dense or sparse, `weights` cells × rows, and `sums` rows × genes × 2.
@@ -38,7 +38,7 @@ def add_weighted(sums: np.ndarray, block: Any, weights: sparse.csr_array, *, n_j
     def work(task: tuple[int, int]) -> None:
         refuse_flaws(add(sums, *task, factors, members.indices, members.indptr, *arrays))
 
-    for _ in map_tiles(work, list(pairwise(cuts)), n_jobs=n_jobs, label="Summing"):
+    for _ in map_tiles(work, list(pairwise(cuts)), label="Summing"):
         pass
 
 

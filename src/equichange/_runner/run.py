@@ -51,13 +51,13 @@ def run_comparison(
     key_added: str,
     copy: bool,
     *,
-    n_jobs: int | None = 1,
+    is_quick: bool = False,
     decide: Callable[[Sequence[Comparison]], Mapping[str, Any]] = lambda compared: {},
 ) -> AnnData | None:
     """Select studies that have what the method needs, `compare` them in each group, and store the tables.
 
     `params` are the other arguments, with `alpha` and `independent`. A single table is stored as `table`.
-    `n_jobs` threads take a group each, which suits only a quick method, as Ctrl-C waits for them.
+    If the method `is_quick`, each thread takes a group. Ctrl-C waits for those.
     `decide` first sees all groups, and returns the `params` that it has chosen from them.
     """
     check_between("alpha", params["alpha"], 0, 1)
@@ -76,10 +76,10 @@ def run_comparison(
             compared = [counted_once(comparison, method) for comparison in found]
         check_evidence(compared)
         params.update(decide(compared))
-        if n_jobs == 1 or len(compared) == 1:
+        if not is_quick or len(compared) == 1:
             outcomes = list(map(tables_of, compared))
         else:
-            outcomes = list(map_tiles(tables_of, compared, n_jobs=n_jobs, label="Comparing"))
+            outcomes = list(map_tiles(tables_of, compared, label="Comparing"))
         return stack_tables(outcomes), [study for comparison in compared for study in comparison.studies]
 
     def store(target: AnnData, outcome: tuple[Tables, list[Study]]) -> None:

@@ -44,7 +44,7 @@ def _add_dask(sums: np.ndarray, matrix: Any, samples: np.ndarray) -> None:
 
         def add(genes: slice, block: Any, its_samples: np.ndarray) -> None:
             with lock:
-                add_cells(sums[:, genes], block, its_samples, n_jobs=1)
+                add_cells(sums[:, genes], block, its_samples, in_threads=False)
 
         task = dask.delayed(add, pure=False)
         dask.compute(*(task(slice(*ends), *part) for ends, parts in strips.items() for part in parts))
@@ -67,7 +67,7 @@ def _sum_blocks(parts: list[tuple[Any, np.ndarray]]) -> Partial:
     present = np.unique(np.concatenate([samples[samples >= 0] for _, samples in parts]))
     sums = np.zeros((len(present), parts[0][0].shape[1]))
     for block, samples in parts:
-        add_cells(sums, block, np.where(samples < 0, -1, np.searchsorted(present, samples)), n_jobs=1)
+        add_cells(sums, block, np.where(samples < 0, -1, np.searchsorted(present, samples)), in_threads=False)
     return present, sums
 
 

@@ -9,15 +9,16 @@ from equichange._methods.dose.stats.analysis import Ec50Settings, Ec50Status
 from equichange._methods.dose.stats.prior import Ec50Prior, estimate_prior, normal_posterior
 from equichange._methods.dose.stats.screen import screen
 from equichange._methods.dose.stats.series import DoseDesign, Series
+from equichange._numerics.threads import limited_threads
 
 DOSE = np.repeat([0, 25, 150, 350, 450, 550, 800, 1000.0], [6] + [3] * 7)
 ALL = Ec50Settings(select=False)
 UNSHRUNK = Ec50Settings(select=False, prior=None)
 
 
-def analyse(values, dose, settings, **options):
+def analyse(values, dose, settings):
     series = Series(values.T, DoseDesign.of(dose))
-    return analysis.analyse(series, screen(series), settings, **options)
+    return analysis.analyse(series, screen(series), settings)
 
 
 def compare_potency(a, b, alpha):
@@ -193,8 +194,9 @@ def test_order_sign_and_threads_do_not_matter():
     values, _ = simulate(1200, missing=0.05)
     rng = np.random.default_rng(1)
     samples, genes = rng.permutation(len(DOSE)), rng.permutation(1200)
-    plain = analyse(values, DOSE, ALL, n_jobs=1).columns
-    np.testing.assert_array_equal(analyse(values, DOSE, ALL, n_jobs=2).columns["ec50"], plain["ec50"])
+    with limited_threads(1):
+        plain = analyse(values, DOSE, ALL).columns
+    np.testing.assert_array_equal(analyse(values, DOSE, ALL).columns["ec50"], plain["ec50"])
     changed = analyse(3 - values[samples][:, genes], DOSE[samples], ALL).columns
     np.testing.assert_allclose(changed["log_ec50"], plain["log_ec50"][genes], atol=1e-3)
     np.testing.assert_array_equal(np.sign(changed["b"]), -np.sign(plain["b"][genes]))

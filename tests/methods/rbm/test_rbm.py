@@ -97,7 +97,7 @@ def test_null_resamples_refit_the_moved_residuals(blocks, bootstrap, weighted):
     assert (resamples.samples[0] == np.arange(10)).all()
     residuals = np.where(np.isnan(values), np.nan, model.null_residuals)
     effect, _, variance, _ = Engine(model, resamples).least_squares(slice(None))
-    held = ModeratedEngine(model, resamples, n_jobs=1, hold_prior=True).refit(slice(None))
+    held = ModeratedEngine(model, resamples, hold_prior=True).refit(slice(None))
     for r, samples in enumerate(resamples.samples):
         moved = residuals[:, samples] * resamples[r : r + 1].signs
         slow = fit_linear(moved, design, None if weights is None else weights[:, samples])

@@ -22,10 +22,10 @@ def test_weighted_sums_match_a_matrix_product(form, monkeypatch):
     counts = rng.poisson(0.8, (60, 15)).astype(np.int32)
     weights = rng.normal(size=(60, 8)) * (rng.random((60, 8)) < 0.3) * (np.arange(8) % 7 > 0)
     sums = np.ones((8, 15, 2))
-    weighted_sums.add_weighted(sums, form(counts), sparse.csr_array(weights), n_jobs=2)
+    weighted_sums.add_weighted(sums, form(counts), sparse.csr_array(weights))
     assert_allclose(sums - 1, np.dstack([weights.T @ counts, weights.T @ counts**2]), atol=1e-12)
     with pytest.raises(NotCountsError, match="negative"):
-        weighted_sums.add_weighted(sums, form(-counts), sparse.csr_array(weights), n_jobs=1)
+        weighted_sums.add_weighted(sums, form(-counts), sparse.csr_array(weights))
 
 
 @pytest.mark.parametrize(("total", "exposure"), [(12, 0.01), (150, 0.02), (900, 0.01), (40, 1), (300, 5)])

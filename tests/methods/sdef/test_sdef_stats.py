@@ -89,7 +89,7 @@ def layout_of(design, samples=None, individuals=None):
 
 
 def assert_refits(moving, slow_fits):
-    fast = ModeratedEngine(moving.model, moving.resamples(slice(len(slow_fits))), n_jobs=1).refit(slice(None))
+    fast = ModeratedEngine(moving.model, moving.resamples(slice(len(slow_fits)))).refit(slice(None))
     np.testing.assert_allclose(fast.effect.T, [fit.log_fc for fit in slow_fits], atol=1e-5)
     np.testing.assert_allclose(fast.se.T, [fit.se for fit in slow_fits], rtol=1e-4)
 

@@ -148,7 +148,7 @@ def de(
         plans = plan_fits(dataset, Request(condition, case, control, study, name, groupby, parsed, contrast), mask_obs)
         make_model = partial(contrast_model, formula=parsed)
         studies = fit_each(
-            plans, lambda plan: contrast_studies(fit_values(design_fit(dataset, plan, options, make_model))), n_jobs
+            plans, lambda plan: contrast_studies(fit_values(design_fit(dataset, plan, options, make_model)))
         )
         options.refuse_unused_base(studies)
         arguments = vars(options) | {"formula": formula, "study": study, "groupby": groupby}

@@ -78,7 +78,7 @@ def benchmark_dose(
     params = {"bmr": float(bmr), "fdr": float(fdr), "alpha": float(alpha)}
 
     def fit(series: Series, tests: Screen, label: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        found = benchmark_doses(series, tests, **params, n_jobs=n_jobs)
+        found = benchmark_doses(series, tests, **params)
         labels = {
             "status": pd.Categorical.from_codes(found.status, [status.name for status in BmdStatus]),
             "model": pd.Categorical.from_codes(found.model, MODELS),

@@ -102,7 +102,7 @@ def dose_response(
     settings = Ec50Settings(prior, posterior, bool(select), float(fdr), max_pval, float(min_fold_change), float(alpha))
 
     def fit(series: Series, tests: Screen, label: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        result = analyse(series, tests, settings, n_jobs=n_jobs)
+        result = analyse(series, tests, settings)
         columns = {
             "status": pd.Categorical.from_codes(result.status, [status.name for status in Ec50Status]),
             **result.columns,

@@ -124,7 +124,7 @@ def run_doses(
         settled = replace(request, study=study_column(dataset, request.study), control=control)
         with one_warning():
             # The threads go to the genes of a series.
-            studies = fit_each(plan_series(dataset, kind, settled, mask_obs), fit, n_jobs=1)
+            studies = fit_each(plan_series(dataset, kind, settled, mask_obs), fit, in_threads=False)
         options.refuse_unused_base(studies)
         return studies, settled
 

@@ -254,7 +254,7 @@ def potency(
     if not (pairs := [pair for pair in by_group(chosen) if len(pair.studies) == 2]):
         raise ValueError(f"The studies {listing(names)} have no group in common. Name two that have.")
     alpha = read_params(adata, key, "dose_response")["alpha"]
-    table = stack_groups([(pair.group, _potency_table(pair.studies, alpha, n_jobs)) for pair in pairs])
+    table = stack_groups([(pair.group, _potency_table(pair.studies, alpha)) for pair in pairs])
     if table["pval"].isna().all():
         logger.warning("No gene responds in both %s, so there is no potency to compare.", listing(names))
     return with_symbols(most_significant_first(table, "log_ratio"), adata, gene_symbols)
@@ -267,14 +267,14 @@ def _shared(pair: Sequence[Study], names_a: np.ndarray, names_b: np.ndarray) -> 
     return np.intersect1d(codes_a, codes_b, return_indices=True)[1:]
 
 
-def _potency_table(pair: Sequence[Study], alpha: float, n_jobs: int | None) -> pd.DataFrame:
+def _potency_table(pair: Sequence[Study], alpha: float) -> pd.DataFrame:
     a, b = (study.table.frame() for study in pair)
     both = a["status"].isin(RESPONDING) & b["status"].isin(RESPONDING)
     genes = np.flatnonzero(both)
     table = pd.DataFrame(np.nan, a.index, ["log_ratio", "ci_low", "ci_high", "pval"])
     if len(genes):
         (first, names_a), (second, names_b) = (load_series(study, genes) for study in pair)
-        found = compare_potency(first, second, alpha=alpha, shared=_shared(pair, names_a, names_b), n_jobs=n_jobs)
+        found = compare_potency(first, second, alpha=alpha, shared=_shared(pair, names_a, names_b))
         log_ratio = np.clip((a["log_ec50"] - b["log_ec50"]).to_numpy()[genes], found.low, found.high)
         table.iloc[genes] = np.column_stack([log_ratio, found.low, found.high, found.pval])
     table.insert(0, "gene", pair[0].genes)

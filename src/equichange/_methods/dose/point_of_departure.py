@@ -107,7 +107,6 @@ def point_of_departure(
                 alpha=read_params(adata, key, "benchmark_dose")["alpha"],
                 n_resamples=n_resamples,
                 seed=seed,
-                n_jobs=n_jobs,
             )
         table = pd.DataFrame({"study": study.name, "set": pd.Series(list(active), dtype=str)})
         table["n_genes"] = np.array(sizes, int)

@@ -75,7 +75,6 @@ def percentile_interval(
     alpha: float,
     n_resamples: int,
     rng: np.random.Generator,
-    n_jobs: int | None,
 ) -> np.ndarray:
     """Return the lower and the upper limits, as two rows."""
     a, b = (_Deviations(*study, n_resamples, rng) for study in zip(effects, bootstraps, strict=True))
@@ -88,19 +87,15 @@ def percentile_interval(
         return below + (positions - ranks)[:, None] * (above - below)
 
     gene_tiles = tiles(len(se_ratio), n_resamples, min_rows=16, larger=8)
-    return np.hstack(list(map_tiles(limits, gene_tiles, n_jobs=n_jobs, label="Bootstrap")))
+    return np.hstack(list(map_tiles(limits, gene_tiles, label="Bootstrap")))
 
 
-def bca(
-    estimate: np.ndarray, bootstraps: list[Bootstrap], *, alpha: float, n_resamples: int, n_jobs: int | None
-) -> np.ndarray:
+def bca(estimate: np.ndarray, bootstraps: list[Bootstrap], *, alpha: float, n_resamples: int) -> np.ndarray:
     """Return the lower limits, the upper limits and the approximate p-values, as three rows.
 
     The counts past the first `n_resamples` are those of the jackknife.
     """
-    engines = [
-        ModeratedEngine(b.model, Resamples.from_counts(b.counts), n_jobs=n_jobs, dtype=np.float32) for b in bootstraps
-    ]
+    engines = [ModeratedEngine(b.model, Resamples.from_counts(b.counts), dtype=np.float32) for b in bootstraps]
     z_limits = special.ndtri([[alpha / 2], [1 - alpha / 2]])
 
     def summarise(genes: slice) -> np.ndarray:
@@ -119,7 +114,7 @@ def bca(
         return np.vstack([limits, np.where(n_valid > 0, pval, np.nan)])
 
     gene_tiles = max((engine.tiles(len(estimate)) for engine in engines), key=len)
-    return np.hstack(list(map_tiles(summarise, gene_tiles, n_jobs=n_jobs, label="Bootstrap")))
+    return np.hstack(list(map_tiles(summarise, gene_tiles, label="Bootstrap")))
 
 
 def _acceleration(jackknife: np.ndarray) -> np.ndarray:

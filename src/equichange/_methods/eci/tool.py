@@ -93,7 +93,7 @@ def eci(
         index, generator = stats.index(a, b), np.random.default_rng(seed)
         if method == "bca":
             bootstraps = _published_bootstraps(pair, n_resamples, generator)
-            low, high, pval = bca(index, bootstraps, alpha=alpha, n_resamples=n_resamples, n_jobs=n_jobs)
+            low, high, pval = bca(index, bootstraps, alpha=alpha, n_resamples=n_resamples)
             padj = benjamini_hochberg(pval)
             eligible = passes_published_filter(a) | passes_published_filter(b)
         else:
@@ -101,7 +101,7 @@ def eci(
             if n_resamples:
                 sides = _bootstraps(pair, n_resamples, generator)
                 low, high = percentile_interval(
-                    pair.effects, sides, alpha=alpha, n_resamples=n_resamples, rng=generator, n_jobs=n_jobs
+                    pair.effects, sides, alpha=alpha, n_resamples=n_resamples, rng=generator
                 )
             components = stats.component_pvalues(a, b, pair.correlation_range, min_ratio)
             pval, padj = np.maximum(*components), pair.adjust(components)
@@ -126,7 +126,7 @@ def eci(
         de_key=de_key,
         key_added=key_added,
         copy=copy,
-        n_jobs=n_jobs if method == "calibrated" and n_resamples <= _QUICK_RESAMPLES else 1,
+        is_quick=method == "calibrated" and n_resamples <= _QUICK_RESAMPLES,
     )
 
 

@@ -15,13 +15,13 @@ from .stats import overrepresentation
 
 
 def count_sets(
-    calls: pd.DataFrame, genes: np.ndarray, sets: MatchedSets, params: Mapping[str, Any], n_jobs: int | None
+    calls: pd.DataFrame, genes: np.ndarray, sets: MatchedSets, params: Mapping[str, Any]
 ) -> dict[str, pd.DataFrame]:
     """Test the sets on the rows of `calls`, with the `sign` of each, whose positions among all genes are `genes`."""
     if params["method"] == "ora":
         results = overrepresentation(calls["sign"].to_numpy(), sets.positions())
     else:
-        options = {"n_resamples": params["n_resamples"], "seed": params["seed"], "n_jobs": n_jobs}
+        options = {"n_resamples": params["n_resamples"], "seed": params["seed"]}
         results = ranked_test(calls["eci"].to_numpy(), sets.positions(), **options)
     score, pval = np.array([(found.score, found.pval) for found in results], float).T
     columns = {"set": sets.names, "size": sets.sizes, "score": score, "pval": pval, "padj": benjamini_hochberg(pval)}

@@ -26,9 +26,7 @@ _FIELDS = ("es", "nes", "pval", "lead_genes")
 _stderr_lock = threading.Lock()
 
 
-def ranked_test(
-    statistic: np.ndarray, sets: Sequence[np.ndarray], *, n_resamples: int, seed: int, n_jobs: int | None
-) -> list[Enrichment]:
+def ranked_test(statistic: np.ndarray, sets: Sequence[np.ndarray], *, n_resamples: int, seed: int) -> list[Enrichment]:
     """Run GSEApy's preranked test with multilevel p-values. The score is the normalised enrichment score."""
     import gseapy  # slow to import
 
@@ -39,7 +37,7 @@ def ranked_test(
     ranking += np.sign(ranking) * np.abs(ranking).mean() / 1000
     # Made-up names, because GSEApy changes the letter case of real ones and joins them with semicolons.
     ranked = pd.Series({f"G{gene}": value for gene, value in enumerate(ranking)})
-    options = {"method": "multilevel", "min_size": 1, "max_size": len(ranking), "threads": thread_count(n_jobs)}
+    options = {"method": "multilevel", "min_size": 1, "max_size": len(ranking), "threads": thread_count()}
 
     def test(numbers: Sequence[int], n_random: int) -> dict[int, dict[str, Any]]:
         def test_batch(batch: Sequence[int]) -> dict[int, dict[str, Any]]:
@@ -52,7 +50,7 @@ def ranked_test(
 
         step = max(min(_BATCH_VALUES // len(ranking), _BATCH_DRAWS // n_random), _MIN_BATCH)
         batches = [numbers[start : start + step] for start in range(0, len(numbers), step)]
-        return dict(ChainMap(*map_tiles(test_batch, batches, n_jobs=1, label="Gene sets")))
+        return dict(ChainMap(*map_tiles(test_batch, batches, label="Gene sets", in_threads=False)))
 
     # Sets of similar size share their random sets, so they go into one batch.
     results = test(sorted(range(len(sets)), key=lambda number: len(sets[number])), n_resamples)

@@ -147,7 +147,7 @@ def enrich(
         if method == "auto":
             families = list(_score_families(adata, source, origin, studies, params))
         else:
-            families = list(_count_families(adata, source, origin, studies, params, n_jobs))
+            families = list(_count_families(adata, source, origin, studies, params))
         tested = np.zeros(adata.n_vars, bool)
         for family in families:
             tested[family.genes] = True
@@ -234,7 +234,7 @@ def _score_families(
 
 
 def _count_families(
-    adata: AnnData, key: str, origin: Method, names: Sequence[str] | None, params: Mapping[str, Any], n_jobs: int | None
+    adata: AnnData, key: str, origin: Method, names: Sequence[str] | None, params: Mapping[str, Any]
 ) -> Iterator[_Family]:
     if origin.family == "makes studies":
         studies, alpha = _with_tests(select_studies(adata, names, key)), params["alpha"]
@@ -257,7 +257,7 @@ def _count_families(
     for _, part in calls.groupby(labels or np.zeros(len(calls)), sort=False, observed=True, dropna=False):
         part = part.sort_values("gene")  # so that the order of the genes does not reach the random draws
         genes, first = adata.var_names.get_indexer(part["gene"]), part.iloc[0].dropna()
-        test = partial(count_sets, part, genes, params=params, n_jobs=n_jobs)
+        test = partial(count_sets, part, genes, params=params)
         yield _Family(first.get("group"), first.get("study"), genes, test, first.get("group") in with_repeats)
 
 

@@ -40,7 +40,6 @@ def simulate_power(
     alpha: float,
     n_resamples: int,
     seed: int,
-    n_jobs: int | None,
 ) -> np.ndarray:
     """Return resamples × planned sizes × (calls, right calls of clear genes, clear genes).
 
@@ -83,7 +82,7 @@ def simulate_power(
             outcomes.append(_new_studies(truth, clear, variance, df, plans, correlation, allowed_for, alpha, rng))
         return outcomes
 
-    batches = map_tiles(simulate, range(0, n_resamples, _BATCH), n_jobs=n_jobs, label="Simulating")
+    batches = map_tiles(simulate, range(0, n_resamples, _BATCH), label="Simulating")
     return np.array([outcome for batch in batches for outcome in batch]) * n_genes / len(genes)
 
 

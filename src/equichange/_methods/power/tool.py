@@ -98,7 +98,6 @@ def power(
             alpha=alpha,
             n_resamples=n_resamples,
             seed=seed,
-            n_jobs=n_jobs,
         ).T
         table = {"n_samples": sizes, "power": right.sum(axis=1) / np.maximum(shared.sum(axis=1), 1)}
         table["n_calls"] = calls.mean(axis=1)

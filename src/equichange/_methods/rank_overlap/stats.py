@@ -73,19 +73,16 @@ def overlap_map(rings: np.ndarray, signs: tuple[int, int]) -> Quadrant:
     return Quadrant(sizes_a, sizes_b, common, _surprise(common, sizes_a, sizes_b, log_factorial))
 
 
-def permuted_peaks(
-    rings: np.ndarray, step: int, moving: Mapping[int, Moving], n_rows: int, n_jobs: int | None
-) -> np.ndarray:
+def permuted_peaks(rings: np.ndarray, step: int, moving: Mapping[int, Moving], n_rows: int) -> np.ndarray:
     """Refit and rank the `moving` studies in each resample. Return resamples × quadrants × zones."""
     size = max(_BATCH_VALUES // rings.shape[1], 1)
     peaks: list[np.ndarray] = []
     for start in range(0, n_rows, size):
         batch = slice(start, min(start + size, n_rows))
         both = [
-            _permuted_rings(moving[study], batch, step, n_jobs) if study in moving else rings[[study]]
-            for study in range(2)
+            _permuted_rings(moving[study], batch, step) if study in moving else rings[[study]] for study in range(2)
         ]
-        peaks.extend(peaks_of(both[0], both[1], n_jobs))
+        peaks.extend(peaks_of(both[0], both[1]))
     return np.concatenate(peaks)
 
 
@@ -108,7 +105,6 @@ def simulated_peaks(
     noise: tuple[float, float],
     n_resamples: int,
     rng: np.random.Generator,
-    n_jobs: int | None,
 ) -> np.ndarray:
     """Return the observed peaks, and then those of rankings that only `noise` links: resamples × quadrants × zones.
 
@@ -119,19 +115,19 @@ def simulated_peaks(
     # In the order of the scores, so that the order of the genes does not reach the random draws.
     fixed = rings[1:, np.argsort(scores[1])]
     normal_scores = ndtri((np.arange(n_genes) + 0.5) / n_genes).astype(np.float32)
-    peaks = list(peaks_of(rings[:1], rings[1:], n_jobs))
+    peaks = list(peaks_of(rings[:1], rings[1:]))
     for batch in tiles(n_resamples, n_genes, min_rows=2 * _ROWS_PER_TASK):
         size = batch.stop - batch.start
         link = np.tanh(rng.normal(np.arctanh(estimate), np.hypot(se, _LINK_ERROR), (size, 1)))
         drawn = link * normal_scores + np.sqrt(1 - link**2) * rng.standard_normal((size, n_genes), np.float32)
         drawn = _bins(drawn, np.ones(drawn.shape))
         _bins_to_rings(drawn, step)
-        peaks.extend(peaks_of(drawn, fixed, n_jobs))
+        peaks.extend(peaks_of(drawn, fixed))
     # Quiet genes say too little about the smallest corners to judge those by themselves.
     return np.concatenate(peaks).max(axis=2, keepdims=True)
 
 
-def peaks_of(a: np.ndarray, b: np.ndarray, n_jobs: int | None) -> Iterator[np.ndarray]:
+def peaks_of(a: np.ndarray, b: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the height of each zone of each quadrant, for some rows of rings. A study that stays has one row.
 
     The height is the largest likelihood ratio statistic, a cheap stand-in for the hypergeometric tail.
@@ -144,7 +140,7 @@ def peaks_of(a: np.ndarray, b: np.ndarray, n_jobs: int | None) -> Iterator[np.nd
         return _peaks(a[rows] if len(a) > 1 else a, b[rows] if len(b) > 1 else b, n_rings, _ZONES, signs, entropy)
 
     tasks = [slice(start, start + _ROWS_PER_TASK) for start in range(0, max(len(a), len(b)), _ROWS_PER_TASK)]
-    return map_tiles(some, tasks, n_jobs=n_jobs, label="Mapping")
+    return map_tiles(some, tasks, label="Mapping")
 
 
 def quadrant_pvalues(peaks: np.ndarray) -> np.ndarray:
@@ -159,15 +155,15 @@ def quadrant_pvalues(peaks: np.ndarray) -> np.ndarray:
     return np.mean(heights.max(axis=1, keepdims=True) >= heights[0] - 1e-9, axis=0)
 
 
-def _permuted_rings(study: Moving, batch: slice, step: int, n_jobs: int | None) -> np.ndarray:
-    engine = ModeratedEngine(study.model, study.resamples(batch), n_jobs=n_jobs)
+def _permuted_rings(study: Moving, batch: slice, step: int) -> np.ndarray:
+    engine = ModeratedEngine(study.model, study.resamples(batch))
     rings = np.empty((engine.n_resamples, len(study.model.values)), np.int16)
 
     def refit(genes: slice) -> None:
         fit = engine.refit(genes)
         rings[:, genes] = _bins(fit.effect, fit.se).T
 
-    list(map_tiles(refit, engine.tiles(), n_jobs=n_jobs, label="Permuting"))
+    list(map_tiles(refit, engine.tiles(), label="Permuting"))
     _bins_to_rings(rings, step)
     return rings
 

@@ -96,7 +96,7 @@ def rank_overlap(
         if comparison.dependence.allows_test(RANK_OVERLAP.function):
             ordered = comparison.by_name()
             order = [0, 1] if ordered is comparison else [1, 0]
-            pvalues = _test(ordered, genes, rings[order], list_step, params, n_jobs)
+            pvalues = _test(ordered, genes, rings[order], list_step, params)
             by_signs = dict(zip(QUADRANTS.values(), pvalues, strict=True))
             tables["table"]["pval"] = [by_signs[signs[order[0]], signs[order[1]]] for signs in QUADRANTS.values()]
         return tables
@@ -125,7 +125,6 @@ def _test(
     rings: np.ndarray,
     step: int,
     params: Mapping[str, Any],
-    n_jobs: int | None,
 ) -> np.ndarray:
     """Return each quadrant's largest p-value among the nulls, since the overlap needs both studies."""
     studies, dependence = comparison.studies, comparison.dependence
@@ -133,13 +132,13 @@ def _test(
     rng, pvalues, smallest = np.random.default_rng(params["seed"]), [], []
     for null in sample_nulls(dependence, genes, n_resamples, rng):
         if null.moving:
-            peaks = permuted_peaks(rings, step, null.moving, null.n_rows, n_jobs)
+            peaks = permuted_peaks(rings, step, null.moving, null.n_rows)
         elif null.tested == [0] or studies[0].fit is not None:  # one null serves two tables
             scores, of_studies = dependence.scores[genes].T, comparison.column("pval")[genes].T
             have_effects = all(benjamini_hochberg(pval).min() < _CLEAR for pval in of_studies)
             is_unlinked = dependence.is_ruled_out and have_effects
             noise = (0.0, 0.0) if is_unlinked else noise_link(scores, have_effects=have_effects)
-            peaks = simulated_peaks(rings, scores, step, noise, n_resamples, rng, n_jobs)
+            peaks = simulated_peaks(rings, scores, step, noise, n_resamples, rng)
         else:
             continue
         pvalues.append(quadrant_pvalues(peaks))

@@ -19,12 +19,10 @@ class Rbm:
     pval_fwer: np.ndarray
 
 
-def rbm(
-    model: Model, resamples: Resamples, *, by_pvalue: bool, pool: bool, hold_prior: bool, n_jobs: int | None
-) -> Rbm:
+def rbm(model: Model, resamples: Resamples, *, by_pvalue: bool, pool: bool, hold_prior: bool) -> Rbm:
     """Compare the first resample, which is the data as observed, with all of them."""
-    engine = ModeratedEngine(model, resamples, n_jobs=n_jobs, hold_prior=hold_prior)
-    as_observed = ModeratedEngine(model, resamples[:1], n_jobs=n_jobs, hold_prior=hold_prior)
+    engine = ModeratedEngine(model, resamples, hold_prior=hold_prior)
+    as_observed = ModeratedEngine(model, resamples[:1], hold_prior=hold_prior)
 
     def scores(of: ModeratedEngine, genes: slice | np.ndarray) -> np.ndarray:
         fits = of.refit(genes)
@@ -50,7 +48,7 @@ def rbm(
     gene_tiles = [ascending[tile] for tile in engine.tiles()]
     pval, pval_fwer = np.empty((2, len(stat)))
     maxima = np.zeros(len(resamples))
-    for genes, resampled in zip(gene_tiles, map_tiles(resample, gene_tiles, n_jobs=n_jobs, label="RBM"), strict=True):
+    for genes, resampled in zip(gene_tiles, map_tiles(resample, gene_tiles, label="RBM"), strict=True):
         pval[genes], pval_fwer[genes] = _shares_as_extreme(resampled, thresholds[genes], maxima)
     if pooled is not None:
         pval = np.minimum(pooled.two_sided(), 1)

@@ -97,9 +97,7 @@ def rbm(
             resamples, complete = null_permutations(model.design, int(n_resamples), generator)
         else:
             resamples, complete = null_bootstrap(model.design, int(n_resamples), generator), False
-        result = stats.rbm(
-            model, resamples, by_pvalue=statistic == "pval", pool=pool, hold_prior=prior == "fit", n_jobs=n_jobs
-        )
+        result = stats.rbm(model, resamples, by_pvalue=statistic == "pval", pool=pool, hold_prior=prior == "fit")
         padj = benjamini_hochberg(result.pval)
         log_resamples("tl.rbm", fit, len(resamples), complete=complete)
         if not (padj < USUAL_ALPHA).any():

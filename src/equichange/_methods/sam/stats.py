@@ -40,7 +40,7 @@ class Sam:
     pi0: float
 
 
-def sam(model: Model, resamples: Resamples, *, complete: bool, s0: float | None, n_jobs: int | None) -> Sam:
+def sam(model: Model, resamples: Resamples, *, complete: bool, s0: float | None) -> Sam:
     """Run SAM. The first resample is the data as observed, and `complete` says that the rest are all others."""
     as_observed = Engine(model, resamples[:1])
     fits = [np.broadcast_arrays(*as_observed.least_squares(genes)) for genes in as_observed.tiles()]
@@ -55,7 +55,7 @@ def sam(model: Model, resamples: Resamples, *, complete: bool, s0: float | None,
 
     permutations = resamples if complete else resamples[1:]
     null = PooledNull(d)
-    expected = _sum_order_statistics(model, permutations, genes, s0, smallest_se, null, n_jobs) / len(permutations)
+    expected = _sum_order_statistics(model, permutations, genes, s0, smallest_se, null) / len(permutations)
     n_beyond = null.same_side() * len(d)
     if not complete:
         null.add(d)  # the data is one of the arrangements, which keeps p-values above 0
@@ -122,7 +122,6 @@ def _sum_order_statistics(
     s0: float,
     smallest_se: float,
     null: PooledNull,
-    n_jobs: int | None,
 ) -> np.ndarray:
     """Sum the sorted d of all resamples, and add each to `null`."""
     batch_size = min(max(_BATCH_VALUES // len(genes), _FEWEST_IN_BATCH), len(resamples))
@@ -140,9 +139,9 @@ def _sum_order_statistics(
     total = np.zeros(len(genes))
     for start in range(0, len(resamples), batch_size):
         engine = Engine(model, resamples[start : start + batch_size], keep_spread=True)
-        list(map_tiles(fill, [(engine, tile) for tile in engine.tiles(len(genes))], n_jobs=n_jobs, label="Permuting"))
+        list(map_tiles(fill, [(engine, tile) for tile in engine.tiles(len(genes))], label="Permuting"))
         rows = tiles(engine.n_resamples, len(genes), min_rows=8)
-        total = sum(map_tiles(summarise, rows, n_jobs=n_jobs, label="Ranking"), total)
+        total = sum(map_tiles(summarise, rows, label="Ranking"), total)
     return total
 
 

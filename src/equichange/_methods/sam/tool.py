@@ -78,7 +78,7 @@ def sam(
     def test(fit: Study) -> Study:
         model = load_model(fit, permutable=True)
         resamples, complete = null_permutations(model.design, int(n_resamples), np.random.default_rng(seed))
-        result = stats.sam(model, resamples, complete=complete, s0=s0, n_jobs=n_jobs)
+        result = stats.sam(model, resamples, complete=complete, s0=s0)
         log_resamples("tl.sam", fit, len(resamples), complete=complete)
         if complete and (smallest := result.pi0 * resolution(model.design, resamples)) >= USUAL_ALPHA:
             warn_too_few_samples(fit, len(resamples), smallest, "q-value")

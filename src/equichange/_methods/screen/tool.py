@@ -145,7 +145,7 @@ def screen(
             check_slopes(design, parts, assignment.targets)
             _check_size(sum(len(part.rows) for part in parts), counts.shape[1])
             layouts = [part.layout for part in parts]
-            analyses, statistics = analyse(counts.read, counts.shape, layouts, counts.genes, genes, min_cells, n_jobs)
+            analyses, statistics = analyse(counts.read, counts.shape, layouts, counts.genes, genes, min_cells)
         except NotCountsError as error:
             raise dataset.not_counts(source, str(error)) from None
         _check_totals(analyses)

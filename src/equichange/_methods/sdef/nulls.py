@@ -40,13 +40,13 @@ def gene_tests(lists: Lists, n_resamples: int, seed: int) -> list[OverlapTest]:
 
 
 def sample_tests(
-    dependence: Dependence, genes: np.ndarray, lists: Lists, n_resamples: int, seed: int, n_jobs: int | None
+    dependence: Dependence, genes: np.ndarray, lists: Lists, n_resamples: int, seed: int
 ) -> Iterator[OverlapTest]:
     """Test the overlap against each of the `sample_nulls`. A table has its genes shuffled."""
     studies, rng = dependence.studies, np.random.default_rng(seed)
     for null in sample_nulls(dependence, genes, n_resamples, rng):
         if null.moving:
-            results = permute_samples(lists, null.moving, null.tested, null.n_rows, n_jobs)
+            results = permute_samples(lists, null.moving, null.tested, null.n_rows)
         else:
             results = [shuffle_genes(lists.depth, lists.grid, n_resamples, rng, only=null.tested[0])]
         smallest = null.smallest_pval(signed=lists.grid.signed, n_studies=len(studies))

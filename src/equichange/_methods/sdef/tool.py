@@ -138,17 +138,17 @@ def sdef(
         if null == "genes" or (by_genes and len(ordered) == 2):
             runs = nulls.gene_tests(lists, n_resamples, seed)
         else:
-            runs = list(nulls.sample_tests(dependence, genes, lists, n_resamples, seed, n_jobs))
+            runs = list(nulls.sample_tests(dependence, genes, lists, n_resamples, seed))
         if null == "auto" and dependence.links.unknown.any():
             runs = nulls.with_table_tests(runs, dependence, genes, lists, n_resamples, seed)
         tests, distributions = nulls.summarise_tests(runs)
         verdict = nulls.judge(tests, alpha, n_resamples, subject)
 
-        curve = overlap_curve(scores, signs, grid.thresholds, alpha=alpha, seed=seed, n_jobs=n_jobs)
+        curve = overlap_curve(scores, signs, grid.thresholds, alpha=alpha, seed=seed)
         rows = _curve_table(curve, positions)
         rules = _rule_table(rows, curve.rules())
         if len(named_thresholds):
-            at_named = overlap_curve(scores, signs, named_thresholds, alpha=alpha, seed=seed, n_jobs=n_jobs)
+            at_named = overlap_curve(scores, signs, named_thresholds, alpha=alpha, seed=seed)
             named = {repr(float(h)): at for at, h in enumerate(at_named.h)}
             rules = pd.concat([rules, _rule_table(_curve_table(at_named, positions), named)], ignore_index=True)
             if len(empty := at_named.h[(at_named.sizes == 0).any(axis=0)]):

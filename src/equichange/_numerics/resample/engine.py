@@ -194,7 +194,6 @@ class ModeratedEngine(Engine):
         model: Model,
         resamples: Resamples,
         *,
-        n_jobs: int | None,
         hold_prior: bool = False,
         dtype: type = np.float64,
     ) -> None:
@@ -204,9 +203,9 @@ class ModeratedEngine(Engine):
             self._prior_df = np.full(self.n_resamples, model.prior.df)
             self._pooled_df = np.full(self.n_resamples, float(model.values.size))
         else:
-            self._estimate_priors(n_jobs)
+            self._estimate_priors()
 
-    def _estimate_priors(self, n_jobs: int | None) -> None:
+    def _estimate_priors(self) -> None:
         model = self.model
         largest_df = int(self._counts.sum(axis=0).max())
         bias, sampling_variance = log_variance_moments(np.arange(largest_df + 1).clip(min=1))
@@ -218,7 +217,7 @@ class ModeratedEngine(Engine):
             with np.errstate(divide="ignore"):
                 return kernels.variance_moments(variance, np.log(variance), df, floor[genes], bias, sampling_variance)
 
-        totals: np.ndarray = sum(map_tiles(moments, self.tiles(), n_jobs=n_jobs, label="Moderating"), np.zeros(1))
+        totals: np.ndarray = sum(map_tiles(moments, self.tiles(), label="Moderating"), np.zeros(1))
         n_genes, ratios, logs, squares, sampling, self._pooled_df = totals
         n = np.maximum(n_genes, 2)
         prior_df, scale = prior_from_moments((squares - logs**2 / n) / (n - 1) - sampling / n, logs / n, ratios / n)

@@ -56,7 +56,7 @@ class Analysis:
     prior: Ec50Prior | None  # None when none was wanted, or too few genes respond
 
 
-def analyse(series: Series, tests: Screen, settings: Ec50Settings, *, n_jobs: int | None = None) -> Analysis:
+def analyse(series: Series, tests: Screen, settings: Ec50Settings) -> Analysis:
     """Analyse the genes of one study, given their tests for a response."""
     doses = series.design.doses
     min_log_fc = np.log2(settings.min_fold_change)
@@ -66,7 +66,7 @@ def analyse(series: Series, tests: Screen, settings: Ec50Settings, *, n_jobs: in
     responds = significant & ((up | down) if settings.select else True)
     turns = responds & ((up & down) | tests.reverses)
     fit = responds & ~turns if settings.select else tests.varies
-    fits = fit_curves(series[fit], alpha=settings.alpha, n_jobs=n_jobs)
+    fits = fit_curves(series[fit], alpha=settings.alpha)
 
     def per_gene(fitted: np.ndarray) -> np.ndarray:
         column = np.full(len(fit), np.nan)
@@ -90,7 +90,7 @@ def analyse(series: Series, tests: Screen, settings: Ec50Settings, *, n_jobs: in
         prior = estimate_prior(raw_log_ec50, settings.prior, resolution)
         if settings.posterior == "grid":
             prior = with_sensitive_genes(prior, raw_log_ec50, resolution)
-    log_ec50, low, high = _estimate(fits, prior, settings, n_jobs)
+    log_ec50, low, high = _estimate(fits, prior, settings)
     if prior is not None and settings.posterior == "grid":
         log_ec50 = spare_sensitive_genes(fits.log_ec50, log_ec50, in_prior[fit], resolution)
     log_ec50 = np.where(unknown, np.nan, log_ec50)
@@ -136,9 +136,7 @@ def analyse(series: Series, tests: Screen, settings: Ec50Settings, *, n_jobs: in
     return Analysis(status, columns, prior and Ec50Prior(prior.weights, prior.means + doses.origin, prior.sds))
 
 
-def _estimate(
-    fits: Fits, prior: Ec50Prior | None, settings: Ec50Settings, n_jobs: int | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _estimate(fits: Fits, prior: Ec50Prior | None, settings: Ec50Settings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the log EC50s to report, and their intervals."""
     if settings.posterior == "normal":
         if prior is not None:
@@ -147,4 +145,4 @@ def _estimate(
         return fits.log_ec50, fits.log_ec50 - margin, fits.log_ec50 + margin
     if prior is None:
         return fits.log_ec50, fits.low, fits.high
-    return grid_posterior(fits, prior, n_jobs=n_jobs), fits.low, fits.high
+    return grid_posterior(fits, prior), fits.low, fits.high

@@ -57,15 +57,13 @@ class Benchmarks:
     columns: dict[str, np.ndarray]
 
 
-def benchmark_doses(
-    series: Series, tests: Screen, *, bmr: float, fdr: float, alpha: float, n_jobs: int | None = None
-) -> Benchmarks:
+def benchmark_doses(series: Series, tests: Screen, *, bmr: float, fdr: float, alpha: float) -> Benchmarks:
     """Fit the genes that respond at the `fdr`. Each limit has the one-sided level 1 − `alpha`."""
     responds = tests.varies & (tests.padj < fdr)
     doses = series.design.doses
     shapes = tabulate(tuple(doses.levels))
     found = np.full((7, len(series)), np.nan)
-    found[:, responds] = _fit(series[responds], shapes.table, bmr, alpha, n_jobs)
+    found[:, responds] = _fit(series[responds], shapes.table, bmr, alpha)
     chosen, baseline, height, sd, *log_doses = found
     chosen = np.where(responds, chosen, 0).astype(int)
     bmd, bmdl, bmdu = np.where(np.isfinite(log_doses[0]), np.exp(log_doses), np.nan)
@@ -91,7 +89,7 @@ def benchmark_doses(
     )
 
 
-def _fit(series: Series, table: ShapeTable, bmr: float, alpha: float, n_jobs: int | None) -> np.ndarray:
+def _fit(series: Series, table: ShapeTable, bmr: float, alpha: float) -> np.ndarray:
     design, found = series.design, np.empty((7, len(series)))
 
     def work(tile: slice) -> None:
@@ -105,7 +103,7 @@ def _fit(series: Series, table: ShapeTable, bmr: float, alpha: float, n_jobs: in
         _fit_tile(summarise(part), noise, design.is_replicated, table, bmr, alpha, out)
         found[:, tile] = out
 
-    for _ in map_tiles(work, summary_tiles(series, 200), n_jobs=n_jobs, label="Fitting curves"):
+    for _ in map_tiles(work, summary_tiles(series, 200), label="Fitting curves"):
         pass
     return found
 

@@ -30,7 +30,6 @@ def set_benchmarks(
     alpha: float,
     n_resamples: int,
     seed: int,
-    n_jobs: int | None = None,
 ) -> np.ndarray:
     """Return sets × (BMD, BMDL, BMDU) from the same for genes, whose limits must be finite.
 
@@ -51,7 +50,7 @@ def set_benchmarks(
         median = np.median(doses[genes[counted], 0])
         return [median, min(*limits[0], median), max(*limits[1], median)]
 
-    return np.array(list(map_tiles(work, sets, n_jobs=n_jobs, label="Gene sets"))).reshape(-1, 3)
+    return np.array(list(map_tiles(work, sets, label="Gene sets"))).reshape(-1, 3)
 
 
 def _medians(values: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ class Fits:
     slope_sd: np.ndarray  # at the nodes, the uncertainty of the log slope
 
 
-def fit_curves(series: Series, *, alpha: float, n_jobs: int | None, exact_to: float = 14.0) -> Fits:
+def fit_curves(series: Series, *, alpha: float, exact_to: float = 14.0) -> Fits:
     """Fit genes that vary, have values at four doses, and leave a curve some residual degrees of freedom.
 
     The profile is exact up to a deviance of `exact_to`, and interpolated from the grid beyond it.
@@ -73,7 +73,7 @@ def fit_curves(series: Series, *, alpha: float, n_jobs: int | None, exact_to: fl
         _fit_tile(levels, summarise(series[tile]), cutoffs, grid, exact_to, out)
         table[:, tile], profiles[:, tile] = out
 
-    for _ in map_tiles(work, summary_tiles(series, n_nodes), n_jobs=n_jobs, label="Fitting curves"):
+    for _ in map_tiles(work, summary_tiles(series, n_nodes), label="Fitting curves"):
         pass
     return Fits(*table, *profiles)
 

@@ -27,11 +27,9 @@ class Potency:
     pval: np.ndarray
 
 
-def compare_potency(
-    a: Series, b: Series, *, alpha: float, shared: Shared | None = None, n_jobs: int | None = None
-) -> Potency:
+def compare_potency(a: Series, b: Series, *, alpha: float, shared: Shared | None = None) -> Potency:
     """Compare two studies. Every gene must have a curve in both."""
-    fits_a, fits_b = (fit_curves(series, alpha=alpha, n_jobs=n_jobs, exact_to=_EXACT_TO) for series in (a, b))
+    fits_a, fits_b = (fit_curves(series, alpha=alpha, exact_to=_EXACT_TO) for series in (a, b))
     inflation = np.ones(len(a))
     if shared is not None and len(shared[0]):
         # A control that is too high moves the EC50s of a rising and of a falling curve apart. This is the most that

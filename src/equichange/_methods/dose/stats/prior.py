@@ -121,7 +121,7 @@ def normal_posterior(
     return (weights * means).sum(axis=1), quantile(alpha / 2), quantile(1 - alpha / 2)
 
 
-def grid_posterior(fits: Fits, prior: Ec50Prior, *, n_jobs: int | None) -> np.ndarray:
+def grid_posterior(fits: Fits, prior: Ec50Prior) -> np.ndarray:
     """Return the mean of prior × likelihood, with the slope integrated out by Laplace's method.
 
     It is taken over the gene's own interval, so the bulk has no pull on a gene whose data reject it.
@@ -134,7 +134,7 @@ def grid_posterior(fits: Fits, prior: Ec50Prior, *, n_jobs: int | None) -> np.nd
         likelihood = fits.nodes[tile], fits.deviance[tile], fits.slope_sd[tile], fits.low[tile], fits.high[tile]
         return _posterior_means(*likelihood, at, log_prior, prior.sds.min() / 2)
 
-    return np.concatenate(list(map_tiles(work, tiles(*fits.nodes.shape), n_jobs=n_jobs, label="Shrinking")))
+    return np.concatenate(list(map_tiles(work, tiles(*fits.nodes.shape), label="Shrinking")))
 
 
 @kernel

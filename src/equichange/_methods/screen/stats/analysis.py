@@ -61,15 +61,13 @@ class Analysis:
         """Rows × the cells that are kept."""
         return self.layout.members if self.kept.all() else self.layout.members * self.kept
 
-    def compare_guides(self, genes: np.ndarray | slice, target_genes: np.ndarray, n_jobs: int | None) -> None:
+    def compare_guides(self, genes: np.ndarray | slice, target_genes: np.ndarray) -> None:
         """Find the odd guides. `target_genes` has the position of each target's own gene, or −1."""
         layout = self.layout
         rows = np.flatnonzero(layout.is_guide & (layout.members.sum(axis=1) >= self._min_cells))
         guides_of = np.split(rows, np.searchsorted(layout.target[rows], np.arange(1, len(target_genes))))
         loads = layout.cells.loads(layout.members)
-        self.guides = compare_guides(
-            self.sums[:, genes], loads, self.controls, guides_of, target_genes, layout.control, n_jobs
-        )
+        self.guides = compare_guides(self.sums[:, genes], loads, self.controls, guides_of, target_genes, layout.control)
 
     def cells_to_drop(self) -> np.ndarray:
         """Mark the cells of odd control guides, and those that have no other control cell in their block."""
@@ -96,7 +94,7 @@ class Analysis:
         return self.layout.cells.loads(self.members)
 
     def compare_perturbations(
-        self, genes: np.ndarray | slice, target_genes: np.ndarray, out: dict[str, np.ndarray], n_jobs: int | None
+        self, genes: np.ndarray | slice, target_genes: np.ndarray, out: dict[str, np.ndarray]
     ) -> None:
         """Fill `out` with a row for each of the `targets`."""
         sums, layout = self.sums[:, genes], self.layout
@@ -110,12 +108,12 @@ class Analysis:
         with_odd = np.intersect1d(self.targets, layout.target[self.guides.left_out])
         with_odd = with_odd[target_genes[with_odd] >= 0]
         of_all = empty_statistics(len(with_odd), sums.shape[1])
-        compare(self.rows_of(with_odd, odd_too=True), of_all, given={}, n_jobs=n_jobs)
+        compare(self.rows_of(with_odd, odd_too=True), of_all, given={})
         given = {
             int(np.searchsorted(self.targets, target)): (gene, {name: of_all[name][at, gene] for name in of_all})
             for at, (target, gene) in enumerate(zip(with_odd, target_genes[with_odd], strict=True))
         }
-        compare(self.rows_of(self.targets), out, given=given, n_jobs=n_jobs)
+        compare(self.rows_of(self.targets), out, given=given)
 
     def noise_sources(self) -> sparse.csr_array:
         """Return targets × independent sources of noise, from which `noise_correlation` follows.
@@ -138,20 +136,19 @@ def analyse(
     genes: np.ndarray | slice,
     target_genes: np.ndarray,
     min_cells: int,
-    n_jobs: int | None,
 ) -> tuple[list[Analysis], dict[str, np.ndarray]]:
     """Return an analysis per layout, and the statistics of their targets, one after the other: studies × `genes`."""
     analyses = [Analysis(layout, shape[1], min_cells) for layout in layouts]
-    _add_cells(read, shape[0], analyses, [analysis.kept * 1.0 for analysis in analyses], n_jobs)
+    _add_cells(read, shape[0], analyses, [analysis.kept * 1.0 for analysis in analyses])
     for analysis in analyses:
         if np.isinf(analysis.control_sums[..., 0]).any() or np.fmax.reduce(analysis.sums, None, initial=0) == np.inf:
             raise NotCountsError("infinite")
         analysis.fit_controls(genes)
-        analysis.compare_guides(genes, target_genes, n_jobs)
+        analysis.compare_guides(genes, target_genes)
 
     # Sums for every control guide in every block would be too many, so the few odd cells are read again.
     dropped = [analysis.cells_to_drop() for analysis in analyses]
-    _add_cells(read, shape[0], analyses, [-1.0 * cells for cells in dropped], n_jobs)
+    _add_cells(read, shape[0], analyses, [-1.0 * cells for cells in dropped])
     for analysis, cells in zip(analyses, dropped, strict=True):
         if cells.any():
             analysis.kept = ~cells
@@ -161,13 +158,11 @@ def analyse(
     statistics = empty_statistics(ends[-1], len(analyses[0].controls.counts))
     for analysis, end in zip(analyses, ends, strict=True):
         out = {name: matrix[end - len(analysis.targets) : end] for name, matrix in statistics.items()}
-        analysis.compare_perturbations(genes, target_genes, out, n_jobs)
+        analysis.compare_perturbations(genes, target_genes, out)
     return analyses, statistics
 
 
-def _add_cells(
-    read: Reader, n_cells: int, analyses: list[Analysis], factors: list[np.ndarray], n_jobs: int | None
-) -> None:
+def _add_cells(read: Reader, n_cells: int, analyses: list[Analysis], factors: list[np.ndarray]) -> None:
     """Add each cell to its sums, times its factor, in one pass for all layouts."""
     needed, tasks = np.zeros(n_cells, bool), []
     for analysis, factor in zip(analyses, factors, strict=True):
@@ -180,4 +175,4 @@ def _add_cells(
         tasks.append((analysis.control_sums, placed @ layout.cells.control_weights))
     for cells, genes, block in read(needed) if tasks else ():
         for sums, weights in tasks:
-            add_weighted(sums[:, genes], block, weights[cells], n_jobs=n_jobs)
+            add_weighted(sums[:, genes], block, weights[cells])

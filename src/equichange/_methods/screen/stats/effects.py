@@ -31,7 +31,6 @@ def compare_perturbations(
     *,
     among_controls: bool,
     given: Mapping[int, tuple[int, Mapping[str, float]]],
-    n_jobs: int | None,
 ) -> None:
     """Fill `out` with a row per perturbation. `guides` marks which rows of `sums` and `loads` make up each.
 
@@ -78,7 +77,7 @@ def compare_perturbations(
             np.exp(study["pval"], out=study["pval"])
             _adjust(study["pval"], np.sort(_with_positions(study["pval"]))[: np.count_nonzero(tested)], study["padj"])
 
-    for _ in map_tiles(work, tiles(guides.shape[0], sums.shape[1], min_rows=4), n_jobs=n_jobs, label="Testing"):
+    for _ in map_tiles(work, tiles(guides.shape[0], sums.shape[1], min_rows=4), label="Testing"):
         pass
 
 

@@ -45,7 +45,6 @@ def compare_guides(
     guides_of: list[np.ndarray],
     target_genes: np.ndarray,
     control: int,
-    n_jobs: int | None,
 ) -> GuideTests:
     """Compare the guides, which are rows of `sums` and `loads`. `guides_of` lists those to test, target by target.
 
@@ -79,7 +78,7 @@ def compare_guides(
     pending = [target for target, rows in enumerate(guides_of) if len(rows) > 1]
     padj = pval
     while pending:
-        for _ in map_tiles(compare, pending, n_jobs=n_jobs, label="Comparing guides"):
+        for _ in map_tiles(compare, pending, label="Comparing guides"):
             pass
         padj, pending = benjamini_hochberg(pval), []
         for target, rows in enumerate(guides_of):

@@ -40,7 +40,7 @@ class Curve:
 
 
 def overlap_curve(
-    scores: np.ndarray, signs: np.ndarray | None, thresholds: np.ndarray, *, alpha: float, seed: int, n_jobs: int | None
+    scores: np.ndarray, signs: np.ndarray | None, thresholds: np.ndarray, *, alpha: float, seed: int
 ) -> Curve:
     """Describe the overlap of studies × genes at ascending thresholds."""
     signed, n_thresholds = signs is not None, len(thresholds)
@@ -61,7 +61,7 @@ def overlap_curve(
         draws = posterior_ratios(np.bincount(cells), len(depth), signed, rng)
         return np.quantile(draws, [0.5, alpha / 2, 1 - alpha / 2])
 
-    median, low, high = np.array(list(map_tiles(quantiles, range(n_thresholds), n_jobs=n_jobs, label="Posterior"))).T
+    median, low, high = np.array(list(map_tiles(quantiles, range(n_thresholds), label="Posterior"))).T
     return Curve(thresholds, ratio, median, low, high, common, sizes.sum(axis=1))
 
 

@@ -49,9 +49,7 @@ class Lists:
     by_fold_change: bool
 
 
-def permute_samples(
-    lists: Lists, moving: dict[int, Moving], tested: Sequence[int], n_rows: int, n_jobs: int | None
-) -> list[Maxima]:
+def permute_samples(lists: Lists, moving: dict[int, Moving], tested: Sequence[int], n_rows: int) -> list[Maxima]:
     """Refit the `moving` studies in `n_rows` resamples, and return the statistics of each `tested` study.
 
     A study's excess is measured against the overlap of all the others, so that their agreement is not its own.
@@ -60,7 +58,7 @@ def permute_samples(
     """
     step = min(_BATCH_RESAMPLES, _BATCH_CELLS // len(lists.grid))
     batches = [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
-    parts = [list(_batch_statistics(lists, moving, tested, batch, n_jobs)) for batch in batches]
+    parts = [list(_batch_statistics(lists, moving, tested, batch)) for batch in batches]
     results = []
     for study_batches in zip(*parts, strict=True):
         excess, ratio = map(np.concatenate, zip(*study_batches, strict=True))
@@ -72,7 +70,7 @@ def permute_samples(
 
 
 def _batch_statistics(
-    lists: Lists, moving: dict[int, Moving], tested: Sequence[int], batch: slice, n_jobs: int | None
+    lists: Lists, moving: dict[int, Moving], tested: Sequence[int], batch: slice
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield each tested study's excess, already maximised if there are two studies, and its largest T."""
     grid, (n_studies, n_genes) = lists.grid, lists.depth.shape
@@ -81,9 +79,9 @@ def _batch_statistics(
         sign = int(lists.orientation[study]) * grid.signed
         if lists.by_fold_change:
             engines.append(engine := Engine(permuted.model, permuted.resamples(batch)))
-            builders[study] = _by_fold_change(engine, grid, sign, n_jobs)
+            builders[study] = _by_fold_change(engine, grid, sign)
         else:
-            engines.append(moderated := ModeratedEngine(permuted.model, permuted.resamples(batch), n_jobs=n_jobs))
+            engines.append(moderated := ModeratedEngine(permuted.model, permuted.resamples(batch)))
             builders[study] = _by_pvalue(moderated, grid, sign)
     fixed = [lists.depth[study] for study in range(n_studies) if study not in moving]
     in_fixed = [meet_all(fixed)[:, None]] if fixed else []
@@ -102,7 +100,7 @@ def _batch_statistics(
         return tallies
 
     totals: dict[object, np.ndarray] = {}
-    for tallies in map_tiles(count, _tasks(engines), n_jobs=n_jobs, label="Permuting"):
+    for tallies in map_tiles(count, _tasks(engines), label="Permuting"):
         totals = {name: totals.get(name, 0) + tally for name, tally in tallies.items()}
     sizes = {name: tally_sizes(tally, grid.signed) for name, tally in totals.items()}
     expected = expected_overlap([*(sizes[study] for study in moving), *map(grid.sizes, fixed)], n_genes)
@@ -143,7 +141,7 @@ def _pvalue_depths(confidence: np.ndarray, effect: np.ndarray, step: float, n_th
     return depth
 
 
-def _by_fold_change(engine: Engine, grid: Grid, sign: int, n_jobs: int | None) -> Depths:
+def _by_fold_change(engine: Engine, grid: Grid, sign: int) -> Depths:
     """Find each resample's quantiles in a first pass over the genes."""
 
     def binned(genes: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -157,7 +155,7 @@ def _by_fold_change(engine: Engine, grid: Grid, sign: int, n_jobs: int | None) -
             add_to_tally(binned(genes)[0] - _HALF_BINS, tally)
         return tally
 
-    tally: np.ndarray = sum(map_tiles(count, _tasks([engine]), n_jobs=n_jobs, label="Ranking"), np.zeros(1, np.int32))
+    tally: np.ndarray = sum(map_tiles(count, _tasks([engine]), label="Ranking"), np.zeros(1, np.int32))
     share_above = tally[:, ::-1].cumsum(axis=1)[:, ::-1] / len(engine.model.values)
     depth_of_bin = (len(grid) - np.searchsorted(grid.thresholds, share_above - 1e-12)).astype(np.int16)
 
