@@ -154,3 +154,18 @@ def test_geo_keeps_every_characteristic_and_notices_a_cut(write):
     for cut in (text, text[:-2], text[:-6]):
         with pytest.raises(ValueError, match="cut off"):
             read_geo(write(cut))
+
+
+@pytest.mark.parametrize("separator", [",", ", "])
+@pytest.mark.parametrize("between", ["\n\n", "\r\r\n", "\n,,\n"])
+def test_a_long_file_with_empty_lines_and_padding_keeps_its_values_and_line_numbers(tmp_path, separator, between):
+    rows, path = [["gene", "a", "b"], *([f"G{i}", str(i), str(2 * i)] for i in range(3000))], tmp_path / "long.csv"
+    path.write_text(between.join(map(separator.join, rows)), newline="")
+    adata = read_matrix(path)
+    assert adata.var_names.tolist() == [row[0] for row in rows[1:]]
+    assert_array_equal(adata.X, np.outer([1, 2], np.arange(3000)))
+
+    rows[2000][2] = "many"
+    path.write_text(between.join(map(separator.join, rows)), newline="")
+    with pytest.raises(ValueError, match="'many' in line 4001, column 'b'"):
+        read_matrix(path)

@@ -128,10 +128,10 @@ def _text_cells(
 
     add_rows(top)
     while rows.n_bytes:
-        line, size = rows.line, min(size, rows.n_bytes)
+        size = min(size, rows.n_bytes)
         if block := rows.take_block(size, width):
-            numbers.append(np.arange(line, rows.line))
-            for column, cells in zip(chunks, block, strict=True):
+            numbers.append(block[0])
+            for column, cells in zip(chunks, block[1], strict=True):
                 column += cells.chunks
             size = min(2 * size, _LARGEST_BLOCK)
         elif size > _SMALLEST_BLOCK:

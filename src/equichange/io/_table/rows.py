@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
@@ -74,14 +75,15 @@ class TextRows:
         self._end = found.start() + 1 if found else self._end
         return found is not None
 
-    def take_block(self, size: int, width: int) -> list[pa.ChunkedArray] | None:
-        """Take the lines within `size` bytes as columns of text, unless one of them needs a closer look.
+    def take_block(self, size: int, width: int) -> tuple[np.ndarray, list[pa.ChunkedArray]] | None:
+        """Take the lines within `size` bytes, unless one needs a closer look: their numbers, and columns of text.
 
-        Each line must be a row of `width` cells, which only empty ones may follow.
+        Each line must be empty, or a row of `width` cells, which only empty ones may follow.
         """
         start = self._stream.tell()
         stop = self._text.find(b"\n", start + size, self._end) + 1 or self._end
-        first = next(csv.reader([self._stream.readline().decode()], delimiter=self._separator))
+        line = next((line for line in self._stream if line != b"\n"), b"")
+        first = next(csv.reader([line.decode()], delimiter=self._separator))
         self._stream.seek(start)
         names = [str(i) for i in range(max(width, len(first)))]
         # A thread's share should fit its cache, and yet have some hundred rows.
@@ -90,25 +92,33 @@ class TextRows:
             parsed = arrow_csv.read_csv(
                 pa.BufferReader(pa.py_buffer(self._text)[start:stop]),
                 arrow_csv.ReadOptions(column_names=names, block_size=share, use_threads=use_threads),
-                arrow_csv.ParseOptions(delimiter=self._separator),
+                arrow_csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
             )
         except pa.ArrowInvalid:
             return None
         columns = parsed.combine_chunks().columns
         n_lines = self._text.count(b"\n", start, stop - 1) + 1
-        if len(columns[0]) != n_lines or holds(columns[-1], "\n") or self._is_padded(start, stop, columns):
+        if len(columns[0]) != n_lines or holds(columns[-1], "\n"):
             return None
+        if self._is_padded(start, stop, columns):
+            if self._separator == " " or self._text.find(b'"', start, stop) >= 0:
+                return None
+            columns = [pc.ascii_ltrim(column, " ") for column in columns]
         if any(pc.max(pc.binary_length(column)).as_py() for column in columns[width:]):
             return None
-        # A comment, or a row that may be empty or a rule.
+        numbers = np.arange(self.line, self.line + n_lines)
+        if not np.asarray(pc.binary_length(columns[0])).all():
+            is_filled = np.any([np.asarray(pc.binary_length(column)) > 0 for column in columns], axis=0)
+            numbers, columns = numbers[is_filled], [column.filter(is_filled) for column in columns]
+        # A comment, or a row that may be a rule.
         is_odd = pc.invert(pc.ascii_is_alnum(pc.utf8_slice_codeunits(columns[0], 0, 1)))
         ends = pc.binary_join_element_wise(columns[0].filter(is_odd), columns[width - 1].filter(is_odd), "")
         if pc.any(pc.match_substring_regex(ends, "^# |^[^[:alnum:]]*$")).as_py():
             return None
         self._stream.seek(stop)
         self.line += n_lines
-        return columns[:width]
+        return numbers, columns[:width]
 
     def _is_padded(self, start: int, stop: int, columns: list[pa.ChunkedArray]) -> bool:
         """Whether spaces stand before a cell. Arrow would keep them, and then miss the quotes after them."""
