@@ -71,12 +71,12 @@ def _spelt_alike(names: dict[str, pd.Series]) -> dict[str, pd.Series]:
     """Match `HLA.DRA` with `HLA-DRA`, and `X7SK` with `7SK`, unless one input has both."""
     distinct = [set(genes.dropna().to_numpy()) for genes in names.values()]
     # Among symbols, X16867 is an accession, and not R's spelling of an Entrez ID.
-    has_numbers = any(
-        sum(name[:1] == "X" and name[1:].isdecimal() for name in genes) > len(genes) / 2 for genes in distinct
-    )
+    every = set.union(*distinct)
+    numbers = {name for name in every if name[:1] == "X" and name[1:].isdecimal()}
+    has_numbers = any(len(genes & numbers) > len(genes) / 2 for genes in distinct)
     prefix = re.compile(r"^X(?=\d)" if has_numbers else r"^X(?=\d+\D)")
     spellings: dict[str, list[str]] = {}
-    for name in set.union(*distinct) - set.intersection(*distinct):
+    for name in every - set.intersection(*distinct):
         spellings.setdefault(_PUNCTUATION.sub(".", prefix.sub("", name)), []).append(name)
     renamed: dict[str, str] = {}
     for alike in spellings.values():

@@ -9,7 +9,8 @@ from anndata import AnnData
 
 from ..._checks.messages import listing, logger
 from ..._comparison.comparison import Comparison
-from ..._comparison.holdout import HoldOut
+from ..._comparison.holdout import Check, HoldOut
+from ..._numerics.parallel import run_tiles
 from ..._public import public
 from ..._runner.run import run_comparison
 from . import HOLDOUT
@@ -68,13 +69,16 @@ def holdout(
         side = held_out.tied_sides(alpha) if trusted.all() else None
         if side is not None and testable:
             _warn_of_tie(comparison, side)
-        rows, scores = [], []
-        for number, study in enumerate(comparison.studies):
+
+        def check_study(number: int) -> Check:
             others = trusted & (np.arange(len(trusted)) != number)
             if side is not None and side[number]:
                 # Otherwise the side with the larger studies would seem to be right.
                 others = side == -side[number]
-            check = held_out.check(number, others)
+            return held_out.check(number, others)
+
+        rows, scores = [], []
+        for study, check in zip(comparison.studies, run_tiles(check_study, range(len(trusted))), strict=True):
             pval = check.pval if testable else np.nan
             verdict = ("agrees" if check.agrees else "opposes") if pval < alpha else "unclear"
             rows.append((study.name, check.auc, pval, verdict))

@@ -66,13 +66,14 @@ def impact(
         noise, log_fc = study_noise(Dependence(chosen)), column_of(chosen, "log_fc")
         if (untested := np.isnan(log_fc + noise.variance).all(axis=1)).any():
             raise ValueError(f"No gene that is left was tested in {chosen[untested.argmax()].label}. Leave it out.")
-        table = pd.DataFrame({"study": [study.name for study in chosen]})
+        columns: dict[str, np.ndarray] = {}
         for fit in noise.fits:
             rows = fit.studies
             errors = None if chosen[rows[0]].screen is None else column_of([chosen[row] for row in rows], "se")
             found = stats.impact(log_fc[rows], noise.variance[rows], noise.skew[rows], fit, alpha, errors)
             for column, values in vars(found).items():
-                table.loc[rows, column] = values.astype(float)
+                columns.setdefault(column, np.full(len(chosen), np.nan))[rows] = values
+        table = pd.DataFrame({"study": [study.name for study in chosen], **columns})
         table["padj"] = benjamini_hochberg(table["pval"].to_numpy())
         table["n_changed"] = np.sum(column_of(chosen, "padj") < alpha, axis=1)
         if any(study.group is not None for study in chosen):
