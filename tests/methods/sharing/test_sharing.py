@@ -202,3 +202,12 @@ def test_a_clear_effect_survives_a_gene_that_is_noisy_in_another_study():
     tnfsf11 = ec.get.sharing(adata).set_index(["gene", "study"]).loc[("21943", "virgin")]
     assert tnfsf11["direction"] == "up"
     assert tnfsf11["log_fc"] == pytest.approx(5.41, abs=1)
+
+
+def test_rounding_does_not_choose_among_studies_with_equal_effects():
+    rng = np.random.default_rng(0)
+    effects = planted(rng)[:, [0] * 5] * (rng.random((1500, 5)) > 0.1)
+    inputs = tables(effects, rng, 0.3)
+    nudged = {name: own.assign(se=own["se"] * (1 + 1e-15)) for name, own in inputs.items()}
+    first, second = (wide(ec.tl.sharing(ec.pp.combine(own), copy=True), "lfsr") for own in (inputs, nudged))
+    np.testing.assert_allclose(first, second, atol=2e-3)

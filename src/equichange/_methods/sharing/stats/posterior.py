@@ -17,6 +17,7 @@ from .mixture import Latent, Mixture, NormalEstimates
 SMALL = 0.5
 # A component that a gene belongs to with less than this probability is left out of its posterior.
 _NEGLIGIBLE = 2e-4
+_TIE = 1e-9
 _GAP_SHARES = np.linspace(0, 0.5, 26)
 
 
@@ -93,10 +94,12 @@ def _add_component(
 ) -> None:
     """Add one component's moments and probabilities to those of its genes, whose errors are `width` times as large."""
     for member, gene in enumerate(genes):
-        top, largest = -1, 0.0
+        top, largest, highest_rank = -1, 0.0, 0.0
         for study in range(len(mean)):
-            if se[gene, study] > 0 and abs(mean[study, member]) > largest:
-                top, largest = study, abs(mean[study, member])
+            # A pattern can give several studies the very same effect. Their own estimates then decide, not rounding.
+            rank = abs(mean[study, member]) + _TIE * mean[study, member] * effect[gene, study] / se[gene, study]
+            if rank > highest_rank:
+                top, largest, highest_rank = study, abs(mean[study, member]), rank
         all_small = 1.0 if top >= 0 else 0.0
         for study in range(len(mean)):
             centre, spread, small = mean[study, member], width[gene] * sd[study, member], 1.0
