@@ -22,6 +22,8 @@ RSS_FLOOR = 1e-13
 # A step between two doses fits equally well at any steep slope. Fits that differ by less than this share are a tie,
 # which goes to the first: otherwise rounding, and so the processor, would choose where the search goes on.
 TIE = 1e-9
+# If the slope takes all but this share of the information on the EC50, what is left is rounding error.
+_LEAST_SHARE = 1e-8
 # A shape counts as 0 below the first, and as constant if it varies by less than the second share.
 NEGLIGIBLE_LOG, LEAST_INFORMATION = -40.0, 1e-12
 
@@ -133,5 +135,5 @@ def parameters(gene: Gene, log_slope: float, log_ec50: float) -> tuple[float, ..
     near = -height * mean_shape
     far = near + height * math.exp(shift)
     information = qq - pq * pq / pp if pp > 0 else qq
-    se = math.sqrt(rss / df / information) if information > 0 else np.inf
+    se = math.sqrt(rss / df / information) if information > _LEAST_SHARE * qq else np.inf
     return -sign * slope if height > 0 else sign * slope, min(near, far), max(near, far), se, rss
