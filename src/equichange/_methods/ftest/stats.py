@@ -49,7 +49,7 @@ def f_test(
     model, ratio = experiment.regression, None
     full = regress(values, model, weights)
     if has_random_donors(experiment) and (strata := donor_strata(values, experiment, weights, full, trends)):
-        model, ratio = strata.model, strata.ratio()
+        values, model, weights, ratio = strata.mixed_model(values, weights)
         full = regress(values, model, weights, ratio=ratio)
 
     # The fit may have declined a contrast that it could estimate, which must then stay free.

@@ -6,6 +6,7 @@ borrows from it as far as the data allow, and the degrees of freedom otherwise c
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from .uneven import probe_genes
 
 # Samples count as alike if their sets' variance exceeds that within by this factor, and by so many standard errors.
 _CLEAR_RATIO, _CLEAR_Z = 1.05, 2.5
-_STEP = 0.02
+_STEP, _LEAST_RATIO = 0.02, 1e-15
 
 
 @dataclass(frozen=True)
@@ -121,12 +122,20 @@ def has_random_donors(experiment: Experiment) -> bool:
     return blocks is None or row_codes(blocks, donors).max() > blocks.max()
 
 
+class MixedModel(NamedTuple):
+    """The arguments of `regress`."""
+
+    values: np.ndarray
+    model: Regression
+    weights: np.ndarray | None
+    ratio: np.ndarray | None
+
+
 @dataclass(frozen=True)
 class Strata:
     """Each gene's moderated variances within and between donors."""
 
-    model: Regression
-    """With the donors absorbed."""
+    experiment: Experiment
     variance_within: np.ndarray
     excess: np.ndarray
     """The mean square between donors, as a multiple of that."""
@@ -136,8 +145,46 @@ class Strata:
     df_between: np.ndarray
 
     def ratio(self, nudge: float = 0.0) -> np.ndarray:
-        """Return the donors' variance over that within them, as `Basis` takes it."""
+        """Return the donors' variance over that within them, with `excess` larger by a share `nudge`."""
         return (self.excess * (1 + nudge) - 1) / self.per_donor
+
+    def mixed_model(self, values: np.ndarray, weights: np.ndarray | None, nudge: float = 0.0) -> MixedModel:
+        """Return what makes `regress` fit by generalised least squares."""
+        experiment, ratio = self.experiment, self.ratio(nudge)
+        if not _donors_are_few(experiment):
+            return MixedModel(values, with_donors_absorbed(experiment), weights, ratio)
+        # Henderson's equations: each donor has a column, and two made-up samples that pull its effect towards 0.
+        # With opposite signs, in a cell and a block of their own, they leave all else alone.
+        fixed = _with_donor_columns(experiment)
+        pulls = np.eye(fixed.columns.shape[1])[: fixed.columns.shape[1] - experiment.columns.shape[1]]
+        added = 0, 2 * len(pulls)
+        assert fixed.blocks is not None
+        blocks, cells = (np.pad(codes, added, constant_values=codes.max() + 1) for codes in (fixed.blocks, fixed.cells))
+        model = Experiment(np.vstack([fixed.columns, pulls, -pulls]), blocks, cells, fixed.sides, fixed.contrasts)
+        precisions = np.empty((len(values), len(model)))
+        precisions[:, : len(fixed)] = 1 if weights is None else weights
+        precisions[:, len(fixed) :] = 0.5 / np.maximum(ratio, _LEAST_RATIO)[:, None]
+        return MixedModel(np.pad(values, ((0, 0), added)), model.regression, precisions, None)
+
+
+def _donors_are_few(experiment: Experiment) -> bool:
+    """Whether to absorb the cells or blocks instead. Each gene's fit takes the square of the columns that are left."""
+    assert experiment.donors is not None
+    absorbed = experiment.regression.absorbed
+    return absorbed is not None and len(absorbed) > experiment.donors.max() + 3
+
+
+def with_donors_absorbed(experiment: Experiment) -> Regression:
+    """Spell out the cells and blocks, so that `Basis` can take the donors as random effects."""
+    explicit = experiment.with_cells_as_columns().with_blocks_as_columns(None)
+    assert explicit.contrasts is not None
+    assert experiment.donors is not None
+    return Regression(explicit.columns, Levels(experiment.donors), explicit.contrasts)
+
+
+def _with_donor_columns(experiment: Experiment) -> Experiment:
+    assert experiment.donors is not None
+    return experiment.with_columns(Levels(experiment.donors).indicators, experiment.blocks)
 
 
 def donor_strata(
@@ -149,10 +196,10 @@ def donor_strata(
 ) -> Strata | None:
     """Part the variance by Henderson's third method, given the `fixed` fit without donors; `None` if it does not."""
     assert experiment.donors is not None
-    explicit = experiment.with_cells_as_columns().with_blocks_as_columns(None)
-    assert explicit.contrasts is not None
-    donors = Levels(experiment.donors)
-    within = regress(values, Regression.of(explicit.columns, experiment.donors), weights)
+    model = (
+        _with_donor_columns(experiment).regression if _donors_are_few(experiment) else with_donors_absorbed(experiment)
+    )
+    within = regress(values, model.contrasts(slice(0)), weights)
     df_between = fixed.df - within.df
     if not (within.variance > 0).any() or not (df_between > 0).any():
         return None
@@ -163,13 +210,12 @@ def donor_strata(
         replace(within, variance=mean_square, df=df_between), [*trends, np.log(variance_within)]
     )
 
-    of_indicators = regress(donors.indicators.T, experiment.regression)
+    of_indicators = regress(Levels(experiment.donors).indicators.T, experiment.regression)
     per_donor = np.sum(of_indicators.variance * of_indicators.df) / (fixed.df - within.df).max()
     if weights is not None:
         per_donor = per_donor * np.nanmean(weights, axis=1)
     excess = np.maximum(variance_between / variance_within, 1)
-    model = Regression(explicit.columns, donors, explicit.contrasts)
-    return Strata(model, variance_within, excess, per_donor, df_within, df_between)
+    return Strata(experiment, variance_within, excess, per_donor, df_within, df_between)
 
 
 def fit_random_donors(
@@ -182,7 +228,7 @@ def fit_random_donors(
     """Return the effects, standard errors and df by generalised least squares; `None` without `donor_strata`."""
     if (strata := donor_strata(values, experiment, weights, fixed, trends)) is None:
         return None
-    fit, nudged = (regress(values, strata.model, weights, ratio=strata.ratio(nudge)) for nudge in (0, _STEP))
+    fit, nudged = (regress(*strata.mixed_model(values, weights, nudge)) for nudge in (0, _STEP))
     share_between = np.clip(((nudged.unscaled_se / fit.unscaled_se) ** 2 - 1) / _STEP, 0, 1)
     df = 1 / (share_between / strata.df_between[:, None] + (1 - share_between) / strata.df_within[:, None])
     return fit.effect, np.sqrt(strata.variance_within)[:, None] * fit.unscaled_se, df

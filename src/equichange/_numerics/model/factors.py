@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .donors import Repeats, donor_strata, has_random_donors, weigh_averages
+from .donors import Repeats, donor_strata, has_random_donors, weigh_averages, with_donors_absorbed
 from .experiment import Experiment
 from .fit import shift_of_samples
 from .linear import Levels, divide_or_zero, regress, rows_of, solve
@@ -55,7 +55,7 @@ def standardised_residuals(values: np.ndarray, experiment: Experiment, weights: 
         experiment, units = repeats.experiment, repeats.units.codes
     model, ratio = experiment.regression, None
     if has_random_donors(experiment) and (strata := donor_strata(values, experiment, None, regress(values, model), [])):
-        model, ratio = strata.model, np.array([np.nanmedian(strata.ratio())])
+        model, ratio = with_donors_absorbed(experiment), np.array([np.nanmedian(strata.ratio())])
     fit = solve(values, model, None, ratio)
     df = np.broadcast_to(fit.basis.df, len(values))
     variance = divide_or_zero(np.vecdot(fit.residuals, fit.residuals), df)

@@ -285,8 +285,8 @@ def regress(
     values: np.ndarray,
     model: Regression,
     weights: np.ndarray | None = None,
-    *,
     ratio: np.ndarray | None = None,
+    *,
     squares_by: Levels | None = None,
 ) -> LinearFit:
     """Fit every gene, tile by tile. The variance is NaN without residual degrees of freedom."""
