@@ -169,3 +169,15 @@ def test_a_long_file_with_empty_lines_and_padding_keeps_its_values_and_line_numb
     path.write_text(between.join(map(separator.join, rows)), newline="")
     with pytest.raises(ValueError, match="'many' in line 4001, column 'b'"):
         read_matrix(path)
+
+
+@pytest.mark.parametrize(("thousands", "mark"), [(",", "."), (".", ","), (" ", ","), ("'", ".")])
+def test_a_separator_of_thousands_goes_only_from_numbers_that_it_groups(tmp_path, thousands, mark):
+    path, numbers = tmp_path / "grouped.tsv", COUNTS * 4321.25
+    texts = numbers.map("{:,.2f}".format).map(lambda text: text.translate(str.maketrans(",.", thousands + mark)))
+    texts.to_csv(path, sep="\t")
+    assert_array_equal(read_matrix(path).X, numbers.T)
+    texts.iloc[30, 1] = f"12{thousands}34{mark}5"
+    texts.to_csv(path, sep="\t")
+    with pytest.raises(ValueError, match="line 32, column 'b' is not a number"):
+        read_matrix(path)

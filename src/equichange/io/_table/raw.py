@@ -19,7 +19,7 @@ from .rows import Row, Rows, SheetRows, TextRows, filled
 from .source import TOP_ROWS, is_gene_without_count
 
 TEXT = pd.ArrowDtype(pa.string())
-_SMALLEST_BLOCK, _LARGEST_BLOCK = 2**14, 2**24
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 2**14, 2**26
 _WORD = re.compile(r"[^\W_]")
 _FRACTION = re.compile(r"-?\d+[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
 _PERSEUS_ROW = re.compile(r"#!\{(.*?)\}(.*)")

@@ -86,8 +86,8 @@ class TextRows:
         first = next(csv.reader([line.decode()], delimiter=self._separator))
         self._stream.seek(start)
         names = [str(i) for i in range(max(width, len(first)))]
-        # A thread's share should fit its cache, and yet have some hundred rows.
-        share, use_threads = max(2**19, 2**10 * width), thread_count() >= pa.cpu_count() > 1
+        # A thread's share should fit its cache, and yet have a thousand rows.
+        share, use_threads = max(2**19, 2**12 * width), thread_count() >= pa.cpu_count() > 1
         try:
             parsed = arrow_csv.read_csv(
                 pa.BufferReader(pa.py_buffer(self._text)[start:stop]),

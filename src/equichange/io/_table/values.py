@@ -163,9 +163,11 @@ def to_numbers(table: RawTable, column: int, *, mark: str | None, may_be_large: 
     cells = table.cells[column]
     if pd.api.types.is_numeric_dtype(cells):
         return cells.to_numpy(dtype=float, na_value=np.nan, copy=True)
-    if cells.dtype == TEXT and not (mark == "," and holds(_arrow(cells), ".")):
-        with suppress(pa.ArrowInvalid):
-            return _plain_numbers(_arrow(cells), mark)
+    if cells.dtype == TEXT:
+        texts = _without_thousands(_arrow(cells), mark) if may_be_large and mark else _arrow(cells)
+        if not (mark == "," and holds(texts, ".")):
+            with suppress(pa.ArrowInvalid):
+                return _plain_numbers(texts, mark)
     values = np.where(cells.isna(), np.nan, cells.to_numpy(dtype=object))
     if mark != ",":
         with suppress(ValueError, TypeError):
@@ -186,6 +188,14 @@ def to_numbers(table: RawTable, column: int, *, mark: str | None, may_be_large: 
 def _arrow(cells: pd.Series) -> pa.ChunkedArray:
     texts = cells.array.__arrow_array__()
     return texts.fill_null("") if texts.null_count else texts
+
+
+def _without_thousands(texts: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    for sign in _OTHER_MARK[mark] + " '":
+        if holds(texts, sign):
+            is_grouped = pc.match_substring_regex(texts, rf"^[-+]?[1-9]\d{{0,2}}([{sign}]\d{{3}})+([{mark}]\d*)?$")
+            texts = pc.if_else(is_grouped, pc.replace_substring(texts, sign, ""), texts)
+    return texts
 
 
 def _plain_numbers(texts: pa.ChunkedArray, mark: str | None) -> np.ndarray:
