@@ -8,10 +8,11 @@ def read_de(folder, n_rows):
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import median
 
 from common import timed
 
-REPEATS, ENOUGH_SECONDS = (3, 5), 1.0
+REPEATS = {1: 5, 3: 1, 5: 0}
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,10 @@ def job(call, input, baseline, **options):
 
 
 def typical_seconds(call, measure=timed):
-    """The median time of five calls, or of three if those fill a second."""
-    times = [measure(call) for _ in range(REPEATS[0])]
-    if sum(times) < ENOUGH_SECONDS:
-        times += [measure(call) for _ in range(REPEATS[1] - REPEATS[0])]
-    return sorted(times)[(len(times) - 1) // 2]
+    """The median time of five calls; of three if those fill a second, and of one if that takes five."""
+    times = []
+    for n_calls, enough_seconds in REPEATS.items():
+        times += [measure(call) for _ in range(n_calls - len(times))]
+        if sum(times) >= enough_seconds:
+            break
+    return median(times)

@@ -29,8 +29,11 @@ def working_space(n_loads: int) -> np.ndarray:
 
 
 @kernel
-def _evaluate(gene: Gene, n_trials: int) -> None:
-    """Find the RSS of each trial, and its Gauss-Newton system in the log slope."""
+def _evaluate(gene: Gene, n_trials: np.intp) -> None:
+    """Find the RSS of each trial, and its Gauss-Newton system in the log slope.
+
+    For a plain `int` that starts as 0, numba would compile this twice.
+    """
     rows, total, _, work = gene
     n_lanes, n_doses, n = (n_trials + _VECTOR - 1) // _VECTOR * _VECTOR, rows.shape[1], 0.0
     first, last, n_loads = rows[LEVEL, 0], rows[LEVEL, -1], len(rows) - FIRST_LOAD
@@ -100,7 +103,7 @@ def fit_slopes(gene: Gene, nodes: np.ndarray, max_rss: float, slopes: Bounds) ->
     for _attempt in range(31):
         if not n_trials:
             break
-        _evaluate(gene, n_trials)
+        _evaluate(gene, np.intp(n_trials))
         n_evaluated, n_trials = n_trials, 0
         for i in range(n_evaluated):
             j = int(work[_NODE + i])
@@ -132,7 +135,7 @@ def slope_limits(gene: Gene, nodes: np.ndarray, max_rss: float, side: float, bou
     for _attempt in range(12):
         if not n_trials:
             break
-        _evaluate(gene, n_trials)
+        _evaluate(gene, np.intp(n_trials))
         n_evaluated, n_trials = n_trials, 0
         for i in range(n_evaluated):
             j = int(work[_NODE + i])
