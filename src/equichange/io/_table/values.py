@@ -52,7 +52,8 @@ def matrix_decimal_mark(table: RawTable, columns: list[int]) -> str | None:
     for rows in (slice(start, start + step) for start in range(0, len(table.cells) if marks else 0, step)):
         for mark in marks:
             grouped = _GROUPED[_OTHER_MARK[mark]]
-            if any(mark in text and not grouped.fullmatch(text) for text in _distinct_numbers(texts, rows)):
+            last = (text for text in _distinct_numbers(texts, rows) if text.rfind(mark) > text.rfind(_OTHER_MARK[mark]))
+            if not all(map(grouped.fullmatch, last)):
                 return mark
         for mark in marks:
             if any(mark in text for text in _distinct_numbers(texts, rows)):
