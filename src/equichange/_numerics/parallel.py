@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
+from itertools import pairwise, starmap
 from typing import Any, TypeVar
 
 from .._checks.messages import progress_bar
@@ -72,6 +73,13 @@ def tiles(n_rows: int, row_values: int, *, min_rows: int = 1, larger: int = 1) -
     """
     step = max(min_rows, larger * TILE_VALUES // max(row_values, 1))
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def even_tiles(n_rows: int, most_rows: int) -> list[slice]:
+    """Cut rows into an even number of equal tiles, for long work on few of them, in which no thread should idle."""
+    n_tiles = 2 * -(-n_rows // (2 * most_rows))
+    cuts = dict.fromkeys(n_rows * number // max(n_tiles, 1) for number in range(n_tiles + 1))
+    return list(starmap(slice, pairwise(cuts)))
 
 
 def map_tiles(

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ...._numerics.model.linear import Levels, divide_or_zero, solve
-from ...._numerics.parallel import inlined, kernel, tiles
+from ...._numerics.parallel import TILE_VALUES, even_tiles, inlined, kernel
 from .series import Series
 
 # Reading the shapes takes longer than multiplying, so some genes share one reading.
@@ -56,7 +56,7 @@ def summary_tiles(series: Series, per_gene: int) -> list[slice]:
     """Cut genes into tiles that `summarise` can hold, beside `per_gene` other values."""
     design = series.design
     n_loads = design.blocks.max() * len(design.doses.levels) + design.covariates.size
-    return tiles(len(series), per_gene + len(design.dose) + n_loads // 8, min_rows=16)
+    return even_tiles(len(series), max(2 * TILE_VALUES // (per_gene + len(design.dose) + n_loads // 8), 16))
 
 
 @inlined

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from ...._numerics.ordering import distinct_rows
-from ...._numerics.parallel import Result, kernel, map_tiles, tiles
+from ...._numerics.parallel import TILE_VALUES, Result, even_tiles, kernel, map_tiles
 from ...._numerics.shrinkage import best_weights
 from ...._numerics.vector_math import log
 
@@ -146,10 +146,8 @@ class NormalEstimates:
 
     def in_tiles(self, work: Callable[[slice, "NormalEstimates"], Result]) -> list[Result]:
         """Work on a few genes at a time."""
-        most = np.clip(_VALUES_OF_TILE // self.noise.size, *_GENES_OF_TILE)
-        # Even tiles, and at least two, so that no thread idles where the genes are few.
-        min_rows = math.ceil(len(self.effect) / max(math.ceil(len(self.effect) / most), 2))
-        gene_tiles = tiles(len(self.effect), self.noise.size, min_rows=min_rows, larger=4)
+        most = max(min(_VALUES_OF_TILE // self.noise.size, _GENES_OF_TILE[1]), _GENES_OF_TILE[0])
+        gene_tiles = even_tiles(len(self.effect), max(most, 4 * TILE_VALUES // self.noise.size))
         return list(map_tiles(lambda genes: work(genes, self.of(genes)), gene_tiles, label="Sharing"))
 
     def distance(self) -> np.ndarray:
