@@ -51,10 +51,10 @@ class Fits:
     slope_sd: np.ndarray  # at the nodes, the uncertainty of the log slope
 
 
-def fit_curves(series: Series, *, alpha: float, exact_to: float = 14.0) -> Fits:
+def fit_curves(series: Series, *, alpha: float, exact_to: float = 0.0) -> Fits:
     """Fit genes that vary, have values at four doses, and leave a curve some residual degrees of freedom.
 
-    The profile is exact up to a deviance of `exact_to`, and interpolated from the grid beyond it.
+    The profile is exact well beyond the interval, or up to a deviance of `exact_to`. The rest is interpolated.
     """
     levels = series.design.doses.levels
     nodes, log_slopes = _grid(levels)
