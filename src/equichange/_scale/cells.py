@@ -10,6 +10,7 @@ from .signs import LARGEST_LOG, are_counts, probe, scale_of, smallest_positive, 
 _PROBE_SAMPLES, _PROBE_GENES = 100, 300
 # Few experiments have so many samples, and few have fewer cells.
 _MANY = 100
+_DEEPEST_CELL = 50_000
 _BARCODE = "[ACGT]{14}"
 # As scanpy and Seurat call the number of genes in a cell.
 _COLUMNS_OF_CELLS = ["n_genes_by_counts", "n_genes", "nFeature_RNA"]
@@ -17,7 +18,7 @@ _COLUMNS_OF_CELLS = ["n_genes_by_counts", "n_genes", "nFeature_RNA"]
 
 def refuse_cells(samples: Samples) -> None:
     """Refuse single cells. It reads only a few samples, so it is quick also for an atlas."""
-    if samples.are_pseudobulks or (depths := _depths(samples)) is None:
+    if samples.are_pseudobulks or (depths := _depths(samples, _DEEPEST_CELL)) is None:
         return
     zeros, depth, typical_count = np.median(depths, axis=1)
     same_input = samples.whole_inputs()
@@ -26,7 +27,7 @@ def refuse_cells(samples: Samples) -> None:
     has_traces = have_barcodes or (are_many and not obs.filter(_COLUMNS_OF_CELLS).empty)
     # A panel of well expressed genes has fewer zeros.
     is_panel = (
-        (has_traces and depth < 50_000 and typical_count <= 20)
+        (has_traces and depth < _DEEPEST_CELL and typical_count <= 20)
         or (are_many and zeros > 0.05 and depth < 10_000 and typical_count <= 5)
         or (len(same_input) >= 5 * _MANY and zeros > 0.01 and depth < 5_000)
     )
@@ -41,7 +42,7 @@ def refuse_cells(samples: Samples) -> None:
         )
 
 
-def _depths(samples: Samples) -> np.ndarray | None:
+def _depths(samples: Samples, deepest: float = np.inf) -> np.ndarray | None:
     """Return the share of zeros, library size and median count of some samples, if they can be shallow counts."""
     probed = samples[:: 1 + len(samples) // _PROBE_SAMPLES]
     glance = probed[:: 1 + len(probed) // 10].values(slice(None, None, 1 + len(samples.dataset.genes) // _PROBE_GENES))
@@ -49,6 +50,8 @@ def _depths(samples: Samples) -> np.ndarray | None:
     if not (glance == 0).any() or (glance < 0).any() or np.mean(glance > LARGEST_LOG) > 0.3:
         return None
     values = probed.values()
+    if np.median(np.nansum(values, axis=0)) >= deepest and are_counts(values):
+        return None
     n_zeros = np.count_nonzero(values == 0)
     if not n_zeros or not (values > 0).any() or (values < 0).any() or np.isinf(values).any():
         return None
@@ -68,7 +71,7 @@ def _depths(samples: Samples) -> np.ndarray | None:
 
 
 def _are_sparse(zeros: float, depth: float) -> bool:
-    return (zeros > 0.5 and depth < 4_000) or (zeros > 0.8 and depth < 50_000)
+    return (zeros > 0.5 and depth < 4_000) or (zeros > 0.8 and depth < _DEEPEST_CELL)
 
 
 def _are_among_sums(others: Samples, depth: float) -> bool:
