@@ -48,7 +48,8 @@ def dose_response(adata: AnnData, *, gene_symbols: str | None = None, key: str =
         `not_monotone`, `weak` (below the fold change), `flat` or `not_tested`. Only `fitted` vouches for the EC50.
     `b`, `c`, `d`, `log_ec50_raw`, `se`, `rss`
         The gene's own least-squares curve, c + (d − c) / (1 + exp(b·(log dose − log_ec50_raw))), with c ≤ d, so
-        that b < 0 rises; the Wald standard error of `log_ec50_raw`; and the residual sum of squares.
+        that b < 0 rises; the Wald standard error of `log_ec50_raw`, infinite if it is free; and the residual sum
+        of squares.
     `log_ec50`, `ci_low`, `ci_high`
         The shrunken log EC50, and its interval on the log scale. An end that the data do not bound is infinite.
     `ec50`, `ec10`, `ec20`
