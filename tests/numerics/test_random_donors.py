@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from equichange._numerics.model.donors import Strata
 from equichange._numerics.model.experiment import Experiment
 from equichange._numerics.model.linear import regress
+from equichange._numerics.model.random_donors import Strata
 
 
 @pytest.mark.parametrize("n_donors", [4, 20], ids=["few donors", "many donors"])

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from .._fit.stored import StudyDesign, study_design
-from .._numerics.model.linear import are_small_clusters, row_codes
+from .._numerics.arrays import row_codes
+from .._numerics.model.linear import are_small_clusters
 from .._numerics.resample.draws import link_units
 from .._store.records import Study
 from .recognition import Kinship

@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from .._fit.stored import experiment_of, load_model, probe_of_studies, studies_by_fit
+from .._numerics.arrays import divide_or_zero, row_codes
 from .._numerics.effects import influence
-from .._numerics.model.linear import Basis, divide_or_zero, row_codes
+from .._numerics.model.linear import Basis
 from .._store.records import Fit, Study
 from .identities import Identities
 from .recognition import Kinship

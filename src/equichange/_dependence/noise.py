@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._fit.stored import experiment_of, load_model, study_design
+from .._numerics.arrays import divide_or_zero
 from .._numerics.fdr import quiet_correlation
 from .._numerics.model.counts import voom_weights
-from .._numerics.model.linear import divide_or_zero
 from .._numerics.ordering import stable_order
 from .._numerics.pairs import Pairs
 from .._numerics.residuals import Noise, SampleNoise, independent_residuals, sample_noise

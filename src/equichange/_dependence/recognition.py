@@ -10,7 +10,8 @@ from scipy import sparse
 
 from .._checks.messages import logger
 from .._fit.stored import experiment_of, probe_of_studies, studies_by_fit
-from .._numerics.model.linear import Regression, row_codes
+from .._numerics.arrays import row_codes
+from .._numerics.model.linear import Regression
 from .._numerics.profiles import MIN_GENES, Profiles, find_copies, match_individuals, residual_noise
 from .._numerics.resample.draws import link_units
 from .._scale.values import to_log2

@@ -5,7 +5,7 @@ import pandas as pd
 
 from .._checks.errors import InputError, UnfitStudyError
 from .._checks.messages import listing
-from .._numerics.model.linear import row_codes
+from .._numerics.arrays import row_codes
 from .._store.inputs import STUDY_COLUMN
 from .columns import MAX_COVARIATE_COLUMNS, label_codes
 from .model import FitModel, Nuisance

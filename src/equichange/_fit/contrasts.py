@@ -9,8 +9,9 @@ import pandas as pd
 from .._checks.errors import InputError, Message, UnfitStudyError
 from .._checks.labels import as_label, obs_labels
 from .._checks.messages import listing
+from .._numerics.arrays import row_codes
 from .._numerics.model.experiment import Experiment
-from .._numerics.model.linear import Design, Levels, row_codes
+from .._numerics.model.linear import Design, Levels
 from .._store.columns import Columns
 from .._store.records import study_label
 from .columns import MAX_CROSSED_LEVELS

@@ -11,9 +11,11 @@ import pandas as pd
 from .._checks.errors import InputError, UnfitStudyError
 from .._checks.labels import obs_labels
 from .._checks.messages import listing
-from .._numerics.model.donors import Repeats, are_alike, has_random_donors
+from .._numerics.arrays import row_codes
+from .._numerics.model.donors import Repeats, are_alike
 from .._numerics.model.experiment import Experiment
-from .._numerics.model.linear import Basis, row_codes
+from .._numerics.model.linear import Basis
+from .._numerics.model.random_donors import has_random_donors
 from .._store.columns import Columns
 from .._store.dataset import Samples
 from .._store.matrix import checksums

@@ -6,8 +6,8 @@ import numpy as np
 
 from .._checks.errors import InputError, UnfitStudyError
 from .._checks.messages import listing
+from .._numerics.arrays import row_sums
 from .._numerics.model.counts import expressed_genes, tmm_library_sizes
-from .._numerics.model.linear import row_sums
 from .._scale.signs import are_counts
 from .._scale.values import Measured
 from .._store.dataset import Samples

@@ -9,8 +9,9 @@ from scipy import special
 from .._checks.errors import UnfitStudyError
 from .._checks.labels import clean_labels
 from .._checks.messages import listing
+from .._numerics.arrays import divide_or_zero
 from .._numerics.model.experiment import Experiment
-from .._numerics.model.linear import Basis, divide_or_zero
+from .._numerics.model.linear import Basis
 from .._numerics.model.uneven import probe_genes
 from .._numerics.profiles import MIN_GENES, find_copies, residual_noise
 from .columns import MAX_COVARIATE_COLUMNS, label_codes

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._numerics.arrays import row_codes
 from .._numerics.effects import Effects
 from .._numerics.model.counts import voom_weights
-from .._numerics.model.donors import Repeats, has_random_donors
+from .._numerics.model.donors import Repeats
 from .._numerics.model.experiment import Experiment
 from .._numerics.model.fit import fit_limma
-from .._numerics.model.linear import Design, row_codes
+from .._numerics.model.linear import Design
 from .._numerics.model.moderation import Prior
+from .._numerics.model.random_donors import has_random_donors
 from .._numerics.parallel import run_tiles
 from .._numerics.resample.engine import Model
 from .._numerics.tails import same_tail, two_sided

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import eye_array
 
-from .model.linear import divide_or_zero
+from .arrays import divide_or_zero
 from .parallel import tiles
 from .resample.engine import Model
 

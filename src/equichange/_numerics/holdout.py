@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 from scipy import special
 
-from .model.linear import divide_or_zero
+from .arrays import divide_or_zero
 from .ordering import distinct_rows
 from .signature import chance_variance
 

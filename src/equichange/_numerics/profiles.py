@@ -10,7 +10,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import special
 
-from .model.linear import Basis, Regression, divide_or_zero, regress, solve
+from .arrays import divide_or_zero
+from .model.linear import Basis, Regression, regress, solve
 
 # Fewer genes can agree by chance.
 MIN_GENES = 50

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .model.linear import Basis, Regression, divide_or_zero, model_tiles, solve
+from .arrays import divide_or_zero
+from .model.linear import Basis, Regression, model_tiles, solve
 
 # More residuals than this would tell the co-expression little better.
 _MOST_RESIDUALS = 200

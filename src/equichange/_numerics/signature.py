@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .model.linear import Design, divide_or_zero, project
+from .arrays import divide_or_zero
+from .model.linear import Design, project
 from .model.moderation import fit_prior, moderate
 from .parallel import tiles
 from .tails import two_sided

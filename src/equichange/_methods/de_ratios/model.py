@@ -7,8 +7,9 @@ from ..._checks.errors import InputError, Message, UnfitStudyError
 from ..._checks.labels import obs_labels
 from ..._checks.messages import listing
 from ..._fit.model import FitModel, Nuisance
+from ..._numerics.arrays import row_codes
 from ..._numerics.model.experiment import Experiment
-from ..._numerics.model.linear import Design, row_codes
+from ..._numerics.model.linear import Design
 
 LABEL = "ratio"
 _SIGNS = {"true": -1, "yes": -1, "1": -1, "false": 1, "no": 1, "0": 1}

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
+from ..._numerics.arrays import divide_or_zero
 from ..._numerics.effects import Effects, influence
-from ..._numerics.model.linear import divide_or_zero
 from ..._numerics.parallel import kernel, map_tiles, tiles
 from ..._numerics.resample.draws import Resamples
 from ..._numerics.resample.engine import Model, ModeratedEngine

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..._numerics.arrays import divide_or_zero
 from ..._numerics.effects import Correlations, Effects, combination_error
-from ..._numerics.model.linear import divide_or_zero
 from ..._numerics.tails import critical_value, upper_tail
 
 

@@ -8,8 +8,8 @@ import scipy
 from scipy import sparse
 from scipy.special import ndtr
 
+from ..._numerics.arrays import divide_or_zero
 from ..._numerics.fdr import signed_scores
-from ..._numerics.model.linear import divide_or_zero
 from ..._numerics.signature import chance_variance
 from ..._numerics.tails import two_sided
 

@@ -7,9 +7,10 @@ import numpy as np
 import scipy
 from scipy import sparse, special
 
-from ..._numerics.model.donors import Repeats, donor_strata, has_random_donors, weigh_averages
+from ..._numerics.model.donors import Repeats, weigh_averages
 from ..._numerics.model.experiment import Experiment
 from ..._numerics.model.linear import Basis, LinearFit, Regression, regress, rows_of
+from ..._numerics.model.random_donors import donor_strata, has_random_donors
 from ..._numerics.ordering import distinct_rows
 
 _ROUNDING = 1e-9

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._numerics.model.linear import divide_or_zero
+from ..._numerics.arrays import divide_or_zero
 from ..._numerics.residuals import ASSUMED_DIRECTIONS, TOLERANCE, Noise, independent_directions, precision_weights
 from ..._numerics.tails import critical_value, upper_tail
 

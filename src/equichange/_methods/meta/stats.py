@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ..._numerics.model.linear import Design, divide_or_zero, fit_linear
+from ..._numerics.arrays import divide_or_zero
+from ..._numerics.model.linear import Design, fit_linear
 from ..._numerics.parallel import tiles
 from ..._numerics.tails import critical_value, normal_se, two_sided
 

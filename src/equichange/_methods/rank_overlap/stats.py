@@ -12,8 +12,8 @@ import numpy as np
 import scipy
 from scipy.special import gammaln, ndtri, xlogy
 
+from ..._numerics.arrays import divide_or_zero
 from ..._numerics.fdr import quiet_correlation
-from ..._numerics.model.linear import divide_or_zero
 from ..._numerics.parallel import kernel, map_tiles, tiles
 from ..._numerics.resample.engine import ModeratedEngine
 from ..._numerics.resample.refits import Moving

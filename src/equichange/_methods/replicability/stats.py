@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._numerics.model.linear import divide_or_zero
+from ..._numerics.arrays import divide_or_zero
 
 
 @dataclass(frozen=True)

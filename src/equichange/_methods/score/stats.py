@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from ..._numerics.model.linear import divide_or_zero
+from ..._numerics.arrays import divide_or_zero
 
 # Rows × genes: a NumPy array, or a sparse CSR array.
 Block: TypeAlias = Any

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from ..._numerics.arrays import divide_or_zero
 from ..._numerics.fdr import benjamini_hochberg
-from ..._numerics.model.linear import divide_or_zero
 from ..._numerics.ordering import distinct_rows
 from ..._numerics.pairs import Pairs
 from ..._numerics.residuals import ASSUMED_DIRECTIONS, TOLERANCE, Noise, independent_directions, precision_weights

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ..arrays import divide_or_zero, row_sums
 from ..ordering import quantile, ranked
 from ..parallel import run_tiles, tiles
 from .experiment import Experiment
 from .fit import gene_means
-from .linear import Basis, Design, Levels, Regression, divide_or_zero, model_tiles, regress, row_sums, solver
+from .linear import Basis, Design, Levels, Regression, model_tiles, regress, solver
 from .lowess import lowess
 
 _TOTAL_PER_COUNT, _LARGE_GROUP, _LARGE_GROUP_SHARE = 1.5, 10, 0.7

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .linear import FEW_LEVELS, Basis, Design, Levels, Regression, as_dense, residual_df, row_codes
+from ..arrays import as_dense, row_codes
+from .linear import FEW_LEVELS, Basis, Design, Levels, Regression, residual_df
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .donors import Repeats, donor_strata, has_random_donors, weigh_averages, with_donors_absorbed
+from ..arrays import divide_or_zero
+from .donors import Repeats, weigh_averages
 from .experiment import Experiment
 from .fit import shift_of_samples
-from .linear import Levels, divide_or_zero, regress, rows_of, solve
+from .linear import Levels, regress, rows_of, solve
 from .moderation import fit_prior, moderate
+from .random_donors import donor_strata, has_random_donors, with_donors_absorbed
 from .uneven import probe_genes
 
 MIN_GENES = 50

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from .donors import Repeats, fit_random_donors, has_random_donors, weigh_averages
+from ..arrays import row_sums
+from .donors import Repeats, weigh_averages
 from .experiment import Experiment
-from .linear import Basis, Design, Levels, LinearFit, fit_linear, regress, row_sums, rows_of
+from .linear import Basis, Design, Levels, LinearFit, fit_linear, regress, rows_of
 from .moderation import Prior, fit_prior, moderate
+from .random_donors import fit_random_donors, has_random_donors
 from .uneven import group_inflation, probe_genes, sample_weights
 
 

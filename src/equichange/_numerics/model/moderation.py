@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from .linear import LinearFit
+
 # Tiny variances would dominate the moments of the logs, so they count as this share of the median.
 _VARIANCE_FLOOR = 1e-5
 
@@ -71,6 +73,12 @@ def moderate(variance: np.ndarray, df: np.ndarray, prior: Prior) -> tuple[np.nda
     gene_share = df / np.where(df > 0, df + prior.df, 1)
     posterior = gene_share * np.nan_to_num(variance) + (1 - gene_share) * prior.variance
     return posterior, np.minimum(df + prior.df, df.sum())
+
+
+def moderated(fit: LinearFit, trends: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return a fit's posterior variances and their degrees of freedom, both kept above 0."""
+    variance, df = moderate(fit.variance, fit.df, fit_prior(fit.variance, fit.df, trends))
+    return np.maximum(variance, np.finfo(float).tiny), np.maximum(df, 1e-9)
 
 
 def _inverse_trigamma(target: np.ndarray) -> np.ndarray:

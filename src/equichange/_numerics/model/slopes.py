@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from ..arrays import divide_or_zero, row_codes
 from .experiment import Experiment
 from .fit import ModeratedFit
-from .linear import Basis, Design, Levels, divide_or_zero, model_tiles, project, row_codes, rows_of
+from .linear import Basis, Design, Levels, model_tiles, project, rows_of
 from .moderation import fit_prior, moderate
 
 # Fewer blocks are batches or chosen conditions, and no sample of individuals.

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..arrays import divide_or_zero, row_sums
 from ..ordering import stable_order
 from ..parallel import run_tiles, tiles
 from .experiment import Experiment
-from .linear import Basis, Levels, LinearFit, divide_or_zero, row_sums, solve, solver
+from .linear import Basis, Levels, LinearFit, solve, solver
 from .moderation import log_variance_moments
 
 # With fewer genes, nothing is learnt about a sample or a group. More than the second number add nothing.

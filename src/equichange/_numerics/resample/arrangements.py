@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..model.linear import Design, row_codes
+from ..arrays import row_codes
+from ..model.linear import Design
 from .draws import count_arrangements, link_units, permutations
 
 

@@ -11,7 +11,8 @@ from itertools import combinations
 
 import numpy as np
 
-from ..model.linear import Design, Projection, divide_or_zero, fit_linear, project
+from ..arrays import divide_or_zero
+from ..model.linear import Design, Projection, fit_linear, project
 from ..model.moderation import Prior, log_variance_moments, prior_from_moments, variance_floor
 from ..parallel import map_tiles, tiles
 from . import kernels

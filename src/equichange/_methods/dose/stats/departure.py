@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from ...._numerics.model.linear import divide_or_zero, solve
+from ...._numerics.arrays import divide_or_zero
+from ...._numerics.model.linear import solve
 from ...._numerics.parallel import map_tiles
 from .series import Series
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ...._numerics.model.linear import Levels, divide_or_zero, solve
+from ...._numerics.arrays import divide_or_zero
+from ...._numerics.model.linear import Levels, solve
 from ...._numerics.model.uneven import probe_genes
 from .series import Series
 

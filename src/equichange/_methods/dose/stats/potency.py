@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from ...._numerics.model.linear import divide_or_zero, solve
+from ...._numerics.arrays import divide_or_zero
+from ...._numerics.model.linear import solve
 from ...._numerics.parallel import kernel
 from .fit import Fits, fit_curves
 from .series import Series

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...._numerics.model.linear import Levels, divide_or_zero, solve
+from ...._numerics.arrays import divide_or_zero
+from ...._numerics.model.linear import Levels, solve
 from ...._numerics.parallel import TILE_VALUES, even_tiles, inlined, kernel
 from .series import Series
 

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ...._numerics.model.linear import divide_or_zero
+from ...._numerics.arrays import divide_or_zero
 from ...._numerics.parallel import kernel
 
 # Random parts of the control cells, whose residuals show which genes vary together.

@@ -7,8 +7,8 @@ wholly so if no gene has that pattern. So a claim that the studies differ must a
 import numpy as np
 from scipy import special
 
+from ...._numerics.arrays import divide_or_zero
 from ...._numerics.fdr import benjamini_hochberg
-from ...._numerics.model.linear import divide_or_zero
 from .analysis import SharingFit
 from .mixture import NormalEstimates
 

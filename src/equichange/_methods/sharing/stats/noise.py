@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from ...._numerics.model.linear import divide_or_zero
+from ...._numerics.arrays import divide_or_zero
 from .mixture import MANY_DF, NormalEstimates
 
 # How rare a width of the z scores may be and still be put down to chance: if they are flat-topped, and if peaked.

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from ...._numerics.arrays import divide_or_zero
 from ...._numerics.fdr import benjamini_hochberg
-from ...._numerics.model.linear import Levels, divide_or_zero
+from ...._numerics.model.linear import Levels
 from ...._numerics.model.moderation import Prior, fit_prior, log_variance_moments, moderate, prior_from_moments
 from ...._numerics.parallel import tiles
 from ...._numerics.resample.engine import Model
