@@ -192,7 +192,7 @@ def test_permuted_statistics_equal_a_slow_loop(n_studies, n_moving, signed, by_f
 
     lists = permutation.Lists(depths(*ranked(samples[0]), grid.thresholds), grid, orientation, by_fold_change)
     moving = {k: permuted(models[k], samples) for k in range(n_moving)}
-    fast = permutation.permute_samples(lists, moving, range(n_moving), len(samples), 1)[0]
+    fast = permutation.permute_samples(lists, moving, range(n_moving), len(samples))[0]
     # The tabulated p-values can move a gene across a threshold.
     assert np.median(np.abs(fast.excess - np.max(excess, axis=1).clip(min=0))) < 0.05
     assert np.median(np.abs(fast.ratio / ratio - 1)) < 0.02

@@ -44,7 +44,7 @@ def sharing(adata: AnnData, *, gene_symbols: str | None = None, key: str = "shar
     """
     result = read_result(adata, key, "sharing")
     table = with_symbols(result.remaining_genes("effects"), adata, gene_symbols)
-    return _sorted(result, table, [-table["log_fc"].abs(), table["lfsr"].round(10), pd.factorize(table["study"])[0]])
+    return _sorted(result, table, [-table["log_fc"].abs(), table["lfsr"], pd.factorize(table["study"])[0]])
 
 
 @public

@@ -76,7 +76,8 @@ def posterior(estimates: NormalEstimates, mixture: Mixture) -> Posterior:
     unshrunk_moments = np.nan_to_num([estimates.effect, estimates.effect**2 + estimates.se**2])
     mean, square = (1 - _NEGLIGIBLE) * np.array([mean, square]) + _NEGLIGIBLE * unshrunk_moments
     sd, lfsr = np.sqrt(np.maximum(square - mean**2, 0)), np.clip(1 - np.maximum(up, down), 0, 1)
-    return Posterior(mean, sd, lfsr, small, alone, 1 + gap_gain)
+    # The last digits are rounding error, which must not rank the surest genes.
+    return Posterior(mean, sd, lfsr.round(10), small, alone, 1 + gap_gain)
 
 
 @kernel
